@@ -1,0 +1,115 @@
+"""The on-disk cache: checksummed entries, written atomically, that only ever save time.
+
+An entry is the file `<folder>/<kind>/<key>.scry`. Nothing here raises on a damaged entry or an
+unusable folder: `load` misses and `store` does nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_MAGIC = b"scry\x00\x01"
+_DIGEST_SIZE = 32
+# Entries, and the temporary files that a killed writer leaves behind.
+_OWN_FILE = r"[0-9a-f]{64}\.scry(\.[0-9a-f]{16}\.tmp)?"
+
+
+class Usage(NamedTuple):
+    """How much of one kind the cache holds."""
+
+    entries: int
+    nbytes: int
+
+
+def directory() -> Path:
+    """The cache folder: `SCRY_CACHE_DIR`, else the user's. It may not exist yet."""
+    if chosen := os.environ.get("SCRY_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("scry", appauthor=False))
+
+
+def key(*parts: bytes | str) -> str:
+    """A key that differs whenever the sequence of parts does."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8, "little"))
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def load(kind: str, key: str) -> bytes | None:
+    """What `store` was given, or None if the entry is missing or damaged."""
+    try:
+        stored = _path(kind, key).read_bytes()
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
+        return None
+    start = len(_MAGIC) + _DIGEST_SIZE
+    data = stored[start:]
+    return data if stored[:start] == _header(key, data) else None
+
+
+def store(kind: str, key: str, data: bytes) -> None:
+    """Save `data` under a key made by `key()`. A reader sees the old entry or the new one."""
+    with contextlib.suppress(OSError, RuntimeError):
+        path = _path(kind, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(f"{path.name}.{os.urandom(8).hex()}.tmp")
+        try:
+            temporary.write_bytes(_header(key, data) + data)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def usage() -> dict[str, Usage]:
+    """The number and size of the entries, by kind."""
+    totals: dict[str, Usage] = {}
+    for path, size in _own_files():
+        entries, nbytes = totals.get(path.parent.name, (0, 0))
+        totals[path.parent.name] = Usage(entries + 1, nbytes + size)
+    return totals
+
+
+def clear() -> Usage:
+    """Remove scry's entries, and no other file in the folder. Returns what was removed."""
+    entries = nbytes = 0
+    folders = set()
+    for path, size in _own_files():
+        with contextlib.suppress(OSError):
+            path.unlink()
+            entries, nbytes = entries + 1, nbytes + size
+            folders.add(path.parent)
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+    return Usage(entries, nbytes)
+
+
+def _path(kind: str, key: str) -> Path:
+    return directory() / kind / f"{key}.scry"
+
+
+def _header(key: str, data: bytes) -> bytes:
+    # The key is covered too, so an entry copied over another counts as damaged.
+    digest = hashlib.sha256(key.encode())
+    digest.update(data)
+    return _MAGIC + digest.digest()
+
+
+def _own_files() -> Iterator[tuple[Path, int]]:
+    for path in sorted(directory().glob("*/*.scry*")):
+        if re.fullmatch(_OWN_FILE, path.name):
+            try:
+                size = path.stat().st_size
+            except OSError:  # another process removed it
+                continue
+            yield path, size
