@@ -1,0 +1,242 @@
+"""The backend interface.
+
+Everything is checked before it gets here: spans are alive and in range, bound spans are aligned
+and within the limits, grids are not empty and within the limits, the ranges of a copy don't
+overlap, and the device has the features that a program requires. Every method may be called from
+any thread, and raises only `ScryError`s.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from scry.info import DeviceInfo
+    from scry.spirv.module import Module
+
+    Bytes = NDArray[np.uint8]  # Flat and contiguous.
+
+Grid = tuple[int, int, int]
+
+
+class Allocation:
+    """A range of one of a backend's blocks.
+
+    Hazards are tracked by identity: the pool hands the same object out again while work on it may
+    be pending, but makes a new one over the same memory only after that work is done.
+    """
+
+    __slots__ = ("block", "offset", "size")
+
+    def __init__(self, block: Any, offset: int, size: int) -> None:
+        self.block = block
+        self.offset = offset
+        self.size = size
+
+
+class Span(NamedTuple):
+    """`size` bytes of an allocation. `offset` counts from the start of its block."""
+
+    allocation: Allocation
+    offset: int
+    size: int
+
+    def part(self, start: int, size: int) -> Span:
+        return Span(self.allocation, self.offset + start, size)
+
+    def overlaps(self, other: Span) -> bool:
+        return (
+            self.allocation is other.allocation
+            and self.offset < other.offset + other.size
+            and other.offset < self.offset + self.size
+        )
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A binding that a program uses."""
+
+    name: str
+    set: int
+    binding: int
+    uniform: bool
+    writable: bool
+    """As declared."""
+    stores: bool
+    """Whether the entry really can store to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A kernel, ready for a backend to build."""
+
+    name: str
+    key: str
+    """A digest of all that decides the machine code."""
+    module: Module
+    """One entry point with a LocalSize, no specialization constants, and no unused resources."""
+    entry: str
+    slots: tuple[Slot, ...]
+    push_size: int
+    """A multiple of 4; 0 if the entry reads no push constants."""
+    workgroup_size: Grid
+    language: str = "spirv"
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file that the module's line information names, where known."""
+    wgsl: str | None = None
+    """WGSL that means the same as `module`, given `overrides`. It may declare more bindings."""
+    overrides: Mapping[str, float] = field(default_factory=dict)
+    """Values by name, or by decimal id for an override that has one."""
+
+
+class Call:
+    """A pipeline with a span for each slot. It is cached, so backends prepare all they can here.
+
+    A call owns nothing that needs freeing. A span may be empty, and spans may overlap. Each lies
+    in an allocation that holds the slot's fixed part and, unless the device has `robust_access`,
+    one element of its runtime array.
+    """
+
+    def __init__(self, program: Program, pipeline: Any, spans: Sequence[Span]) -> None:
+        self.program = program
+        self.pipeline = pipeline
+        self.spans = tuple(spans)
+        self.writes = tuple(s for s, slot in zip(spans, program.slots, strict=True) if slot.stores)
+
+
+class Command(NamedTuple):
+    """A captured call of `Queue.dispatch`, `dispatch_indirect`, `copy` or `fill`."""
+
+    method: str
+    args: tuple[Any, ...]
+
+
+class ExportedMemory(NamedTuple):
+    """A whole block, for another API to import. The receiver owns the file descriptor."""
+
+    fd: int
+    size: int
+    device_uuid: bytes
+
+
+class Mark:
+    """A point in a queue's work. This base is one that has already been passed."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the point was reached in time. Releases the GIL and answers Ctrl-C."""
+        return True
+
+
+class Queue(ABC):
+    """Runs work as if each call had finished before the next began."""
+
+    @abstractmethod
+    def write(self, target: Span, data: Bytes) -> None:
+        """Any offset, any size above 0. `data` may change as soon as this returns."""
+
+    @abstractmethod
+    def read(self, source: Span, out: Bytes) -> None:
+        """Any offset, any size above 0. Returns when `out` is filled."""
+
+    @abstractmethod
+    def copy(self, target: Span, source: Span) -> None:
+        """Any offsets, any size above 0, perhaps within one allocation."""
+
+    @abstractmethod
+    def fill(self, target: Span, word: int) -> None:
+        """Repeat a 32-bit word. The offset and size are multiples of 4."""
+
+    @abstractmethod
+    def dispatch(self, call: Call, groups: Grid, push: bytes) -> None:
+        """`push` holds at least `program.push_size` bytes."""
+
+    def dispatch_indirect(self, call: Call, counts: Span, push: bytes) -> None:
+        """`counts` is three u32 in an allocation of its own, within the limits, perhaps zero."""
+        import numpy as np
+
+        groups = np.empty(3, np.uint32)
+        self.read(counts, groups.view(np.uint8))
+        x, y, z = groups.tolist()
+        if x and y and z:
+            self.dispatch(call, (x, y, z), push)
+
+    def mark(self) -> Mark:
+        """Start all work so far, and return the point after it."""
+        return Mark()
+
+    def wait_for(self, mark: Mark) -> None:
+        """Hold later work back until another queue of this device reaches `mark`."""
+        mark.wait()
+
+    def replay(self, graph: Any, times: int) -> None:
+        """Run what `Backend.capture` returned."""
+        steps = [(getattr(self, method), args) for method, args in graph]
+        for _ in range(times):
+            for step, args in steps:
+                step(*args)
+
+    def timestamp(self) -> Any:
+        """Note the device's clock when all work so far is done."""
+        self.mark().wait()
+        return time.perf_counter()
+
+    def elapsed(self, start: Any, end: Any) -> float:
+        """Wait for two timestamps, and give the seconds between them."""
+        return float(end - start)
+
+
+class Backend(ABC):
+    """An open device."""
+
+    info: DeviceInfo
+    queue: Queue
+    """The queue of all work outside a stream."""
+
+    suballocates = True
+    """Whether the pool may put several buffers in one block, at multiples of 256 bytes."""
+    recycles = True
+    """Whether the pool may hand freed memory out again without freeing its block."""
+    survives_fork = False
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any:
+        """A block of `size` bytes, a multiple of 256. Raises OutOfMemoryError and stays usable."""
+
+    @abstractmethod
+    def free(self, block: Any) -> None:
+        """No work uses the block any more."""
+
+    @abstractmethod
+    def build(self, program: Program) -> Any:
+        """A pipeline, which keeps the promise on bounds. Raises UnsupportedError."""
+
+    def bind(self, program: Program, pipeline: Any, spans: Sequence[Span]) -> Call:
+        return Call(program, pipeline, spans)
+
+    def capture(self, commands: Sequence[Command]) -> Any:
+        """A graph that any of this device's queues can replay."""
+        return tuple(commands)
+
+    def release(self, handle: Any) -> None:  # noqa: B027
+        """Destroy a pipeline or a graph that no work uses any more."""
+
+    def open_queue(self) -> Queue:
+        """A queue for a stream. It lives until `close`, and may be one that was given before."""
+        return self.queue
+
+    def export(self, block: Any) -> ExportedMemory | None:
+        """A handle to the block's memory, where the driver gives one."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Wait for all work, and destroy all that is left: blocks, pipelines and graphs too.
+
+        Calls that other threads make meanwhile, or later, raise DeviceError.
+        """

@@ -1,0 +1,52 @@
+"""What a device is and can do. All layers may import this module."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+DeviceKind = Literal["discrete", "integrated", "virtual", "software", "cpu"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that a device allows. Sizes are in bytes."""
+
+    workgroup_size: tuple[int, int, int]
+    workgroup_invocations: int
+    workgroup_count: tuple[int, int, int]
+    """For one launch. scry splits a larger direct dispatch, so this binds only indirect ones."""
+    workgroup_memory: int
+    buffer_size: int
+    storage_binding_size: int
+    uniform_binding_size: int
+    storage_bindings: int
+    uniform_bindings: int
+    push_constant_size: int
+    storage_alignment: int
+    """A slice at another offset is bound through a scratch copy."""
+    uniform_alignment: int
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """One device, as one backend sees it."""
+
+    id: str
+    """The name that opens it: `scry.device(info.id)`."""
+    name: str
+    backend: str
+    kind: DeviceKind
+    """`"software"` is a driver that emulates a GPU; `"cpu"` is one of scry's own devices."""
+    memory: int
+    """In bytes; 0 where the backend can't tell."""
+    subgroup_size: int
+    limits: Limits
+    features: frozenset[str]
+    vendor_id: int = 0
+    """The PCI vendor, or 0."""
+    driver: str = ""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind not in ("software", "cpu")

@@ -1,0 +1,1 @@
+"""Read, reflect and rewrite SPIR-V. Nothing here knows a device."""
