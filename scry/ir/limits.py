@@ -1,0 +1,19 @@
+"""How large a shader the lowering accepts."""
+
+from __future__ import annotations
+
+from scry.errors import UnsupportedError
+
+MAX_STEPS = 2_000_000
+"""SPIR-V instructions after inlining, and the scalars that they work on."""
+MAX_NESTING = 150
+"""Bodies inside each other, so that a consumer may recurse with a few frames for each."""
+MAX_TYPE_DEPTH = 64
+MAX_VALUE_SCALARS = 65_536
+"""Scalars in one value, such as an array that is loaded whole."""
+MAX_LOCAL_BYTES = 512 << 10
+"""The dynamically indexed variables of one invocation."""
+
+
+def exceeded(what: str, limit: int, remedy: str) -> UnsupportedError:
+    return UnsupportedError(f"The shader has more than {limit:,} {what}, scry's limit. {remedy}")
