@@ -1,0 +1,89 @@
+"""Cut a module down to one entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from scry.spirv.editor import SECTION_OF, with_interface, without
+from scry.spirv.module import EntryPoint, Instruction, Module
+from scry.spirv.names import Decoration, Op
+from scry.spirv.operands import EXT_INSTS, non_semantic_sets, used_ids
+
+_MODES = (Op.ExecutionMode, Op.ExecutionModeId)
+_VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
+
+
+def prune(module: Module, entry: EntryPoint) -> Module:
+    """Keep `entry`, and only the functions, variables, types and constants that it uses.
+
+    Constants with a SpecId, and the WorkgroupSize built-in, stay too.
+    """
+    reached = set(module.reachable(entry.function))
+    body = [inst for key, code in module.functions.items() if key in reached for inst in code]
+    declared = {i.id: i for i in module.preamble if i.id and i.op not in SECTION_OF}
+    modes = [inst for inst in module.find(*_MODES) if inst.args[0] == entry.function]
+
+    sets = non_semantic_sets(module)
+    notes = [
+        i for i in (*module.find(*EXT_INSTS), *body) if i.op in EXT_INSTS and i.args[0] in sets
+    ]
+    note_ids = {inst.id for inst in notes}
+    live: set[int] = set()
+    _mark(module, declared, live, (inst for inst in (*body, *modes) if inst.id not in note_ids))
+
+    # Debug information keeps no variable or function alive: it goes with them.
+    dead = {inst.id for inst in module.find(*_VARIABLES) if inst.id not in live}
+    dead |= module.defs.keys() - {inst.id for inst in (*module.preamble, *body)}
+    _spread(notes, dead)
+    roots = [inst for inst in notes if inst.id not in dead]
+    roots += (inst for inst in declared.values() if _is_set_from_outside(module, inst))
+    live.update(inst.id for inst in roots)
+    roots += (i for i in module.find(Op.DecorateId) if i.args[1] != Decoration.CounterBuffer)
+    _mark(module, declared, live, roots)
+    dead |= declared.keys() - live
+
+    preamble = []
+    entries = iter(module.entry_points)
+    for inst in without(module.preamble, dead, module):
+        if inst.op == Op.EntryPoint:
+            if next(entries) == entry:
+                interface = dict.fromkeys(each for each in entry.interface if each not in dead)
+                preamble.append(with_interface(inst, module, interface))
+        elif inst.op not in _MODES or inst.args[0] == entry.function:
+            preamble.append(inst)
+    kept = (*preamble, *(inst for inst in body if inst.id not in dead))
+    return module if kept == module.instructions else module.replace(kept)
+
+
+def _is_set_from_outside(module: Module, inst: Instruction) -> bool:
+    decorations = module.decorations(inst.id)
+    built_in = Decoration.BuiltIn in decorations and inst.op not in _VARIABLES
+    return built_in or Decoration.SpecId in decorations
+
+
+def _mark(
+    module: Module, declared: dict[int, Instruction], live: set[int], roots: Iterable[Instruction]
+) -> None:
+    """Add to `live` the declarations that `roots` use, directly or not."""
+    pending = list(roots)
+    while pending:
+        used = {inst.type for inst in pending}
+        for inst in pending:
+            used.update(used_ids(inst, module))
+        fresh = [each for each in used if each in declared and each not in live]
+        live.update(fresh)
+        pending = [declared[each] for each in fresh]
+
+
+def _spread(notes: Sequence[Instruction], dead: set[int]) -> None:
+    """Add to `dead` the non-semantic instructions that refer to it, directly or not."""
+    users: dict[int, list[int]] = {}
+    for inst in notes:
+        for used in inst.args[2:]:
+            users.setdefault(used, []).append(inst.id)
+    pending = [each for each in users if each in dead]
+    while pending:
+        for user in users.get(pending.pop(), ()):
+            if user not in dead:
+                dead.add(user)
+                pending.append(user)
