@@ -1,0 +1,77 @@
+//! SPIR-V in, and WGSL, MSL or HLSL out.
+
+use naga::back::{hlsl, msl, wgsl};
+use naga::valid::ModuleInfo;
+use naga::{AddressSpace, Module, ResourceBinding, StorageAccess};
+
+use crate::Failure;
+
+pub fn read(data: &[u8]) -> Result<Module, Failure> {
+    let options = naga::front::spv::Options {
+        adjust_coordinate_space: false,
+        strict_capabilities: false,
+        block_ctx_dump_prefix: None,
+    };
+    let module = naga::front::spv::parse_u8_slice(data, &options).map_err(Failure::of)?;
+    crate::wgsl::validate(&module)?;
+    Ok(module)
+}
+
+/// Write a module that has one entry point and no unresolved overrides.
+pub fn write(module: &Module, info: &ModuleInfo, target: &str) -> Result<String, Failure> {
+    match target {
+        "wgsl" => wgsl::write_string(module, info, wgsl::WriterFlags::empty()).map_err(Failure::of),
+        "msl" => write_msl(module, info),
+        "hlsl" => write_hlsl(module, info),
+        _ => Err(Failure::new(format!("unknown target `{target}`"), None)),
+    }
+}
+
+/// Each binding in order, and whether it is writable.
+fn bindings(module: &Module) -> std::collections::BTreeMap<ResourceBinding, bool> {
+    let variables = module.global_variables.iter().map(|(_, variable)| variable);
+    let writable = |space| matches!(space, AddressSpace::Storage { access } if access.contains(StorageAccess::STORE));
+    variables.filter_map(|variable| Some((variable.binding?, writable(variable.space)))).collect()
+}
+
+/// Buffers take Metal's slots in binding order, then the push constants, then the buffer sizes.
+fn write_msl(module: &Module, info: &ModuleInfo) -> Result<String, Failure> {
+    let mut slots = 0..=u8::MAX;
+    let resources = bindings(module).into_iter().map(|(binding, mutable)| {
+        (binding, msl::BindTarget { buffer: slots.next(), mutable, ..Default::default() })
+    });
+    let resources = msl::EntryPointResources {
+        resources: resources.collect(),
+        immediates_buffer: slots.next(),
+        sizes_buffer: slots.next(),
+    };
+    let options = msl::Options {
+        lang_version: (3, 1),
+        per_entry_point_map: [(module.entry_points[0].name.clone(), resources)].into(),
+        fake_missing_bindings: false,
+        force_loop_bounding: false,
+        ..Default::default()
+    };
+    let (text, written) =
+        msl::write_string(module, info, &options, &Default::default()).map_err(Failure::of)?;
+    written.entry_point_names.into_iter().try_for_each(|e| e.map(drop)).map_err(Failure::of)?;
+    Ok(text)
+}
+
+/// A set is a register space. Push constants take `b0` in the space after the last set.
+fn write_hlsl(module: &Module, info: &ModuleInfo) -> Result<String, Failure> {
+    let space = bindings(module).keys().last().map_or(0, |last| last.group.saturating_add(1));
+    let space = u8::try_from(space).map_err(Failure::of)?;
+    let options = hlsl::Options {
+        shader_model: hlsl::ShaderModel::V6_6,
+        immediates_target: Some(hlsl::BindTarget { space, ..Default::default() }),
+        force_loop_bounding: false,
+        ..Default::default()
+    };
+    let mut text = String::new();
+    let written = hlsl::Writer::new(&mut text, &options, &Default::default())
+        .write(module, info, None)
+        .map_err(Failure::of)?;
+    written.entry_point_names.into_iter().try_for_each(|e| e.map(drop)).map_err(Failure::of)?;
+    Ok(text)
+}

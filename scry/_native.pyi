@@ -1,0 +1,39 @@
+"""The binding of glslang and naga, in native/. Only `scry.compiler` calls it."""
+
+from collections.abc import Callable
+from typing import final
+
+class Error(Exception):
+    """`args` is a message and the offset of the input's UTF-8 byte at fault, or None."""
+
+    args: tuple[str, int | None]
+
+def preprocess_glsl(
+    text: str, minor: int, include: Callable[[str, bool, int], tuple[str, str] | None]
+) -> str:
+    """Preprocess for SPIR-V 1.`minor`. `include(name, in_angles, depth)` gives (label, text)."""
+
+def compile_glsl(text: str, minor: int, main: str, names: dict[str, str]) -> bytes:
+    """Compile preprocessed text. `names` maps file labels, `main` among them, to OpLine names."""
+
+def parse_wgsl(text: str) -> WgslModule:
+    """Parse and validate preprocessed text."""
+
+def translate_spirv(data: bytes, entry: str, target: str) -> str:
+    """One compute entry point as "wgsl", "msl" or "hlsl"."""
+
+@final
+class WgslModule:
+    def entry_points(self) -> list[tuple[str, str]]:
+        """The name and stage of each."""
+
+    def to_spirv(
+        self, entry: str, values: dict[str, float], files: list[str], lines: list[tuple[int, int]]
+    ) -> tuple[bytes, list[tuple[str, int | None, str, float | None, bool]]]:
+        """SPIR-V, and each override's name, id, type, value and whether it still needs one.
+
+        `lines` gives each line of the text its index in `files` and its line there.
+        """
+
+    def translate(self, entry: str, values: dict[str, float], target: str) -> str:
+        """One compute entry point as "wgsl", "msl" or "hlsl"."""

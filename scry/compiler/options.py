@@ -1,0 +1,88 @@
+"""Checks of the compiler's arguments."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from scry.errors import ArgumentError
+
+LANGUAGES = ("glsl", "wgsl", "spirv")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything but the source that decides a compile's result."""
+
+    language: str | None
+    path: str | None
+    entry: str | None
+    defines: tuple[tuple[str, str], ...]
+    include_dirs: tuple[str, ...]
+    any_entry: bool = False  # the caller only wants to learn the entries
+
+
+def check(
+    language: object, path: object, entry: object, defines: object, include_dirs: object
+) -> Options:
+    """The arguments in canonical form, or an `ArgumentError`."""
+    if language is not None and not (isinstance(language, str) and language in LANGUAGES):
+        raise ArgumentError(
+            f"language is {language!r}, but must be 'glsl', 'wgsl', 'spirv', 'cuda' or 'ptx'."
+        )
+    if entry is not None and not (isinstance(entry, str) and entry and entry.isprintable()):
+        raise ArgumentError(f"entry is {entry!r}, but must be the name of an entry point.")
+    if defines is None:
+        defines = {}
+    if not isinstance(defines, Mapping):
+        raise ArgumentError(
+            f"defines is a {type(defines).__name__}, but must be a mapping such as {{'N': 4}}."
+        )
+    if isinstance(include_dirs, str | os.PathLike):
+        include_dirs = [include_dirs]
+    if include_dirs is None:
+        include_dirs = ()
+    if not isinstance(include_dirs, Iterable):
+        raise ArgumentError(f"include_dirs is {include_dirs!r}, but must be a list of folders.")
+    return Options(
+        language,
+        None if path is None else path_text(path, "path"),
+        entry,
+        tuple(sorted(_define(name, value) for name, value in defines.items())),
+        tuple(path_text(folder, "each of include_dirs") for folder in include_dirs),
+    )
+
+
+def path_text(path: object, what: str) -> str:
+    """A path-like argument as a string."""
+    text = os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
+    if text is None or "\0" in text:
+        raise ArgumentError(f"{what} must be a str or a Path, not {path!r:.80}.")
+    return text
+
+
+def _define(name: object, value: object) -> tuple[str, str]:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*(\([\w, ]*\))?", name, re.ASCII)):
+        raise ArgumentError(f"defines has the name {name!r}, which is not an identifier.")
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
+    # Not "true": `#if true` is false in GLSL.
+    if value is None or isinstance(value, int):
+        return name, str(1 if value is None else int(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return name, repr(value)
+    if not isinstance(value, str):
+        raise ArgumentError(
+            f"defines['{name}'] is {value!r:.80}, but must be a str, an int, a finite float, "
+            "a bool or None."
+        )
+    # Any of these would let the value reach beyond its own #define.
+    if not value.replace("\t", " ").isprintable() or re.search(r"/\*|\\\s*$", value):
+        raise ArgumentError(
+            f"defines['{name}'] is {value!r:.80}, but must be one line, with no '/*' and no "
+            "final backslash."
+        )
+    return name, value

@@ -1,0 +1,59 @@
+"""Compiled shaders in the disk cache. A hit imports no compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Mapping
+
+from scry import cache
+from scry.compiler import files
+from scry.compiler.shader import Override, Shader
+
+_KIND = "shaders"
+
+
+def key(*parts: str) -> str:
+    """A key for `parts` under this build of the compiler."""
+    return cache.key(_build(), *parts)
+
+
+def load(key: str) -> Shader | None:
+    """The cached shader, unless an include has changed or a new file now shadows one."""
+    data = cache.load(_KIND, key)
+    if data is None:
+        return None
+    header, _, spirv = data.partition(b"\0")
+    try:
+        probes, fields = json.loads(header)
+        if any(files.fingerprint(path) != found for path, found in probes.items()):
+            return None
+        fields["entries"] = tuple(fields["entries"])
+        fields["overrides"] = tuple(Override(*each) for each in fields["overrides"])
+        fields["lines"] = tuple(map(tuple, fields["lines"]))
+        return Shader(spirv=spirv, **fields)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def save(key: str, shader: Shader, probes: Mapping[str, str | None]) -> None:
+    """Store a shader, with the fingerprint of each place where an include was sought."""
+    fields = {**vars(shader), "overrides": [dataclasses.astuple(o) for o in shader.overrides]}
+    del fields["spirv"]
+    cache.store(_KIND, key, json.dumps([probes, fields]).encode() + b"\0" + shader.spirv)
+
+
+@functools.cache
+def _build() -> str:
+    """Stands for the compiler's version: any reinstall or edit of its files changes it."""
+    here = os.path.dirname(__file__)
+    stamps = []
+    for folder, prefix in ((here, ""), (os.path.dirname(here), "_native.")):
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(prefix) and entry.is_file():
+                    stamps.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
+    return repr(sorted(stamps))
