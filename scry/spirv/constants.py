@@ -96,6 +96,11 @@ def freeze(module: Module) -> Module:
     return _with_preamble(module, preamble, folder.bound)
 
 
+def local_size(module: Module) -> tuple[int, ...]:
+    """The workgroup size of a frozen module with one entry point."""
+    return next(inst.args[2:] for inst in module.find(Op.ExecutionMode) if _is_size_mode(inst))
+
+
 def _settable(module: Module) -> Iterator[tuple[int, Instruction]]:
     for inst in module.find(*_SETTABLE):
         spec_id = module.decorations(inst.id).get(Decoration.SpecId)

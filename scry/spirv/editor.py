@@ -41,7 +41,7 @@ class Editor:
         self._declared = {
             (inst.op, inst.type, inst.args): inst.id
             for inst in module.find(*_SHARED)
-            if not module.decorations(inst.id)
+            if inst.op != Op.TypePointer or not module.decorations(inst.id)
         }
         self._glsl = next((key for key, name in imports(module).items() if name == GLSL_SET), 0)
 
