@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use glslang_sys::*;
 
+use crate::expansion::Guard;
 use crate::Failure;
 
 const STAGE: glslang_stage_t = glslang_stage_t::Compute;
@@ -25,7 +26,9 @@ pub fn initialize() {
 
 /// Expand the macros and includes of `text`, for SPIR-V 1.`minor`.
 pub fn preprocess(text: &str, minor: u8, include: Include) -> Result<String, Failure> {
-    let mut includer = Includer { include, results: Vec::new() };
+    let mut guard = Guard::new();
+    guard.add("0", text).map_err(|log| Failure::new(log, None))?;
+    let mut includer = Includer { include, guard, refusal: None, results: Vec::new() };
     let mut shader = Shader::new(text, minor)?;
     shader.input.callbacks.include_local = Some(find_header::<false>);
     shader.input.callbacks.include_system = Some(find_header::<true>);
@@ -33,7 +36,7 @@ pub fn preprocess(text: &str, minor: u8, include: Include) -> Result<String, Fai
     // SAFETY: `shader` keeps its input alive, and `includer` outlives the call.
     unsafe {
         if glslang_shader_preprocess(shader.raw, &*shader.input) == 0 {
-            return Err(shader.failure());
+            return Err(includer.refusal.unwrap_or_else(|| shader.failure()));
         }
         Ok(string(glslang_shader_get_preprocessed_code(shader.raw)))
     }
@@ -170,6 +173,8 @@ fn limits() -> glslang_resource_t {
 /// Owns what the callback hands to glslang until preprocessing ends.
 struct Includer<'a> {
     include: Include<'a>,
+    guard: Guard,
+    refusal: Option<Failure>,
     results: Vec<(Box<glsl_include_result_t>, CString, String)>,
 }
 
@@ -181,7 +186,14 @@ unsafe extern "C" fn find_header<const SYSTEM: bool>(
 ) -> *mut glsl_include_result_t {
     // SAFETY: `preprocess` passes its `Includer` as the context, and glslang a C string.
     let (includer, name) = unsafe { (&mut *context.cast::<Includer>(), string(name)) };
+    if includer.refusal.is_some() {
+        return null_mut();
+    }
     let Some((label, text)) = (includer.include)(name, SYSTEM, depth) else { return null_mut() };
+    if let Err(log) = includer.guard.add(&label, &text) {
+        includer.refusal = Some(Failure::new(log, None));
+        return null_mut();
+    }
     let Ok(label) = CString::new(label) else { return null_mut() };
     let result = Box::new(glsl_include_result_t {
         header_name: label.as_ptr(),

@@ -4,10 +4,13 @@
 //! exception. `scry/_native.pyi` describes the interface.
 
 mod depth;
+mod expansion;
 mod glsl;
+mod layout;
 mod spirv;
 mod translate;
 mod wgsl;
+mod zeroing;
 
 use std::collections::HashMap;
 
@@ -126,7 +129,7 @@ impl WgslModule {
     ) -> PyResult<(Vec<u8>, Vec<wgsl::Override>)> {
         isolated(py, self.text.len(), || {
             let (mut module, info, overrides) = wgsl::resolve(&self.module, entry, &values)?;
-            let words = spirv::write(&mut module, &info, &self.text, &files, &lines)?;
+            let words = spirv::write(&mut module, info, &self.text, &files, &lines)?;
             Ok((spirv::to_bytes(&words), overrides))
         })
     }

@@ -6,10 +6,10 @@ use naga::back::spv;
 use naga::valid::ModuleInfo;
 use naga::{Block, Module, Span, Statement};
 
-use crate::Failure;
+use crate::{layout, wgsl, zeroing, Failure};
 
-const HEADER_WORDS: usize = 5;
-const BOUND: usize = 3;
+pub const HEADER_WORDS: usize = 5;
+pub const BOUND: usize = 3;
 const OP_SOURCE_CONTINUED: u32 = 2;
 const OP_SOURCE: u32 = 3;
 const OP_STRING: u32 = 7;
@@ -18,11 +18,14 @@ const OP_LINE: u32 = 8;
 /// Write a resolved module. `lines` has, for each line of `text`, an index into `files` and a line.
 pub fn write(
     module: &mut Module,
-    info: &ModuleInfo,
+    mut info: ModuleInfo,
     text: &str,
     files: &[String],
     lines: &[(u32, u32)],
 ) -> Result<Vec<u32>, Failure> {
+    if zeroing::insert(module, &info) {
+        info = wgsl::validator().validate_resolved_overrides(module).map_err(wgsl::invalid)?;
+    }
     // naga rescans the source for each statement's line, which is quadratic. So it gets one blank
     // line instead, and spans whose column is the real line's number.
     let ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
@@ -35,7 +38,7 @@ pub fn write(
         lang_version: (1, 3),
         flags: spv::WriterFlags::DEBUG | spv::WriterFlags::LABEL_VARYINGS,
         fake_missing_bindings: true,
-        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::Polyfill,
+        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,
         debug_info: Some(spv::DebugInfo {
             source_code: &blank,
@@ -45,7 +48,7 @@ pub fn write(
         ..Default::default()
     };
     // Without pipeline options the writer keeps the variables that the entry doesn't use.
-    let words = spv::write_vec(module, info, &options, None).map_err(Failure::of)?;
+    let words = spv::write_vec(module, &info, &options, None).map_err(Failure::of)?;
 
     let first_file = words[BOUND];
     let mut output = words[..HEADER_WORDS].to_vec();
@@ -63,7 +66,7 @@ pub fn write(
             _ => output.extend(instruction),
         }
     }
-    Ok(output)
+    layout::plain_workgroup_types(&output)
 }
 
 /// Replace each statement's span with its line's index. One that has none inherits `line`.
@@ -103,7 +106,7 @@ pub fn to_bytes(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-fn instructions(words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
+pub fn instructions(words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
     let mut rest = &words[HEADER_WORDS..];
     std::iter::from_fn(move || {
         let first = *rest.first()?;
@@ -113,10 +116,13 @@ fn instructions(words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
     })
 }
 
+pub fn push(output: &mut Vec<u32>, opcode: u32, operands: &[u32]) {
+    output.push(((operands.len() as u32 + 1) << 16) | opcode);
+    output.extend(operands);
+}
+
 fn push_string(output: &mut Vec<u32>, id: u32, text: &str) {
-    let text = literal(text);
-    output.extend([((text.len() as u32 + 2) << 16) | OP_STRING, id]);
-    output.extend(text);
+    push(output, OP_STRING, &[vec![id], literal(text)].concat());
 }
 
 fn literal(text: &str) -> Vec<u32> {

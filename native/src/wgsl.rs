@@ -34,10 +34,15 @@ pub fn parse(text: &str) -> Result<Module, Failure> {
 }
 
 pub fn validate(module: &Module) -> Result<ModuleInfo, Failure> {
-    Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).map_err(invalid)
+    validator().validate(module).map_err(invalid)
 }
 
-fn invalid(error: WithSpan<ValidationError>) -> Failure {
+/// It allows every feature: each device checks what it has.
+pub fn validator() -> Validator {
+    Validator::new(ValidationFlags::all(), Capabilities::all())
+}
+
+pub fn invalid(error: WithSpan<ValidationError>) -> Failure {
     // Spans run from the enclosing function to the expression at fault.
     let offset = error.spans().filter_map(|(span, _)| start(*span)).last();
     Failure { offset, ..Failure::of(error.into_inner()) }

@@ -51,12 +51,10 @@ def _show(fault: Fault, lines: list[str]) -> tuple[str, int | None, int | None]:
     if fault.line is None:
         return f"{fault.file}: {fault.message}", None, None
     number = fault.line
-    if any(lines) and number <= len(lines) + 1:
-        # An unexpected end of the file is shown at its last line of text.
-        while number > len(lines) or (number > 1 and not any(map(str.strip, lines[number - 1 :]))):
-            number -= 1
-    if not (any(lines) and 1 <= number <= len(lines)):  # the user's own #line renumbered it
+    last = next((at for at in range(len(lines), 0, -1) if lines[at - 1].strip()), 0)
+    if not (last and 1 <= number <= len(lines) + 2):  # the user's own #line renumbered it
         return f"{fault.file}:{number}: {fault.message}", number, None
+    number = min(number, last)  # an unexpected end of the file is shown at its last text
     text = lines[number - 1].rstrip()
     starts = [m.start() for m in token_pattern(fault.token).finditer(text)] if fault.token else []
     indent = len(text) - len(text.lstrip())

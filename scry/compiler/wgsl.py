@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Callable
 
 from scry.compiler import detect, diagnostics
 from scry.compiler.diagnostics import Fault
@@ -27,6 +28,26 @@ _DIRECTIVE = re.compile(r"\s*(?:(enable|requires)\s+([\w\s,]+)|diagnostic\s*\([^
 _ALWAYS_ON = {"subgroups", "subgroup_id", "immediate_address_space"}
 _PUSH_CONSTANT = re.compile(r"(<\s*)push_constant(?=\s*[>,])")
 _ELECT = "fn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }"
+
+# naga's validator speaks of its own data structures. In order, these turn that into WGSL's terms.
+_KINDS = {"Float": "f", "Sint": "i", "Uint": "u"}
+_SIZES = {"Bi": "2", "Tri": "3", "Quad": "4"}
+_REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"(Entry point \S+ at \w+|Function \[\d+\] '\w*'|Expression \[\d+\]) is invalid: ", ""),
+    (r"Scalar \{ kind: Bool, width: 1 \}", "bool"),
+    (r"Scalar \{ kind: (Float|.int), width: (\d) \}", lambda m: f"{_KINDS[m[1]]}{int(m[2]) * 8}"),
+    (r"Scalar\((\w+)\)", r"\1"),
+    (r"Vector \{ size: (\w+), scalar: (\w+) \}", lambda m: f"vec{_SIZES[m[1]]}<{m[2]}>"),
+    (
+        r"Matrix \{ columns: (\w+), rows: (\w+), scalar: (\w+) \}",
+        lambda m: f"mat{_SIZES[m[1]]}x{_SIZES[m[2]]}<{m[3]}>",
+    ),
+    (r"\[\d+\] \(of type ([\w<>]+)\)", r"\1"),
+    (r" \[\d+\]", ""),
+    (r"The pointer doesn't relate to a valid destination for a store", "this is read-only"),
+    (r"internal WGSL front end error.*recursion limit.*", "the code is nested too deeply"),
+    (r"; unknown identifier$", ""),
+)
 
 
 def compile_source(includer: Includer, options: Options) -> Shader:
@@ -118,6 +139,8 @@ def _normalize(lines: list[Line]) -> list[Line]:
 
 
 def _error(shader: Shader, message: str, offset: int | None) -> CompileError:
+    for pattern, replacement in _REWORDINGS:
+        message = re.sub(pattern, replacement, message)
     if offset is None or not shader.lines:
         return diagnostics.error([Fault(message, shader.file)], shader.sources)
     data = (shader.wgsl or "").encode()
