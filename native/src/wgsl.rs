@@ -15,6 +15,8 @@ pub type Override = (String, Option<u16>, String, Option<f64>, bool);
 /// Stand-ins for overrides that have no value yet, so that the module can still be reflected.
 /// The later ones serve sizes such as `N / 4`.
 const PLACEHOLDERS: [f64; 3] = [1.0, 64.0, 4096.0];
+/// No WGSL name can be this.
+const KEPT: &str = "(kept)";
 
 pub fn parse(text: &str) -> Result<Module, Failure> {
     depth::check(text)?;
@@ -76,11 +78,11 @@ pub fn resolve(
     if original.entry_points.len() == 1 {
         kept.extend(resources(&module).map(Expression::GlobalVariable));
     }
-    // Compaction spares named expressions, and one that no statement emits isn't a use.
+    // Compaction spares named expressions. They count as uses, so the names go again below.
     let function = &mut module.entry_points[0].function;
     for expression in kept {
         let handle = function.expressions.append(expression, Span::UNDEFINED);
-        function.named_expressions.insert(handle, String::from("kept"));
+        function.named_expressions.insert(handle, KEPT.to_owned());
     }
     compact(&mut module, KeepUnused::No);
     let info = validate(&module)?;
@@ -94,17 +96,19 @@ pub fn resolve(
             let key = o.id.map_or_else(|| name(o).to_owned(), |id| id.to_string());
             (key, values.get(name(o)).copied().unwrap_or(placeholder))
         });
-        let (module, info) = process_overrides(&module, &info, None, &constants.collect())
-            .map_err(|error| match error {
-                PipelineConstantError::ValidationError(error) => invalid(error),
-                error => Failure::of(error),
+        let (module, _) =
+            process_overrides(&module, &info, None, &constants.collect()).map_err(|error| {
+                match error {
+                    PipelineConstantError::ValidationError(error) => invalid(error),
+                    error => Failure::of(error),
+                }
             })?;
         for (_, ty) in module.types.iter() {
             if let naga::TypeInner::Array { size, .. } = ty.inner {
                 size.resolve(module.to_ctx()).map_err(Failure::of)?;
             }
         }
-        Ok::<_, Failure>((module.into_owned(), info.into_owned()))
+        Ok::<_, Failure>(module.into_owned())
     };
     let mut outcome = attempt(PLACEHOLDERS[0]);
     for &placeholder in &PLACEHOLDERS[1..] {
@@ -112,7 +116,9 @@ pub fn resolve(
             outcome = attempt(placeholder);
         }
     }
-    let (resolved, info) = outcome?;
+    let mut resolved = outcome?;
+    resolved.entry_points[0].function.named_expressions.retain(|_, name| name != KEPT);
+    let info = validator().validate_resolved_overrides(&resolved).map_err(invalid)?;
 
     let in_force: HashMap<_, _> = (resolved.overrides.iter())
         .filter_map(|(_, constant)| Some((name(constant), number(&resolved, constant.init?)?)))

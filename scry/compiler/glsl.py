@@ -139,7 +139,9 @@ class _Job:
             if _NOISE.search(message):
                 continue
             file, line = names.get(label, label or main), int(number) if number else None
-            if label.isdigit() or message.startswith(("#version", "version not")):  # before the first #line
+            if label.isdigit() or message.startswith(
+                ("#version", "version not")
+            ):  # before the first #line
                 file, line = main, self._version_line if line is None or line <= 3 else line
             if token == "#include" and self._include_failure:
                 return [*faults, Fault(self._include_failure, file, line, token)]

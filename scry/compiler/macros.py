@@ -37,13 +37,14 @@ class Macros:
 
     def __init__(self) -> None:
         self._table = {"__LINE__": _Macro(None, ("0",))}
+        self._given: set[str] = set()
         self._budget = MAX_EXPANSION
 
     def __contains__(self, name: str) -> bool:
         return name in self._table
 
-    def define(self, text: str) -> None:
-        """Obey `#define text`."""
+    def define(self, text: str, *, given: bool) -> None:
+        """Obey `#define text`. One `given` by the caller wins over the source's own default."""
         found = _DEFINITION.fullmatch(text)
         if found is None:
             raise MacroError("#define expects a name, then any parameters in parentheses")
@@ -57,12 +58,15 @@ class Macros:
         if body.startswith("##") or body.endswith("##"):
             raise MacroError("'##' needs a token on each side")
         macro = _Macro(parameters, tuple(_TOKEN.findall(body)))
-        if self._table.setdefault(name, macro) != macro:
+        if given:
+            self._given.add(name)
+        if self._table.setdefault(name, macro) != macro and name not in self._given:
             raise MacroError(f"macro '{name}' is redefined differently; #undef it first")
 
     def undefine(self, name: str) -> None:
         """Obey `#undef name`."""
         self._table.pop(name, None)
+        self._given.discard(name)
 
     def expand(self, text: str, line: int = 0) -> str:
         """`text` with its macros replaced."""

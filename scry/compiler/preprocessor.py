@@ -72,7 +72,7 @@ class _Preprocessor:
                 elif directive[1] in ("elif", "else", "endif"):
                     self._branch(groups, directive[1], directive[2])
                 elif active:
-                    self._obey(directive[1], directive[2].strip(), depth)
+                    self._obey(directive[1], directive[2].strip(), file, depth)
             if groups:
                 number = groups[-1].line
                 raise MacroError("this #if has no #endif")
@@ -113,9 +113,9 @@ class _Preprocessor:
         group.active = not group.decided and (group.in_else or self._test(kind, text))
         group.decided |= group.active
 
-    def _obey(self, kind: str, text: str, depth: int) -> None:
+    def _obey(self, kind: str, text: str, file: str, depth: int) -> None:
         if kind == "define":
-            self._macros.define(text)
+            self._macros.define(text, given=file == DEFINES)
         elif kind == "undef":
             self._macros.undefine(_name(kind, text))
         elif kind == "include":

@@ -43,6 +43,8 @@ _REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
         lambda m: f"mat{_SIZES[m[1]]}x{_SIZES[m[2]]}<{m[3]}>",
     ),
     (r"\[\d+\] \(of type ([\w<>]+)\)", r"\1"),
+    (r"The `return` expression None does not match.*", "this function must return a value"),
+    (r"Some\((\[\d+\])\)", r"\1"),
     (r" \[\d+\]", ""),
     (r"The pointer doesn't relate to a valid destination for a store", "this is read-only"),
     (r"internal WGSL front end error.*recursion limit.*", "the code is nested too deeply"),
