@@ -9,6 +9,8 @@ from scry.spirv.module import EntryPoint, Instruction, Module
 from scry.spirv.names import Decoration, Op
 from scry.spirv.operands import EXT_INSTS, non_semantic_sets, used_ids
 
+# Every device takes it, and older modules often use its features without naming the extensions.
+LOWEST_VERSION = (1, 3)
 _MODES = (Op.ExecutionMode, Op.ExecutionModeId)
 _VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
 
@@ -52,7 +54,9 @@ def prune(module: Module, entry: EntryPoint) -> Module:
         elif inst.op not in _MODES or inst.args[0] == entry.function:
             preamble.append(inst)
     kept = (*preamble, *(inst for inst in body if inst.id not in dead))
-    return module if kept == module.instructions else module.replace(kept)
+    if kept == module.instructions and module.version >= LOWEST_VERSION:
+        return module
+    return Module(max(module.version, LOWEST_VERSION), module.bound, kept)
 
 
 def _is_set_from_outside(module: Module, inst: Instruction) -> bool:

@@ -169,9 +169,10 @@ class _Walk:
                     found.add(result)
             elif op == Op.Store:
                 found.discard(args[1])
-            elif op not in (Op.Load, Op.Line) and not found.isdisjoint(args):
-                if op != Op.ExtInst or args[0] not in self.ranges.notes:
-                    found.difference_update(used_ids(inst, self.ranges.module))
+            elif op == Op.Load or (op == Op.ExtInst and args[0] in self.ranges.notes):
+                continue
+            elif not found.isdisjoint(args):
+                found.difference_update(used_ids(inst, self.ranges.module))
         return found
 
     def _enter(self, label: int, facts: Facts) -> set[int]:
