@@ -8,6 +8,8 @@ const MAX_CHAIN: usize = 10_000;
 /// One open bracket. Each operator or `else` in a row adds a level to the syntax tree.
 #[derive(Default)]
 struct Level {
+    /// Its commas separate arguments or elements. Elsewhere GLSL's comma is an operator.
+    is_list: bool,
     operators: usize,
     elses: usize,
     /// The deepest bracket closed within the current expression.
@@ -27,6 +29,15 @@ impl Level {
     }
 }
 
+fn opens_list(before: &str, bracket: u8) -> bool {
+    let word = before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+    let is_name = !matches!(word, "" | "if" | "else" | "for" | "while" | "switch" | "return");
+    match bracket {
+        b'(' => is_name || before.ends_with([']', '>']),
+        _ => before.ends_with('='),
+    }
+}
+
 /// Check preprocessed GLSL or WGSL, which has no comments.
 pub fn check(text: &str) -> Result<(), Failure> {
     let bytes = text.as_bytes();
@@ -38,7 +49,11 @@ pub fn check(text: &str) -> Result<(), Failure> {
             b'\n' => in_string = false,
             b'"' if at == 0 || bytes[at - 1] != b'\\' => in_string = !in_string,
             _ if in_string => {}
-            b'(' | b'[' | b'{' => outer.push(std::mem::take(&mut level)),
+            b'(' | b'[' | b'{' => {
+                let is_list =
+                    opens_list(text[..at].trim_end(), byte) || byte == b'{' && level.is_list;
+                outer.push(std::mem::replace(&mut level, Level { is_list, ..Level::default() }));
+            }
             b')' | b']' | b'}' => {
                 level.end_expression();
                 let depth = level.deepest + 1;
@@ -46,10 +61,10 @@ pub fn check(text: &str) -> Result<(), Failure> {
                 level.inner = level.inner.max(depth);
                 level.operators += usize::from(byte == b']');
             }
-            b',' => level.end_expression(),
+            b',' if level.is_list => level.end_expression(),
             b'.' if bytes.get(at + 1).is_some_and(u8::is_ascii_digit) => {}
             b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^' | b'<' | b'>' | b'=' | b'!'
-            | b'~' | b'?' | b'.' => level.operators += 1,
+            | b'~' | b'?' | b'.' | b',' => level.operators += 1,
             _ => {}
         }
         if matches!(byte, b';' | b'}') && !in_string {

@@ -15,6 +15,11 @@ struct Line {
     tokens: Vec<u32>,
 }
 
+struct Definition {
+    parameters: Vec<u32>,
+    body: Vec<u32>,
+}
+
 /// A macro makes at most `tokens` tokens, and `copies` copies of its arguments.
 #[derive(Clone, Copy)]
 struct Growth {
@@ -39,8 +44,7 @@ pub struct Guard {
     numbers: HashMap<Vec<u8>, u32>,
     files: Vec<String>,
     code: Vec<Line>,
-    /// The parameters and body of each definition of each name.
-    macros: HashMap<u32, Vec<(Vec<u32>, Vec<u32>)>>,
+    macros: HashMap<u32, Vec<Definition>>,
 }
 
 impl Guard {
@@ -122,7 +126,7 @@ impl Guard {
         }
         known.insert(name, PLAIN); // a macro doesn't expand within itself
         let mut most = PLAIN;
-        for (parameters, body) in definitions {
+        for Definition { parameters, body } in definitions {
             let growth = self.measure(body, parameters, &mut vec![1.0], known, depth + 1)?;
             most.tokens = most.tokens.max(growth.tokens);
             most.copies = most.copies.max(growth.copies);
@@ -157,7 +161,10 @@ impl Guard {
                     let end = tail.iter().position(|&t| t == CLOSE).filter(|_| has_parameters);
                     let (listed, body) = tail.split_at(end.map_or(0, |end| end + 1));
                     let parameters = listed.iter().copied().filter(|&t| t >= DEFINE).collect();
-                    self.macros.entry(name).or_default().push((parameters, body.to_vec()));
+                    self.macros
+                        .entry(name)
+                        .or_default()
+                        .push(Definition { parameters, body: body.to_vec() });
                     defines |= !body.is_empty();
                 }
                 [HASH, LINE, _, _] if words[2] == b"1" => {

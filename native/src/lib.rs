@@ -45,7 +45,7 @@ impl From<Failure> for PyErr {
 /// Both compilers recurse on their input. The base covers what `depth::check` lets through, and the
 /// rest covers chains of declarations. Untouched stack costs no memory.
 const STACK_BASE: usize = 64 << 20;
-const STACK_PER_BYTE: usize = 128;
+const STACK_PER_BYTE: usize = 256;
 
 fn isolated<T: Send>(
     py: Python<'_>,

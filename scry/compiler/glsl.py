@@ -22,6 +22,10 @@ _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
 _ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
 _NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
+_REWORDINGS = {
+    "Missing entry point": "there is no entry point: a compute shader needs `void main()`",
+    "memory exhausted": "statements or `else if`s are nested deeper than the limit of the parser",
+}
 _STAGE_SIGNS = {
     "vertex": r"\bgl_(Position|VertexIndex|VertexID)\b|shader_stage\s*\(\s*vertex",
     "fragment": r"\bgl_Frag\w+|\bdiscard\s*;|shader_stage\s*\(\s*fragment",
@@ -146,8 +150,7 @@ class _Job:
             if token == "#include" and self._include_failure:
                 return [*faults, Fault(self._include_failure, file, line, token)]
             message = message.strip().replace("Linking compute stage: ", "")
-            if "Missing entry point" in message:
-                message = "there is no entry point: a compute shader needs `void main()`"
+            message = next((new for old, new in _REWORDINGS.items() if old in message), message)
             faults.append(Fault(f"'{token}': {message}" if token else message, file, line, token))
         return faults or [Fault(log.strip(), main)]
 

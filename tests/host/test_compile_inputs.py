@@ -129,6 +129,7 @@ TOO_MUCH = {
     "parentheses": ("", f"x[0] = {'(' * 5000}a{')' * 5000};"),
     "blocks": ("", "{" * 5000 + "}" * 5000),
     "sum": ("", f"x[0] = a{' + a' * 20_000};"),
+    "commas": ("", f"x[0] = (a{', a' * 20_000});"),
     "negation": ("", f"x[0] = {'~' * 50_000}a;"),
     "else if": ("", "if (a == 0) {}" + " else if (a == 1) {}" * 20_000),
     "doubling macros": (DOUBLING, "M40"),
@@ -148,6 +149,13 @@ def test_a_limit_names_its_line(language):
     with pytest.raises(CompileError) as caught:
         compile_shader(source(language, *TOO_MUCH["sum"]), defines={"A": 1})
     assert caught.value.line == 7
+
+
+def test_a_long_table_is_no_deep_expression(language):
+    values = ", ".join(str(-n) for n in range(20_000))
+    table = {"glsl": "const int t[] = int[]({});", "wgsl": "const t = array<i32, 20000>({});"}
+    shader = compile_shader(source(language, table[language].format(values), "x[0] = t[a];"))
+    assert len(shader.spirv) > 20_000 * 16
 
 
 def test_input_just_within_the_limits_compiles(language):

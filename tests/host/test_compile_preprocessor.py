@@ -31,7 +31,7 @@ CONDITIONS = [
 PROGRAMS = [
     "#define A B + 1\n#define B A * 2\nA; B; AB; 1e5A",
     "#define F(x, y) ((x) * y)\nF(F(1, 2), g(3, 4)) F + F (a,\n b) c",
-    "#define J(a, b) a ## b\n#define K(a, b) J(a, b)\n#define N 4\nJ(vec, N) K(vec, N) J(, x) J(y,)",
+    "#define J(a, b) a ## b\n#define K(a, b) J(a, b)\n#define N 4\nJ(vec, N) K(vec, N) J(,x) J(y,)",
     "#define f(a) a * g\n#define g(a) f(a)\nf(2)(9)",
     "#define E()\n#define P (1)\n#define M -1\nE() P -M a E()b",
     "#define L a \\\n  b\nL __LINE__\n#undef L\nL",
