@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from scry.spirv.editor import SECTION_OF, with_interface, without
 from scry.spirv.module import EntryPoint, Instruction, Module
-from scry.spirv.names import Decoration, Op
+from scry.spirv.names import Decoration, Op, StorageClass
 from scry.spirv.operands import EXT_INSTS, non_semantic_sets, used_ids
 
 # Every device takes it, and older modules often use its features without naming the extensions.
 LOWEST_VERSION = (1, 3)
+STAGE_IO = (StorageClass.Input, StorageClass.Output)
 _MODES = (Op.ExecutionMode, Op.ExecutionModeId)
 _VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
 
@@ -44,12 +45,14 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     _mark(module, declared, live, roots)
     dead |= declared.keys() - live
 
+    interface = [each for each in dict.fromkeys(entry.interface) if each not in dead]
+    if module.version < (1, 4):  # Listing more is a harmless slip, but an invalid one.
+        interface = [each for each in interface if declared[each].args[0] in STAGE_IO]
     preamble = []
     entries = iter(module.entry_points)
     for inst in without(module.preamble, dead, module):
         if inst.op == Op.EntryPoint:
             if next(entries) == entry:
-                interface = dict.fromkeys(each for each in entry.interface if each not in dead)
                 preamble.append(with_interface(inst, module, interface))
         elif inst.op not in _MODES or inst.args[0] == entry.function:
             preamble.append(inst)
