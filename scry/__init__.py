@@ -1,0 +1,85 @@
+"""GLSL and WGSL compute shaders on typed buffers.
+
+The names in `__all__`, and `scry.ops`, are the public API. All other modules may change.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from scry._buffer import Buffer
+from scry._device import Device
+from scry._kernel import Binding, Kernel
+from scry._memory import Memory
+from scry._selection import device, devices, gpu_count
+from scry._shortcuts import empty, profile, upload, zeros
+from scry.errors import (
+    ArgumentError,
+    BundleError,
+    CompileError,
+    DeviceError,
+    OutOfMemoryError,
+    SanitizerError,
+    ScryError,
+    UnsupportedError,
+)
+from scry.info import DeviceInfo, Limits
+
+if TYPE_CHECKING:
+    from scry._event import Event
+    from scry._graph import Graph
+    from scry._profile import Profile, ProfileEntry
+    from scry._stream import Stream
+    from scry._timer import Timer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Binding",
+    "Buffer",
+    "BundleError",
+    "CompileError",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "Event",
+    "Graph",
+    "Kernel",
+    "Limits",
+    "Memory",
+    "OutOfMemoryError",
+    "Profile",
+    "ProfileEntry",
+    "SanitizerError",
+    "ScryError",
+    "Stream",
+    "Timer",
+    "UnsupportedError",
+    "device",
+    "devices",
+    "empty",
+    "gpu_count",
+    "profile",
+    "upload",
+    "zeros",
+]
+
+# Names that are imported on first use, to keep `import scry` quick.
+_LAZY = {
+    "Event": "scry._event",
+    "Graph": "scry._graph",
+    "Profile": "scry._profile",
+    "ProfileEntry": "scry._profile",
+    "Stream": "scry._stream",
+    "Timer": "scry._timer",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'scry' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(_LAZY[name]), name)
+        return globals()[name]

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,7 +33,8 @@ class Allocation:
     be pending, but makes a new one over the same memory only after that work is done.
     """
 
-    __slots__ = ("block", "offset", "size")
+    __slots__ = ("block", "lease", "offset", "size")
+    lease: Callable[[], Any]  # A weak reference to its present owner, for graphs to keep it alive.
 
     def __init__(self, block: Any, offset: int, size: int) -> None:
         self.block = block
@@ -204,6 +205,8 @@ class Backend(ABC):
     recycles = True
     """Whether the pool may hand freed memory out again without freeing its block."""
     survives_fork = False
+    lost = False
+    """Set once the driver has lost the device, so that its name opens a new one."""
 
     @abstractmethod
     def allocate(self, size: int) -> Any:

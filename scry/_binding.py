@@ -1,0 +1,118 @@
+"""Byte ranges as a backend can bind them: aligned, and large enough for the shader's fixed part.
+
+A range that is neither goes through a scratch copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scry._builtin import builtin
+from scry._pipelines import LimitError
+from scry.backends.base import Span
+from scry.spirv.reflect import Resource
+
+if TYPE_CHECKING:
+    from scry._buffer import Buffer
+    from scry._device import Device
+    from scry.info import DeviceInfo
+
+
+def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -> int:
+    """How many bytes of a view of `nbytes` the shader sees."""
+    if resource.uniform or not resource.strides:
+        nbytes = min(nbytes, resource.fixed_size)
+    elif nbytes > info.limits.storage_binding_size:
+        raise LimitError(
+            f"{kernel}: the buffer for {resource} has {nbytes:,} bytes, but the limit for one "
+            f"binding on {info.id} is {info.limits.storage_binding_size} "
+            f"({info.limits.storage_binding_size >> 20} MiB). Bind it in slices: buffer[a:b]."
+        )
+    return nbytes
+
+
+def direct(resource: Resource, span: Span, info: DeviceInfo) -> Span | None:
+    """`span` as it is bound in place, or None if it needs a scratch copy."""
+    limits = info.limits
+    alignment = limits.uniform_alignment if resource.uniform else limits.storage_alignment
+    if span.offset % alignment or span.size < _least_size(resource, info):
+        return None
+    return span.part(0, _whole_words(resource, span.size))
+
+
+@dataclass
+class _Copy:
+    view: Span
+    scratch: Buffer[np.uint8]
+    written: bool
+    before: Buffer[np.uint8] | None = None
+
+
+class ScratchCopies:
+    """Stands copies in for the views of one dispatch that can't be bound in place."""
+
+    def __init__(
+        self, device: Device, resources: Sequence[Resource], views: Sequence[Span]
+    ) -> None:
+        info = device.info
+        self._device = device
+        pairs = list(zip(resources, views, strict=True))
+        # A view that is passed twice stays one piece of memory.
+        awkward = {view for resource, view in pairs if direct(resource, view, info) is None}
+        self._copies: dict[Span, _Copy] = {}
+        for view in awkward:
+            users = [resource for resource, other in pairs if other == view]
+            size = max(view.size, *(_least_size(resource, info) for resource in users))
+            copy = _Copy(view, device._scratch((size + 3) & -4), any(r.stores for r in users))
+            rivals = (o for r, o in pairs if r.stores and o != view and o.overlaps(view))
+            if copy.written and any(rivals):
+                copy.before = device._scratch((view.size + 3) & -4)
+            self._copies[view] = copy
+        self.spans = [self._stand_in(resource, view) for resource, view in pairs]
+
+    def copy_in(self) -> None:
+        for copy in self._copies.values():
+            for target in (copy.scratch, copy.before):
+                if target is not None:
+                    self._load(target, copy.view)
+
+    def copy_out(self) -> None:
+        for copy in self._copies.values():
+            if not (copy.written and copy.view.size):
+                continue
+            result = copy.scratch
+            if copy.before is not None:  # Another binding wrote here too: keep its bytes.
+                result = self._device._scratch(copy.before.nbytes)
+                self._load(result, copy.view)
+                builtin("merge_changes").dispatch(
+                    result.nbytes // 4, copy.before, copy.scratch, result
+                )
+            self._device._queue.copy(copy.view, result._span().part(0, copy.view.size))
+
+    def _load(self, target: Buffer[np.uint8], view: Span) -> None:
+        queue, span, whole = self._device._queue, target._span(), view.size & -4
+        if whole < span.size:
+            queue.fill(span.part(whole, span.size - whole), 0)
+        if view.size:
+            queue.copy(span.part(0, view.size), view)
+
+    def _stand_in(self, resource: Resource, view: Span) -> Span:
+        size = _whole_words(resource, max(view.size, resource.fixed_size))
+        copy = self._copies.get(view)
+        return (view if copy is None else copy.scratch._span()).part(0, size)
+
+
+def _least_size(resource: Resource, info: DeviceInfo) -> int:
+    """Without robust access an index is clamped, so there must be an element to clamp it to."""
+    if resource.strides and "robust_access" not in info.features:
+        return resource.size_with_one_element
+    return resource.fixed_size
+
+
+def _whole_words(resource: Resource, size: int) -> int:
+    """Round up, unless that would show in the length of an array of small elements."""
+    return size if any(stride % 4 for stride in resource.strides) else (size + 3) & -4

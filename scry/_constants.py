@@ -1,0 +1,105 @@
+"""Specialization constants and WGSL overrides, under one set of rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from scry._convert import fit
+from scry.compiler import Shader, with_overrides
+from scry.errors import ArgumentError
+from scry.spirv.constants import freeze, set_defaults, spec_constants
+from scry.spirv.module import Module
+
+Key = str | int
+Value = bool | int | float
+
+
+class Declared(Protocol):
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def id(self) -> int | None: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def value(self) -> Value | None: ...
+
+
+@dataclass(frozen=True)
+class Specialized:
+    shader: Shader
+    spirv: bytes
+    frozen: Module
+    given: Mapping[Key, Value]
+    """What the user has set, by id where the constant has one."""
+    values: Mapping[Key, Value | None]
+    """Every constant's value, by name where it has one."""
+
+
+def specialize(
+    kernel: str, shader: Shader, module: Module, given: Mapping[Key, Value]
+) -> Specialized:
+    """Apply checked values to a shader and its parsed module."""
+    spirv = shader.spirv
+    if given and shader.overrides:
+        names = {_key(override): override.name for override in shader.overrides}
+        shader = with_overrides(shader, {names[key]: value for key, value in given.items()})
+        spirv, module = shader.spirv, Module.parse(shader.spirv)
+    elif given:
+        module = set_defaults(module, {int(key): value for key, value in given.items()})
+        spirv = module.to_bytes()
+    values: dict[Key, Value | None] = {}
+    for constant in declared(shader, module):
+        unique = constant.name and constant.name not in values
+        values[constant.name if constant.name and unique else _key(constant)] = constant.value
+    try:
+        return Specialized(shader, spirv, freeze(module), given, values)
+    except ArgumentError as error:
+        raise ArgumentError(f"{kernel}: {error}") from None
+
+
+def declared(shader: Shader, module: Module) -> Sequence[Declared]:
+    return shader.overrides or spec_constants(module)
+
+
+def check(kernel: str, constants: Sequence[Declared], *mappings: object) -> dict[Key, Value]:
+    """The user's values in their declared types."""
+    checked: dict[Key, Value] = {}
+    for mapping in mappings:
+        if mapping is not None and not isinstance(mapping, Mapping):
+            raise ArgumentError(
+                f"{kernel}: constants is a mapping from name or id to value, "
+                f"not {type(mapping).__name__}."
+            )
+        for key, value in (mapping or {}).items():
+            constant = _find(kernel, constants, key)
+            what = f"{kernel}: constant {key!r}"
+            number = fit(value, np.dtype(constant.dtype), what)
+            if number.ndim:
+                raise ArgumentError(f"{what} is one number, not {value!r}.")
+            if _key(constant) in checked:
+                raise ArgumentError(f"{what} was given twice.")
+            checked[_key(constant)] = number.item()
+    return checked
+
+
+def _find(kernel: str, constants: Sequence[Declared], key: object) -> Declared:
+    is_id = isinstance(key, (int, np.integer)) and not isinstance(key, bool)
+    for constant in constants:
+        if key is not None and key == (constant.id if is_id else constant.name):
+            return constant
+    known = [
+        f"id {c.id}" if not c.name else c.name if c.id is None else f"{c.name} (id {c.id})"
+        for c in constants
+    ]
+    raise ArgumentError(
+        f"{kernel}: there is no constant {key!r}. It has: {', '.join(known) or 'none'}."
+    )
+
+
+def _key(constant: Declared) -> Key:
+    return constant.name or "" if constant.id is None else constant.id

@@ -1,0 +1,69 @@
+"""Grids: checking them, and cutting one that is past a device's limits into pieces."""
+
+from __future__ import annotations
+
+import operator
+import struct
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from scry.backends.base import Grid
+from scry.errors import ArgumentError
+
+ID_RANGE = 1 << 32
+
+
+def count_of(value: Any, what: str) -> int:
+    try:
+        count = -1 if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        count = -1
+    if count < 0:
+        raise ArgumentError(f"{what} must be an int from 0 up, not {value!r}.")
+    return count
+
+
+def workgroups(kernel: str, grid: Any, unit: Grid, workgroup_size: Grid) -> Grid:
+    """How many workgroups cover `grid`, if each covers `unit` of it."""
+    what = f"{kernel}: the grid, which comes first,"
+    is_sequence = isinstance(grid, (tuple, list)) or getattr(grid, "ndim", 0) == 1
+    if not is_sequence:
+        x, y, z = count_of(grid, what), 1, 1
+    elif 1 <= len(grid) <= 3 and not hasattr(grid, "download"):
+        x, y, z, *_ = (
+            *(count_of(count, f"{kernel}: each count of the grid") for count in grid),
+            1,
+            1,
+        )
+    else:
+        raise ArgumentError(f"{what} is an int or (x, y, z), not {grid!r}.")
+    groups = (-(-x // unit[0]), -(-y // unit[1]), -(-z // unit[2]))
+    for axis, count, size in zip("xyz", groups, workgroup_size, strict=True):
+        if count * size > ID_RANGE or count >= ID_RANGE:
+            raise ArgumentError(
+                f"{kernel}: {count} workgroups of {size} in {axis} have ids that don't fit "
+                "32 bits. Use more axes, or let each invocation do more."
+            )
+    return groups
+
+
+def most_groups(limits: Grid, workgroup_size: Grid) -> Grid:
+    """The largest grid that is one launch, and whose ids fit."""
+    x, y, z = (
+        min(limit, ID_RANGE // size, ID_RANGE - 1)
+        for limit, size in zip(limits, workgroup_size, strict=True)
+    )
+    return x, y, z
+
+
+def pieces(groups: Grid, limits: Grid) -> Iterator[tuple[Grid, bytes]]:
+    """Each piece's counts, and the block from which `offset_grid` corrects the built-ins."""
+    starts = [range(0, count, limit) for count, limit in zip(groups, limits, strict=True)]
+    for z, y, x in product(*reversed(starts)):
+        counts = (
+            min(limits[0], groups[0] - x),
+            min(limits[1], groups[1] - y),
+            min(limits[2], groups[2] - z),
+        )
+        yield counts, struct.pack("<3I4x3I4x", x, y, z, *groups)

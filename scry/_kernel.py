@@ -1,0 +1,277 @@
+"""`Kernel`: a compiled compute shader, and its dispatch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
+
+import numpy as np
+
+from scry import _constants, _grid, _typecheck
+from scry._constants import Key, Value
+from scry._indirect import check_counts
+from scry._launch import Launcher, identity
+from scry._packing import push_dtype
+from scry._programs import Programs
+from scry._selection import resolve
+from scry._signature import Plan, Signature
+from scry.backends.base import Grid
+from scry.compiler import Shader, compile_file, compile_shader
+from scry.errors import ArgumentError
+from scry.spirv.module import Module
+from scry.spirv.reflect import reflect
+
+if TYPE_CHECKING:
+    from scry._buffer import Buffer
+    from scry._device import Device
+
+GridLike = SupportsIndex | Sequence[SupportsIndex]
+PathLike = str | os.PathLike[str]
+Defines = Mapping[str, str | int | float | None]
+
+_ONE = (1, 1, 1)
+_MAX_VARIANTS = 64
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One slot of a kernel. `dtype` is that of an element, as `Kernel.dtype` gives it."""
+
+    name: str
+    set: int
+    binding: int
+    kind: Literal["storage", "uniform"]
+    writable: bool
+    dtype: np.dtype[Any]
+
+
+class Kernel:
+    """A compute shader from GLSL or WGSL text, or SPIR-V bytes.
+
+    It is immutable and picklable, and belongs to no device.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_interface",
+        "_launcher",
+        "_module",
+        "_name",
+        "_plans",
+        "_programs",
+        "_shader",
+        "_signature",
+        "_size",
+        "_specialized",
+        "_variants",
+    )
+
+    def __init__(
+        self,
+        source: str | bytes,
+        *,
+        language: str | None = None,
+        entry: str | None = None,
+        defines: Defines | None = None,
+        include_dirs: Iterable[PathLike] = (),
+        constants: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        shader = compile_shader(
+            source, language=language, entry=entry, defines=defines, include_dirs=include_dirs
+        )
+        self._load(shader, constants, name)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        language: str | None = None,
+        entry: str | None = None,
+        defines: Defines | None = None,
+        include_dirs: Iterable[PathLike] = (),
+        constants: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """The language comes from the extension, and includes resolve beside the file."""
+        shader = compile_file(
+            path, language=language, entry=entry, defines=defines, include_dirs=include_dirs
+        )
+        if name is None:
+            stem = Path(path).name.partition(".")[0]
+            name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
+        return cls._from_shader(shader, constants, name)
+
+    @property
+    def name(self) -> str:
+        """What errors, profiles and debuggers call it."""
+        return self._name
+
+    @property
+    def entry(self) -> str:
+        return self._interface.entry
+
+    @property
+    def language(self) -> str:
+        return self._shader.language
+
+    @property
+    def bindings(self) -> tuple[Binding, ...]:
+        """In (set, binding) order, which is the order of positional arguments."""
+        return tuple(
+            Binding(
+                resource.name,
+                resource.set,
+                resource.binding,
+                "uniform" if resource.uniform else "storage",
+                resource.writable,
+                _typecheck.block_dtype(resource.blocks[0]),
+            )
+            for resource in self._interface.resources
+        )
+
+    @property
+    def push_constants(self) -> np.dtype[np.void] | None:
+        """The push-constant block, with offsets counted from byte 0."""
+        return push_dtype(self._interface.push) if self._interface.push else None
+
+    @property
+    def workgroup_size(self) -> Grid:
+        return self._size
+
+    @property
+    def constants(self) -> Mapping[Key, Value | None]:
+        """Each constant's value, by name, or by id if it has no name. None if it is unset."""
+        return MappingProxyType(self._specialized.values)
+
+    @property
+    def requires(self) -> frozenset[str]:
+        """The features that a device needs, for `scry.device(requires=...)`."""
+        return self._interface.requires
+
+    @property
+    def spirv(self) -> bytes:
+        """The module, with this kernel's constants as its defaults."""
+        return self._specialized.spirv
+
+    def dtype(self, name: str, count: int | None = None) -> np.dtype[Any]:
+        """The dtype of a binding's element, padded as in the shader.
+
+        For a header followed by a runtime array, the whole block with `count` elements.
+        """
+        blocks = [block for resource in self._interface.resources for block in resource.blocks]
+        for block in blocks:
+            if name in block.names:
+                count = None if count is None else _grid.count_of(count, f"{self._name}: count")
+                return _typecheck.block_dtype(block, count)
+        if self._interface.push and name in self._interface.push.names:
+            return push_dtype(self._interface.push)
+        known = ", ".join(block.names[0] for block in blocks) or "none"
+        raise ArgumentError(f"{self._name}: there is no binding {name!r}. It has: {known}.")
+
+    def specialize(self, constants: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+        """This kernel with other values for some constants. The mapping also takes ids."""
+        declared = _constants.declared(self._shader, self._module)
+        given = {
+            **self._specialized.given,
+            **_constants.check(self._name, declared, constants, named),
+        }
+        key = repr(sorted(given.items(), key=repr))
+        variant = self._variants.get(key)
+        if variant is None:
+            variant = object.__new__(type(self))
+            variant._apply(self._shader, self._module, given, self._name)
+            if len(self._variants) >= _MAX_VARIANTS:
+                self._variants.clear()
+            self._variants[key] = variant
+        return variant
+
+    def prepare(self, device: Device | str | None = None) -> Self:
+        """Build the pipeline now, rather than in the first dispatch."""
+        self._programs.prepare(resolve(device))
+        return self
+
+    def dispatch(self, invocations: GridLike, /, *args: Any, **named: Any) -> None:
+        """Run at least this many invocations, in whole workgroups. It returns before they end."""
+        # A call that was seen before is two dictionary look-ups and one `struct.pack`. Whatever
+        # goes wrong with those, the general path handles or explains.
+        try:
+            plan = self._plans[len(args), *named]
+            values = (*args, *named.values())
+            buffers = plan.buffers(values)
+            call, most_x, most_y, most_z = plan.calls[*map(identity, buffers)]
+            push = plan.pack(*plan.scalars(values))
+            if type(invocations) is int:
+                groups = x, y, z = -(-invocations // self._size[0]), 1, 1
+            else:
+                groups = x, y, z = _grid.workgroups(self._name, invocations, self._size, self._size)
+        except Exception:  # noqa: S110
+            pass
+        else:
+            if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
+                buffers[0]._device._queue.dispatch(call, groups, push)
+                return
+        self._launch(_grid.workgroups(self._name, invocations, self._size, self._size), args, named)
+
+    def dispatch_groups(self, groups: GridLike, /, *args: Any, **named: Any) -> None:
+        """Run this many workgroups."""
+        size = self._size
+        if type(groups) is int and 0 < groups * size[0] < _grid.ID_RANGE:
+            self.dispatch(groups * size[0], *args, **named)
+        else:
+            x, y, z = _grid.workgroups(self._name, groups, _ONE, size)
+            self.dispatch((x * size[0], y * size[1], z * size[2]), *args, **named)
+
+    def dispatch_indirect(self, buffer: Buffer[Any], /, *args: Any, **named: Any) -> None:
+        """Run as many workgroups as the first three uint32 of `buffer` say when its turn comes."""
+        self._launch(check_counts(self._name, buffer), args, named)
+
+    def __repr__(self) -> str:
+        parts = [f"{r.name}: {r.blocks[0].content}" for r in self._interface.resources]
+        if self._interface.push:
+            parts += (f"{m.name}: {m.type}" for m in self._interface.push.fields.members)
+        return f"<Kernel {self._name}({', '.join(parts)}), {self.language}, workgroup {self._size}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_shader, (self._shader, dict(self._specialized.given), self._name)
+
+    @classmethod
+    def _from_shader(cls, shader: Shader, constants: object, name: str | None) -> Self:
+        kernel = object.__new__(cls)
+        kernel._load(shader, constants, name)
+        return kernel
+
+    def _load(self, shader: Shader, constants: object, name: str | None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
+        name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
+        module = Module.parse(shader.spirv)
+        given = _constants.check(name, _constants.declared(shader, module), constants)
+        self._apply(shader, module, given, name)
+
+    def _apply(self, shader: Shader, module: Module, given: Mapping[Key, Value], name: str) -> None:
+        self._name, self._shader, self._module = name, shader, module
+        self._specialized = _constants.specialize(name, shader, module, given)
+        self._interface = reflect(
+            self._specialized.frozen, shader.entry, list_unused=len(shader.entries) <= 1
+        )
+        self._size = self._interface.workgroup_size
+        self._programs = Programs(name, self._specialized.shader, self._interface)
+        self._launcher = Launcher(self._programs)
+        self._signature = Signature(name, self._interface)
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._variants: dict[str, Self] = {}
+
+    def _launch(
+        self, grid: Grid | Buffer[Any], args: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
+        shape = (len(args), *named)
+        plan = self._plans.get(shape)
+        if plan is None:
+            plan = self._plans[shape] = self._signature.plan(len(args), list(named))
+        self._launcher.launch(plan, (*args, *named.values()), grid)

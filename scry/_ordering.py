@@ -1,0 +1,68 @@
+"""Program order across queues: a queue waits for another only where they share memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scry.backends.base import Allocation, Queue, Span
+
+_MAX_USES = 32  # For each allocation; past it, a queue's uses are merged into one range.
+_MAX_ALLOCATIONS = 4096
+
+
+class _Use(NamedTuple):
+    queue: Queue
+    start: int
+    end: int
+    writes: bool
+
+
+class Ordering:
+    """Tracks uses of memory from the moment that a device first has a second queue."""
+
+    def __init__(self, main: Queue) -> None:
+        self.issued = 0  # Numbers the work, across all queues.
+        self._uses: dict[Allocation, dict[_Use, int]] = defaultdict(dict)
+        self._untracked = {main: 0}  # The last work of each queue whose uses aren't known.
+        self._waited: dict[tuple[Queue, Queue], int] = defaultdict(lambda: -1)
+
+    def before(self, queue: Queue, reads: Sequence[Span], writes: Sequence[Span]) -> None:
+        for other, number in self._untracked.items():
+            self._follow(queue, other, number)
+        for spans, writing in ((reads, False), (writes, True)):
+            for allocation, start, size in spans:
+                for use, number in self._uses.get(allocation, {}).items():
+                    if (writing or use.writes) and start < use.end and use.start < start + size:
+                        self._follow(queue, use.queue, number)
+
+    def after(self, queue: Queue, reads: Sequence[Span], writes: Sequence[Span]) -> None:
+        self.issued += 1
+        for spans, writing in ((reads, False), (writes, True)):
+            for allocation, start, size in spans:
+                uses = self._uses[allocation]
+                uses[_Use(queue, start, start + size, writing)] = self.issued
+                if len(uses) > _MAX_USES:
+                    self._uses[allocation] = _merged(uses)
+        if len(self._uses) > _MAX_ALLOCATIONS:
+            queues = {use.queue for uses in self._uses.values() for use in uses}
+            self._untracked.update(dict.fromkeys(queues, self.issued))
+            self._uses.clear()
+
+    def _follow(self, queue: Queue, other: Queue, number: int) -> None:
+        if other is not queue and self._waited[queue, other] < number:
+            queue.wait_for(other.mark())
+            self._waited[queue, other] = self.issued
+
+
+def _merged(uses: dict[_Use, int]) -> dict[_Use, int]:
+    groups: dict[tuple[Queue, bool], list[_Use]] = defaultdict(list)
+    for use in uses:
+        groups[use.queue, use.writes].append(use)
+    return {
+        _Use(queue, min(use.start for use in group), max(use.end for use in group), writes): max(
+            uses[use] for use in group
+        )
+        for (queue, writes), group in groups.items()
+    }

@@ -1,0 +1,50 @@
+"""The functions that act on the default device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from scry._buffer import Buffer, ShapeLike, U
+from scry._selection import default_device
+
+if TYPE_CHECKING:
+    from scry._profile import Profile
+
+
+@overload
+def upload(data: NDArray[U], dtype: None = None) -> Buffer[U]: ...
+@overload
+def upload(data: object, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]: ...
+def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]:
+    """A new buffer holding `data`. With a `dtype` it is cast, repacked by name and padded."""
+    return default_device().upload(data, dtype)
+
+
+@overload
+def empty(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
+def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
+    """A new buffer, which may hold old data."""
+    return default_device().empty(shape, dtype)
+
+
+@overload
+def zeros(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
+def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
+    """A new buffer of zeros."""
+    return default_device().zeros(shape, dtype)
+
+
+def profile() -> Profile:
+    """`with scry.profile() as profile:` times each dispatch and transfer on every device."""
+    from scry._profile import Profile
+
+    return Profile()

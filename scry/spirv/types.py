@@ -1,0 +1,181 @@
+"""The types that a host shares with a shader, with their layout in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from scry.errors import UnsupportedError
+from scry.spirv.constants import constant_value
+from scry.spirv.module import Decorations, Module, malformed, name_of
+from scry.spirv.names import Decoration, Op
+
+
+@dataclass(frozen=True)
+class Scalar:
+    kind: str  # "f", "i" or "u"
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}{8 * self.size}"
+
+
+@dataclass(frozen=True)
+class Vector:
+    scalar: Scalar
+    count: int
+
+    def __str__(self) -> str:
+        return f"vec{self.count}<{self.scalar}>"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    scalar: Scalar
+    columns: int
+    rows: int
+    stride: int
+    row_major: bool
+
+    @property
+    def in_memory(self) -> Array:
+        """The array of vectors that holds it."""
+        outer, inner = (self.rows, self.columns) if self.row_major else (self.columns, self.rows)
+        return Array(Vector(self.scalar, inner), outer, self.stride)
+
+    def __str__(self) -> str:
+        return f"{'row-major ' * self.row_major}mat{self.columns}x{self.rows}<{self.scalar}>"
+
+
+@dataclass(frozen=True)
+class Array:
+    element: Type
+    length: int | None  # None for a runtime array.
+    stride: int
+
+    def __str__(self) -> str:
+        return f"array<{self.element}{'' if self.length is None else f', {self.length}'}>"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    offset: int
+    type: Type
+    named: bool = True  # False where the module is stripped and the name is scry's.
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: str
+    members: tuple[Member, ...]
+
+    def __str__(self) -> str:
+        return self.name or "struct"
+
+
+Type = Scalar | Vector | Matrix | Array | Struct
+
+
+def extent(type_: Type, runtime_length: int = 0) -> int:
+    """The offset after the last byte that holds data."""
+    match type_:
+        case Scalar():
+            return type_.size
+        case Vector():
+            return type_.scalar.size * type_.count
+        case Matrix():
+            return extent(type_.in_memory)
+        case Array():
+            length = type_.length or runtime_length
+            return (length - 1) * type_.stride + extent(type_.element) if length else 0
+        case Struct():
+            return max(
+                (m.offset + extent(m.type, runtime_length) for m in type_.members), default=0
+            )
+
+
+def alignment(type_: Type) -> int:
+    """By the rules of std430 and WGSL."""
+    match type_:
+        case Scalar():
+            return type_.size
+        case Vector():
+            return type_.scalar.size * (4 if type_.count == 3 else type_.count)
+        case Matrix():
+            return alignment(type_.in_memory)
+        case Array():
+            return alignment(type_.element)
+        case Struct():
+            return max((alignment(m.type) for m in type_.members), default=1)
+
+
+def runtime_array(type_: Type) -> Array | None:
+    """The runtime array that `type_` is, or ends with."""
+    if isinstance(type_, Struct) and type_.members:
+        return runtime_array(max(type_.members, key=lambda member: member.offset).type)
+    return type_ if isinstance(type_, Array) and type_.length is None else None
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+class TypeReader:
+    """Reads the types of a frozen module. Where it gives no layout, that of std430 is assumed."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._structs: dict[int, Struct] = {}
+
+    def read(self, type_id: int, member: Decorations | None = None) -> Type:
+        """`member` decorates the struct member that holds it, which is what lays matrices out."""
+        inst = self._module.defs[type_id]
+        match inst.op:
+            case Op.TypeBool:
+                return Scalar("u", 4)
+            case Op.TypeInt:
+                return Scalar("i" if inst.args[1] else "u", inst.args[0] // 8)
+            case Op.TypeFloat if len(inst.args) == 1:
+                return Scalar("f", inst.args[0] // 8)
+            case Op.TypeFloat:  # NumPy has no bfloat16 or 8-bit floats: the host sees their bits.
+                return Scalar("u", inst.args[0] // 8)
+            case Op.TypeVector:
+                return self._vector(type_id)
+            case Op.TypeMatrix:
+                column, member = self._vector(inst.args[0]), member or {}
+                (stride,) = member.get(Decoration.MatrixStride, (alignment(column),))
+                row_major = Decoration.RowMajor in member
+                return Matrix(column.scalar, inst.args[1], column.count, stride, row_major)
+            case Op.TypeArray | Op.TypeRuntimeArray:
+                element = self.read(inst.args[0], member)
+                length = int(constant_value(self._module, inst.args[1])) if inst.args[1:] else None
+                natural = (round_up(extent(element), alignment(element)),)
+                (stride,) = self._module.decorations(type_id).get(Decoration.ArrayStride, natural)
+                return Array(element, length, stride)
+            case Op.TypeStruct:
+                return self.struct(type_id)
+        raise UnsupportedError(f"scry can't lay out {name_of(Op, inst.op)} in memory.")
+
+    def struct(self, type_id: int) -> Struct:
+        if type_id not in self._structs:
+            members: dict[str, Member] = {}
+            end = 0
+            for index, member_id in enumerate(self._module.defs[type_id].args):
+                decorations = self._module.decorations(type_id, index)
+                type_ = self.read(member_id, decorations)
+                (offset,) = decorations.get(Decoration.Offset, (round_up(end, alignment(type_)),))
+                name = given = self._module.member_names.get((type_id, index), "")
+                while not name or name in members:
+                    name = f"{name}_" if name else f"m{index}"
+                members[name] = Member(name, offset, type_, named=name == given)
+                end = offset + extent(type_)
+            name = self._module.names.get(type_id, "")
+            self._structs[type_id] = Struct(name, tuple(members.values()))
+        return self._structs[type_id]
+
+    def _vector(self, type_id: int) -> Vector:
+        component, count = self._module.defs[type_id].args
+        scalar = self.read(component)
+        if not isinstance(scalar, Scalar):
+            raise malformed("a vector's components are not scalars")
+        return Vector(scalar, count)
