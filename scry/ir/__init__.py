@@ -2,5 +2,6 @@
 
 from scry.ir.lowering import lower
 from scry.ir.printer import format_function
+from scry.ir.verifier import verify
 
-__all__ = ["format_function", "lower"]
+__all__ = ["format_function", "lower", "verify"]

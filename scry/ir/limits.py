@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scry.errors import UnsupportedError
 
-MAX_STEPS = 2_000_000
+MAX_STEPS = 1_000_000
 """SPIR-V instructions after inlining, and the scalars that they work on."""
 MAX_NESTING = 150
 """Bodies inside each other, so that a consumer may recurse with a few frames for each."""
@@ -17,3 +17,8 @@ MAX_LOCAL_BYTES = 512 << 10
 
 def exceeded(what: str, limit: int, remedy: str) -> UnsupportedError:
     return UnsupportedError(f"The shader has more than {limit:,} {what}, scry's limit. {remedy}")
+
+
+def too_large() -> UnsupportedError:
+    remedy = "Turn repeated calls into loops, or split the kernel."
+    return exceeded("operations after inlining", MAX_STEPS, remedy)

@@ -204,3 +204,9 @@ class Order(StrEnum):
     ACQUIRE = "acquire"
     RELEASE = "release"
     ACQUIRE_RELEASE = "acquire_release"
+
+
+COMPARISONS = frozenset(
+    {Op.EQ, Op.NE, Op.ULT, Op.ULE, Op.SLT, Op.SLE, Op.FEQ, Op.FNE, Op.FLT, Op.FLE}
+)
+WRITABLE = (Space.BUFFER, Space.WORKGROUP, Space.LOCAL)
