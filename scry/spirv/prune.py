@@ -19,7 +19,8 @@ _VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
 def prune(module: Module, entry: EntryPoint) -> Module:
     """Keep `entry`, and only the functions, variables, types and constants that it uses.
 
-    Constants with a SpecId, and the WorkgroupSize built-in, stay too.
+    Constants with a SpecId, and the WorkgroupSize built-in, stay too. The version and the
+    interface, which hand-written modules often get wrong, are set to fit what is left.
     """
     reached = set(module.reachable(entry.function))
     body = [inst for key, code in module.functions.items() if key in reached for inst in code]
@@ -45,9 +46,15 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     _mark(module, declared, live, roots)
     dead |= declared.keys() - live
 
-    interface = [each for each in dict.fromkeys(entry.interface) if each not in dead]
-    if module.version < (1, 4):  # Listing more is a harmless slip, but an invalid one.
-        interface = [each for each in interface if declared[each].args[0] in STAGE_IO]
+    version = max(module.version, LOWEST_VERSION)
+    if "SPV_KHR_workgroup_memory_explicit_layout" in module.extensions:
+        version = max(version, (1, 4))
+    variables = (inst.id for inst in module.find(*_VARIABLES))
+    interface = [
+        each
+        for each in dict.fromkeys((*entry.interface, *variables))
+        if each not in dead and (version >= (1, 4) or declared[each].args[0] in STAGE_IO)
+    ]
     preamble = []
     entries = iter(module.entry_points)
     for inst in without(module.preamble, dead, module):
@@ -57,9 +64,9 @@ def prune(module: Module, entry: EntryPoint) -> Module:
         elif inst.op not in _MODES or inst.args[0] == entry.function:
             preamble.append(inst)
     kept = (*preamble, *(inst for inst in body if inst.id not in dead))
-    if kept == module.instructions and module.version >= LOWEST_VERSION:
+    if kept == module.instructions and version == module.version:
         return module
-    return Module(max(module.version, LOWEST_VERSION), module.bound, kept)
+    return Module(version, module.bound, kept)
 
 
 def _is_set_from_outside(module: Module, inst: Instruction) -> bool:

@@ -14,6 +14,7 @@ from scry.spirv.scalars import Scalar, constant_bits
 TYPES = frozenset(op for name, op in vars(Op).items() if name.startswith("Type"))
 ANY_CONSTANT = CONSTANTS | SPEC_CONSTANTS
 ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
+RESOURCES = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant)
 COOPERATIVE = 0  # The `lanes` of a cooperative matrix.
 
 

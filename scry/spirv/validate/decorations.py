@@ -6,8 +6,17 @@ from scry.spirv.editor import DECORATIONS, flatten_groups
 from scry.spirv.module import Instruction, name_of
 from scry.spirv.names import BuiltIn, Decoration, Op
 from scry.spirv.operands import operands
+from scry.spirv.prune import STAGE_IO
 from scry.spirv.validate import limits
-from scry.spirv.validate.context import ANY_CONSTANT, ARRAYS, TYPES, Context, InvalidError, require
+from scry.spirv.validate.context import (
+    ANY_CONSTANT,
+    ARRAYS,
+    RESOURCES,
+    TYPES,
+    Context,
+    InvalidError,
+    require,
+)
 from scry.spirv.validate.signatures import check_type
 
 _MEMBER = -1
@@ -42,6 +51,12 @@ _EXCLUSIVE = (
     (Decoration.RowMajor, Decoration.ColMajor),
     (Decoration.Restrict, Decoration.Aliased),
 )
+# Decorations, and the storage classes of the variables that they may decorate.
+_STORAGE: dict[int, tuple[int, ...]] = {
+    **dict.fromkeys((Decoration.DescriptorSet, Decoration.Binding), RESOURCES),
+    **dict.fromkeys(range(Decoration.NoPerspective, Decoration.Invariant + 1), STAGE_IO),
+    **dict.fromkeys((Decoration.Component, Decoration.Index, Decoration.BuiltIn), STAGE_IO),
+}
 _MAY_REPEAT = (Decoration.UserSemantic, Decoration.UserTypeGOOGLE)
 
 
@@ -81,6 +96,8 @@ def _check_decoration(context: Context, inst: Instruction) -> None:
         raise InvalidError(
             f"puts {name_of(Decoration, decoration)} on something that can't have it"
         )
+    if kind == Op.Variable and decoration in _STORAGE:
+        require(target.args[0] in _STORAGE[decoration], "doesn't fit its variable's storage class")
 
     kinds = {operand.kind for operand in operands(inst, context.module)[at + 1 :]}
     takes_ids = not kinds.isdisjoint(("IdRef", "IdScope"))
@@ -104,3 +121,4 @@ def _check_decoration(context: Context, inst: Instruction) -> None:
         require(is_size == (kind in ANY_CONSTANT), "needs a constant for WorkgroupSize only")
         if is_size:
             check_type(context, "i3/32", target.type)
+            require(0 not in map(context.integer, target.args), "has a workgroup size of 0")

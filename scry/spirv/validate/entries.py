@@ -10,7 +10,7 @@ from scry.spirv.names import BuiltIn, Decoration, ExecutionMode, ExecutionModel,
 from scry.spirv.operands import fault, used_ids
 from scry.spirv.prune import STAGE_IO
 from scry.spirv.validate import limits
-from scry.spirv.validate.context import Context, InvalidError, require
+from scry.spirv.validate.context import RESOURCES, Context, InvalidError, require
 from scry.spirv.validate.signatures import check_type
 
 # The built-ins of compute shaders, and their types.
@@ -42,9 +42,8 @@ _OTHER_STAGES = frozenset(
         Op.EmitMeshTasksEXT,
     }
 )
-_RESOURCES = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant)
 _COMPUTE_STORAGE = (
-    *_RESOURCES,
+    *RESOURCES,
     StorageClass.Input,
     StorageClass.Workgroup,
     StorageClass.Private,
@@ -168,7 +167,7 @@ class _Entries:
             if storage not in _COMPUTE_STORAGE:
                 raise fault(variable, "has a storage class that compute shaders can't use")
             marks = self.context.module.decorations(variable.id)
-            if storage in _RESOURCES and not {Decoration.DescriptorSet, Decoration.Binding} <= {
+            if storage in RESOURCES and not {Decoration.DescriptorSet, Decoration.Binding} <= {
                 *marks
             }:
                 raise fault(variable, "lacks a DescriptorSet or a Binding")

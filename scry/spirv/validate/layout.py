@@ -12,7 +12,6 @@ from scry.spirv.names import Decoration, Op, StorageClass
 from scry.spirv.validate.context import ARRAYS, TYPES, Context, InvalidError, require
 
 _BLOCKS = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PushConstant)
-_BOUND = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.UniformConstant)
 _DATA = (Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeMatrix, Op.TypeStruct)
 _HANDLES = TYPES - {*_DATA, *ARRAYS, Op.TypePointer, Op.TypeCooperativeMatrixKHR}
 _REFERENCE_BYTES = 8
@@ -38,8 +37,6 @@ class _Layouts:
 
     def check_variable(self, context: Context, inst: Instruction) -> None:
         storage, pointee = context.pointer_type(inst.type)
-        slot = self.decorations(inst.id).keys() & {Decoration.DescriptorSet, Decoration.Binding}
-        require(storage in _BOUND or not slot, "has a binding, but isn't a resource")
         held = context.defs[pointee]
         while held.op in ARRAYS and storage != StorageClass.PushConstant:
             held = context.defs[held.args[0]]
