@@ -219,9 +219,12 @@ class _Reader:
                     fields = Struct(struct.name, (Member(instance, 0, only.type),))
             elif isinstance(only.type, Array) or (own and self._is_storage(variable)):
                 content = only.type
+        # A matrix that naga has split is one field, but several members of the declared struct.
+        declared = self._types.struct(pointee.args[0]) if path else fields
+        starts = {member.offset: member.name for member in fields.members}
         used_fields = frozenset(
-            member.name
-            for index, member in enumerate(fields.members)
+            starts.get(member.offset) or member.name.rpartition("_col")[0]
+            for index, member in enumerate(declared.members)
             if self._access.touches(variable.id, (*path, index))
         )
         return Block(names, content, fields, used_fields)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from scry.errors import UnsupportedError
@@ -120,6 +121,29 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def _join_columns(struct: Struct) -> Type:
+    """Undo naga's split of a uniform's two-row matrices, for std140, into `m_col0`, `m_col1`..."""
+    if not struct.name.startswith("std140_"):
+        return struct
+    members: list[Member] = []
+    for member in struct.members:
+        found = re.fullmatch(r"(.+_|)col([1-3])", member.name)
+        column = member.type
+        if found and members and isinstance(column, Vector) and column.count == 2:
+            first, index, stride = members[-1], int(found[2]), extent(column)
+            name = found[1].removesuffix("_")
+            starts = first.name == f"{found[1]}col0" and first.type == column
+            continues = first.name == name and isinstance(first.type, Matrix)
+            if (starts or continues) and member.offset == first.offset + index * stride:
+                matrix = Matrix(column.scalar, index + 1, 2, stride, row_major=False)
+                members[-1] = Member(name, first.offset, matrix)
+                continue
+        members.append(member)
+    if members and not members[0].name:  # The whole struct was one matrix.
+        return members[0].type
+    return Struct(struct.name.removeprefix("std140_"), tuple(members))
+
+
 class TypeReader:
     """Reads the types of a frozen module. Where it gives no layout, that of std430 is assumed."""
 
@@ -153,7 +177,7 @@ class TypeReader:
                 (stride,) = self._module.decorations(type_id).get(Decoration.ArrayStride, natural)
                 return Array(element, length, stride)
             case Op.TypeStruct:
-                return self.struct(type_id)
+                return _join_columns(self.struct(type_id))
         raise UnsupportedError(f"scry can't lay out {name_of(Op, inst.op)} in memory.")
 
     def struct(self, type_id: int) -> Struct:
