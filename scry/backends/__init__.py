@@ -12,6 +12,8 @@ from scry.info import DeviceInfo
 # Device name: the module that drives it.
 MODULES = {
     "vulkan": "scry.backends.vulkan",
+    "cpu": "scry.backends.interpreter",
+    "interpreter": "scry.backends.interpreter",
 }
 
 

@@ -1,0 +1,37 @@
+"""The interpreter as a device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from scry.backends.base import Call, Grid, Program
+from scry.backends.host import HostBackend, HostQueue, bytes_of
+from scry.backends.interpreter.batch import Launch
+from scry.backends.interpreter.executor import Executor
+from scry.backends.interpreter.observer import Observer
+from scry.info import DeviceInfo
+
+
+class InterpreterQueue(HostQueue):
+    def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
+        super().__init__(info.id)
+        self.subgroup_size = info.subgroup_size
+        self.step_limit = step_limit
+
+    def run(self, call: Call, groups: Grid, push: bytes) -> None:
+        call.pipeline.run(self.launch(call, groups, push, []))
+
+    def launch(
+        self, call: Call, groups: Grid, push: bytes, observers: Sequence[Observer]
+    ) -> Launch:
+        buffers = [bytes_of(span) for span in call.spans]
+        size = call.program.workgroup_size
+        return Launch(groups, size, self.subgroup_size, buffers, push, observers, self.check_open)
+
+
+class Interpreter(HostBackend):
+    def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
+        super().__init__(info, InterpreterQueue(info, step_limit))
+
+    def build(self, program: Program) -> Executor:
+        return Executor(program)
