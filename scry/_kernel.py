@@ -251,6 +251,10 @@ class Kernel:
             raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
         name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
         module = Module.parse(shader.spirv)
+        if shader.language == "spirv":
+            from scry.spirv.validate import validate
+
+            validate(module)
         given = _constants.check(name, _constants.declared(shader, module), constants)
         self._apply(shader, module, given, name)
 

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from scry.spirv.editor import SECTION_OF, with_interface, without
 from scry.spirv.module import EntryPoint, Instruction, Module
-from scry.spirv.names import Decoration, Op, StorageClass
+from scry.spirv.names import Capability, Decoration, Op, StorageClass
 from scry.spirv.operands import EXT_INSTS, non_semantic_sets, used_ids
 
 # Every device takes it, and older modules often use its features without naming the extensions.
 LOWEST_VERSION = (1, 3)
 STAGE_IO = (StorageClass.Input, StorageClass.Output)
 _MODES = (Op.ExecutionMode, Op.ExecutionModeId)
-_VARIABLES = (Op.Variable, Op.UntypedVariableKHR)
+_NUMBER_CAPABILITIES = {
+    Capability.Float16: (Op.TypeFloat, 16),
+    Capability.Float64: (Op.TypeFloat, 64),
+    Capability.Int8: (Op.TypeInt, 8),
+    Capability.Int16: (Op.TypeInt, 16),
+    Capability.Int64: (Op.TypeInt, 64),
+    Capability.Int64Atomics: (Op.TypeInt, 64),
+}
 
 
 def prune(module: Module, entry: EntryPoint) -> Module:
@@ -36,7 +43,7 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     _mark(module, declared, live, (inst for inst in (*body, *modes) if inst.id not in note_ids))
 
     # Debug information keeps no variable or function alive: it goes with them.
-    dead = {inst.id for inst in module.find(*_VARIABLES) if inst.id not in live}
+    dead = {inst.id for inst in module.find(Op.Variable) if inst.id not in live}
     dead |= module.defs.keys() - {inst.id for inst in (*module.preamble, *body)}
     _spread(notes, dead)
     roots = [inst for inst in notes if inst.id not in dead]
@@ -49,29 +56,40 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     version = max(module.version, LOWEST_VERSION)
     if "SPV_KHR_workgroup_memory_explicit_layout" in module.extensions:
         version = max(version, (1, 4))
-    variables = (inst.id for inst in module.find(*_VARIABLES))
-    interface = [
-        each
-        for each in dict.fromkeys((*entry.interface, *variables))
-        if each not in dead and (version >= (1, 4) or declared[each].args[0] in STAGE_IO)
-    ]
-    preamble = []
-    entries = iter(module.entry_points)
-    for inst in without(module.preamble, dead, module):
-        if inst.op == Op.EntryPoint:
-            if next(entries) == entry:
-                preamble.append(with_interface(inst, module, interface))
-        elif inst.op not in _MODES or inst.args[0] == entry.function:
-            preamble.append(inst)
+    preamble = _preamble(module, entry, dead, lists_all=version >= (1, 4))
     kept = (*preamble, *(inst for inst in body if inst.id not in dead))
     if kept == module.instructions and version == module.version:
         return module
     return Module(version, module.bound, kept)
 
 
+def _preamble(
+    module: Module, entry: EntryPoint, dead: set[int], *, lists_all: bool
+) -> Iterator[Instruction]:
+    variables = {i.id: i.args[0] for i in module.find(Op.Variable) if i.id not in dead}
+    interface = [
+        each
+        for each in dict.fromkeys((*entry.interface, *variables))
+        if each in variables and (lists_all or variables[each] in STAGE_IO)
+    ]
+    # One entry shouldn't need a device feature because another does.
+    numbers = {(i.op, i.args[0]) for i in module.find(Op.TypeInt, Op.TypeFloat) if i.id not in dead}
+    needless = {key for key, number in _NUMBER_CAPABILITIES.items() if number not in numbers}
+    entries = iter(module.entry_points)
+    for inst in without(module.preamble, dead, module):
+        if inst.op == Op.EntryPoint:
+            if next(entries) == entry:
+                yield with_interface(inst, module, interface)
+        elif inst.op == Op.Capability:
+            if len(module.entry_points) == 1 or inst.args[0] not in needless:
+                yield inst
+        elif inst.op not in _MODES or inst.args[0] == entry.function:
+            yield inst
+
+
 def _is_set_from_outside(module: Module, inst: Instruction) -> bool:
     decorations = module.decorations(inst.id)
-    built_in = Decoration.BuiltIn in decorations and inst.op not in _VARIABLES
+    built_in = Decoration.BuiltIn in decorations and inst.op != Op.Variable
     return built_in or Decoration.SpecId in decorations
 
 

@@ -53,6 +53,8 @@ class Context:
         """The types that are, or hold, a logical pointer."""
         self.storage_only: set[int] = set()
         """The types that hold 8- or 16-bit numbers which may only be moved and converted."""
+        self.uniforms: set[int] = set()
+        """The pointers into uniform blocks. Old storage buffers have the same storage class."""
         self.globals_used: dict[int, set[int]] = {}
         """The global variables that each function names."""
 

@@ -46,6 +46,8 @@ class _Layouts:
         if storage in _BLOCKS:
             old_style = Decoration.BufferBlock in marks and storage == StorageClass.Uniform
             require(old_style or Decoration.Block in marks, "needs a struct decorated as a Block")
+            if storage == StorageClass.Uniform and not old_style:
+                context.uniforms.add(inst.id)
             if held.id in context.unsized:
                 require(old_style or storage == StorageClass.StorageBuffer, "has a runtime array")
         if storage in _BLOCKS or (storage == StorageClass.Workgroup and Decoration.Block in marks):

@@ -106,7 +106,8 @@ def _check_semantics(context: Context, inst: Instruction, semantics: int) -> Non
 def check_writable(context: Context, pointer: int) -> int:
     """Gives the pointee."""
     storage, pointee = context.pointer(pointer)
-    require(storage not in _READ_ONLY, "writes to read-only memory")
+    read_only = storage in _READ_ONLY or pointer in context.uniforms
+    require(not read_only, "writes to read-only memory")
     return pointee
 
 
@@ -149,6 +150,8 @@ def _access_chain(context: Context, inst: Instruction) -> None:
         require(value is not None, "picks a struct's member with something other than a constant")
         current = context.part_type(current, (value or 0,))
     require(context.pointer_type(inst.type) == (storage, current), "has the wrong result type")
+    if inst.args[0] in context.uniforms:
+        context.uniforms.add(inst.id)
 
 
 def _array_length(context: Context, inst: Instruction) -> None:
@@ -170,6 +173,7 @@ def _compare_pointers(context: Context, inst: Instruction) -> None:
 def _atomic(context: Context, inst: Instruction) -> None:
     storage, pointee = context.pointer(inst.args[0])
     require(storage in _ATOMIC, "works on memory that has no atomics")
+    check_writable(context, inst.args[0])
     kind = "f" if inst.op in _FLOAT_ATOMICS else "n" if inst.op in _ANY_NUMBER_ATOMICS else "i"
     shape = check_type(context, kind, pointee)
     require(shape.lanes == 1 or context.has(Capability.AtomicFloat16VectorNV), "needs a scalar")

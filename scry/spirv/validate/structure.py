@@ -23,7 +23,6 @@ from scry.spirv.operands import (
 from scry.spirv.prune import LOWEST_VERSION
 from scry.spirv.validate.context import ANY_CONSTANT, TYPES, Context, InvalidError, require
 
-LINES = (Op.Line, Op.NoLine)
 MERGES = {
     Op.SelectionMerge: (Op.BranchConditional, Op.Switch),
     Op.LoopMerge: (Op.Branch, Op.BranchConditional),
@@ -112,9 +111,7 @@ def _check_bodies(context: Context, body: Sequence[Instruction]) -> None:
         op = inst.op
         if previous.op in MERGES and op not in MERGES[previous.op]:
             raise fault(previous, "isn't followed by its branch")
-        if op in LINES:
-            continue
-        if op in EXT_INSTS and inst.args[0] in context.notes and allowed in (None, (Op.Function,)):
+        if op in (Op.Line, Op.NoLine) or (op in EXT_INSTS and inst.args[0] in context.notes):
             continue
         if allowed is None:
             if op in _GLOBAL_ONLY or op in _FRAME:
