@@ -27,6 +27,7 @@ _STEPS_PER_INSTRUCTION = 200  # Keeps the work linear: past it, a function gets 
 _GUESSING_ROUNDS = 2
 
 Facts = dict[int, int]  # Bounds that hold at one place, on variables' contents and on values.
+Loads = dict[int, set[int]]  # For a variable, the values that equal its content at one place.
 
 
 def _fill(bound: int) -> int:
@@ -194,16 +195,16 @@ class _Walk:
                 guessed.add(variable)
         return guessed
 
-    def _run_block(self, code: Sequence[Instruction], facts: Facts) -> dict[int, int]:
-        """Update `facts`. Gives, for variables whose content was loaded and stays, that value."""
-        loaded: dict[int, int] = {}
+    def _run_block(self, code: Sequence[Instruction], facts: Facts) -> Loads:
+        """Update `facts`, and give the loads that still hold at the end of the block."""
+        loaded: Loads = {}
         words, built_ins = self.ranges.words, self.ranges.built_ins
         for inst in code:
             op, type_id, result, args = inst
             if op == Op.Load:
                 if args[0] in self.variables:
                     self.values[result] = facts.get(args[0], UNBOUNDED)
-                    loaded[args[0]] = result
+                    loaded.setdefault(args[0], set()).add(result)
                 elif lanes := built_ins.get(args[0]) or self.lanes.get(args[0]):
                     self.lanes[result] = lanes
                     self.values[result] = max(lanes) if type_id in words else UNBOUNDED
@@ -242,13 +243,21 @@ class _Walk:
             return min(self._bound(each, facts) for each in args[2:])
         return UNBOUNDED
 
-    def _assume(self, condition: int, holds: bool, facts: Facts, loaded: dict[int, int]) -> None:
-        """Add what follows from a comparison being true, or false."""
-        inst = self.defs[condition]
-        if inst.op == Op.LogicalNot:
-            inst, holds = self.defs[inst.args[0]], not holds
-        if inst.op not in _COMPARISONS or self.defs[inst.args[0]].type not in self.ranges.words:
-            return
+    def _assume(self, condition: int, holds: bool, facts: Facts, loaded: Loads) -> None:
+        """Add what follows from a condition being true, or false."""
+        pending = [(condition, holds)]
+        while pending and self.steps > 0:
+            self.steps -= 1
+            condition, holds = pending.pop()
+            inst = self.defs[condition]
+            if inst.op == Op.LogicalNot:
+                pending.append((inst.args[0], not holds))
+            elif inst.op == (Op.LogicalAnd if holds else Op.LogicalOr):
+                pending += ((side, holds) for side in reversed(inst.args))
+            elif inst.op in _COMPARISONS and self.defs[inst.args[0]].type in self.ranges.words:
+                self._compare(inst, holds, facts, loaded)
+
+    def _compare(self, inst: Instruction, holds: bool, facts: Facts, loaded: Loads) -> None:
         signed, ascending, strict = _COMPARISONS[inst.op]
         low, high = inst.args if ascending == holds else inst.args[::-1]
         bound = self._bound(high, facts)
@@ -258,5 +267,5 @@ class _Walk:
             bound = min(bound, _INT_MAX)
         facts[low] = min(self._bound(low, facts), max(bound - (strict == holds), 0))
         source = self.defs[low]
-        if source.op == Op.Load and loaded.get(source.args[0]) == low:
-            facts[source.args[0]] = facts[low]
+        if source.op == Op.Load and low in loaded.get(source.args[0], ()):
+            facts[source.args[0]] = min(facts[low], facts.get(source.args[0], UNBOUNDED))

@@ -29,6 +29,7 @@ MERGES = {
 }
 _GLOBAL_ONLY = TYPES | ANY_CONSTANT | SECTION_OF.keys()
 _LOOKS_AHEAD = (SECTION_OF.keys() - {Op.Source}) | {Op.Phi, Op.TypeForwardPointer}
+_READ_EARLY = EXT_INSTS | {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel}
 _NOT_VULKAN = (Capability.Kernel, Capability.Addresses, Capability.Linkage)
 # These may be declared without their capability, as long as they aren't used.
 _FREE_BUILT_INS = (BuiltIn.PointSize, BuiltIn.ClipDistance, BuiltIn.CullDistance)
@@ -55,8 +56,8 @@ def check_structure(context: Context) -> None:
 
 
 def _check_words(context: Context, inst: Instruction) -> None:
-    if inst.op in (Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, *EXT_INSTS):
-        operands(inst, context.module)  # These are read before the rest are checked.
+    if inst.op in _READ_EARLY:
+        operands(inst, context.module)
     if inst.id:
         require(inst.id < context.module.bound, "has an id past the module's bound")
         require(context.defs[inst.id] is inst, "has the id of another instruction")
