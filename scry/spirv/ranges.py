@@ -24,6 +24,7 @@ DYNAMIC_COMPONENTS = frozenset({Op.VectorExtractDynamic, Op.VectorInsertDynamic}
 _INT_MAX = 0x7FFFFFFF
 _MAX_SUBGROUP_SIZE = 128
 _STEPS_PER_INSTRUCTION = 200  # Keeps the work linear: past it, a function gets no proofs.
+_MAX_FACTS = 128  # Only the newest are carried from block to block.
 _GUESSING_ROUNDS = 2
 
 Facts = dict[int, int]  # Bounds that hold at one place, on variables' contents and on values.
@@ -138,6 +139,8 @@ class _Walk:
             facts = arriving.pop(label)
             guesses[label] = self._enter(label, facts)
             loaded = self._run_block(self.blocks[label], facts)
+            if len(facts) > _MAX_FACTS:
+                facts = dict(list(facts.items())[-_MAX_FACTS:])
             terminator = self.blocks[label][-1]
             for edge, target in enumerate(self.graph[label]):
                 self.steps -= len(facts)
@@ -210,8 +213,10 @@ class _Walk:
                     self.values[result] = max(lanes) if type_id in words else UNBOUNDED
             elif op == Op.Store:
                 if args[0] in self.variables:
-                    facts[args[0]] = self._bound(args[1], facts)
+                    facts.pop(args[0], None)
                     loaded.pop(args[0], None)
+                    if (bound := self._bound(args[1], facts)) < UNBOUNDED:
+                        facts[args[0]] = bound
             elif op in CHAINS or op in DYNAMIC_COMPONENTS:
                 self.found[result] = tuple(self._bound(each, facts) for each in args)
                 if args[0] in built_ins and len(args) == 2:
