@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 
 def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -> int:
     """How many bytes of a view of `nbytes` the shader sees."""
-    if resource.uniform or not resource.strides:
+    if resource.uniform:
         nbytes = min(nbytes, resource.fixed_size)
+    elif not resource.strides:  # A shader may index on past a vector that ends its block.
+        nbytes = min(nbytes, info.limits.storage_binding_size)
     elif nbytes > info.limits.storage_binding_size:
         raise LimitError(
             f"{kernel}: the buffer for {resource} has {nbytes:,} bytes, but the limit for one "
