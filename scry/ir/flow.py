@@ -175,7 +175,7 @@ class FlowBuilder(Builder):
     def _enter(self, frame: Frame) -> None:
         self._depth += 1
         if self._depth >= limits.MAX_NESTING:
-            remedy = "Each call counts as one level, each `if` as two and each loop as three."
+            remedy = "Each call counts as one level, each `if` as two, and each loop as four."
             raise limits.exceeded("levels of nesting", limits.MAX_NESTING, remedy)
         self.frame = frame
 

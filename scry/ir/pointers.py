@@ -83,12 +83,13 @@ def step(b: FlowBuilder, pointer: MemoryPointer, index: n.Value, signed: bool) -
         offset = pointer.offset + index.bits * shape.stride
         return replace(pointer, shape=shape.element, name=name, offset=offset)
     length: n.Value = integer(Type.I32, shape.length)
-    if not pointer.sized or not shape.length:
+    unbounded = shape.open_ended or not shape.length
+    if unbounded or not pointer.sized:
         if pointer.region.space is not Space.BUFFER or pointer.indices:
             raise ValueError("a runtime array is not the last member of a buffer's block")
         start = pointer.offset + shape.element.size - shape.stride
         fitting = b.length(pointer.region, start, shape.stride)
-        length = b.op(Op.UMIN, fitting, length) if shape.length else fitting
+        length = fitting if unbounded else b.op(Op.UMIN, fitting, length)
     indices = (*pointer.indices, n.Index(index, shape.stride, length, signed))
     return replace(pointer, shape=shape.element, name=name + "[]", sized=True, indices=indices)
 

@@ -55,6 +55,8 @@ class Shape:
     members: tuple[Member, ...] = ()
     storage: int = -1
     """A pointer's storage class."""
+    open_ended: bool = False
+    """Whether a dynamic index into this vector is bounded only by the view."""
 
     @property
     def element(self) -> Shape:
@@ -97,6 +99,15 @@ class Shape:
                 yield from (Run(offset + start, type, width) for start, type, width in shape.runs)
         else:
             yield Run(0, self.scalar, 1)
+
+
+def as_buffer_block(block: Shape) -> Shape:
+    """Shaders index a vector that ends a block as if it were a runtime array, as GPUs let them."""
+    *others, last = block.members
+    if last.shape.op != spv.Op.TypeVector:
+        return block
+    opened = last._replace(shape=replace(last.shape, open_ended=True))
+    return replace(block, members=(*others, opened))
 
 
 def stored_type(type: Type) -> Type:

@@ -11,7 +11,7 @@ from scry.ir.builtins import builtin
 from scry.ir.nodes import Region
 from scry.ir.operations import Space
 from scry.ir.pointers import MemoryPointer, Pointer, RegisterPointer
-from scry.ir.shapes import Lacking, Shape, stored_type
+from scry.ir.shapes import Lacking, Shape, as_buffer_block, stored_type
 from scry.spirv import names as spv
 from scry.spirv.module import Instruction, name_of
 
@@ -84,8 +84,10 @@ class Allocator:
         """A buffer, the push constants, or a workgroup variable."""
         shape, marks = self._shape(inst), self.module.decorations(inst.id)
         region = self._region(inst)
-        if region.space is Space.BUFFER and shape.op != spv.Op.TypeStruct:
-            raise Lacking("arrays of buffers")
+        if region.space is Space.BUFFER:
+            if shape.op != spv.Op.TypeStruct:
+                raise Lacking("arrays of buffers")
+            shape = as_buffer_block(shape)
         volatile = spv.Decoration.Volatile in marks or spv.Decoration.Coherent in marks
         sized = self._whole_blocks or region.space is not Space.BUFFER
         return MemoryPointer(shape, region, self.module.names.get(inst.id, ""), volatile, sized)
