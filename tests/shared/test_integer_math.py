@@ -1,0 +1,131 @@
+"""Integer, bit, extended and packed arithmetic against Python's unbounded integers."""
+
+import operator
+
+import numpy as np
+import pytest
+from glsl_kernels import GLSL_TYPES, evaluate, random_integers
+
+COUNT = 512
+
+
+def check(device, dtype, cases, extensions=()):
+    """A reference takes x, y and z, or the first of them; None marks an undefined result."""
+    inputs = random_integers(np.random.default_rng(0), dtype, (len(cases), 3, COUNT))
+    results = evaluate(device, list(cases), inputs, extensions=extensions)
+    modulus, wrong = 1 << np.iinfo(dtype).bits, {}
+    for (text, reference), row, got in zip(cases.items(), inputs, results, strict=True):
+        arity = reference.__code__.co_argcount if hasattr(reference, "__code__") else 2
+        for args, result in zip(row[:arity].T.tolist(), got.tolist(), strict=True):
+            expected = reference(*args)
+            if expected is not None and (result - expected) % modulus:
+                wrong.setdefault(text, f"of {args} is {result}, not {expected}")
+    assert not wrong
+
+
+def wrap(value, bits, signed=True):
+    value %= 1 << bits
+    return value - (value >> bits - 1 << bits) if signed else value
+
+
+@pytest.mark.parametrize("dtype", [t for t in GLSL_TYPES if np.issubdtype(t, np.integer)])
+def test_arithmetic_at_every_width(device, dtype):
+    info = np.iinfo(dtype)
+
+    def divide(x, y):
+        if y == 0 or (x, y) == (info.min, -1):
+            return None
+        return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+
+    count = f"(y & T({info.bits - 1}))"
+    cases = {
+        "x + y": operator.add,
+        "x - y": operator.sub,
+        "x * y": operator.mul,
+        "x / y": divide,
+        "x / T(7)": lambda x: divide(x, 7),
+        "x / T(8)": lambda x: divide(x, 8),
+        "x % y": lambda x, y: x % y if x >= 0 and y > 0 else None,
+        "x % T(8)": lambda x: x % 8 if x >= 0 else None,
+        "-x ^ (~y | z)": lambda x, y, z: -x ^ (~y | z),
+        f"x << {count}": lambda x, y: x << y % info.bits,
+        f"x >> {count}": lambda x, y: x >> y % info.bits,
+        "x < y": operator.lt,
+        "x >= y": operator.ge,
+        "(x + y) > z": lambda x, y, z: wrap(x + y, info.bits, info.min < 0) > z,
+        "min(x, y)": min,
+        "max(x, y)": max,
+        "clamp(x, min(y, z), max(y, z))": lambda x, y, z: sorted((x, y, z))[1],
+        "int(x) >> 4": lambda x: wrap(x, 32) >> 4,
+        "uint(x) >> 4": lambda x: wrap(x, 32, signed=False) >> 4,
+    }
+    if info.min:
+        cases |= {"abs(x)": lambda x: abs(x), "sign(x)": lambda x: (x > 0) - (x < 0)}
+    check(device, dtype, cases)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32])
+def test_bit_functions(device, dtype):
+    signed = dtype is np.int32
+
+    def field(z):
+        """An offset and a width that fit, from nothing to all 32 bits."""
+        width = (z & 63) % 33
+        return (z >> 6 & 63) % (33 - width), width
+
+    def extract(x, y, z):
+        offset, width = field(z)
+        return wrap(x >> offset, width, signed) if width else 0
+
+    def insert(x, y, z):
+        offset, width = field(z)
+        mask = (1 << width) - 1 << offset
+        return x & ~mask | y << offset & mask
+
+    place = "int(z >> 6 & 63) % (33 - int(z & 63) % 33), int(z & 63) % 33"
+    multiply = "imulExtended" if signed else "umulExtended"
+    cases = {
+        "bitCount(x)": lambda x: (x % 2**32).bit_count(),
+        "bitfieldReverse(x)": lambda x: int(f"{x % 2**32:032b}"[::-1], 2),
+        "findLSB(x)": lambda x: (x & -x).bit_length() - 1,
+        "findMSB(x)": lambda x: max(x, ~x).bit_length() - 1,
+        f"bitfieldExtract(x, {place})": extract,
+        f"bitfieldInsert(x, y, {place})": insert,
+        f"({multiply}(x, y, t, u), t)": lambda x, y: x * y >> 32,
+        f"({multiply}(x, y, t, u), u)": operator.mul,
+    }
+    if not signed:
+        cases |= {
+            "uaddCarry(x, y, t) ^ t": lambda x, y: x + y ^ x + y >> 32,
+            "usubBorrow(x, y, t) ^ t": lambda x, y: x - y ^ (x < y),
+        }
+    check(device, dtype, cases)
+
+
+def test_reinterpreting_between_widths(device):
+    cases = {
+        "unpack32(x).y": lambda x: x >> 32,
+        "pack64(u32vec2(x, y))": lambda x, y: x % 2**32 | y << 32,
+        "unpack16(x).z": lambda x: x >> 32 & 0xFFFF,
+        "pack32(unpack8(uint(x)).wzyx)": lambda x: int.from_bytes(x.to_bytes(8, "little")[:4]),
+        "unpackDouble2x32(uint64BitsToDouble(x >> 2 | 1ul << 60)).x": lambda x: (x >> 2) % 2**32,
+    }
+    check(device, np.uint64, cases)
+
+
+def test_packed_dot_products(device):
+    def dot(x, y, signs):
+        return sum(wrap(x >> k, 8, signs[0]) * wrap(y >> k, 8, signs[1]) for k in (0, 8, 16, 24))
+
+    cases = {
+        "dotPacked4x8EXT(x, y)": lambda x, y: dot(x, y, (False, False)),
+        "dotPacked4x8EXT(int(x), int(y))": lambda x, y: dot(x, y, (True, True)),
+        "dotPacked4x8EXT(int(x), y)": lambda x, y: dot(x, y, (True, False)),
+        "dotPacked4x8AccSatEXT(x, y, z)": lambda x, y, z: min(
+            dot(x, y, (False, False)) + z, 2**32 - 1
+        ),
+        "dotPacked4x8AccSatEXT(int(x), int(y), int(z))": lambda x, y, z: max(
+            min(dot(x, y, (True, True)) + wrap(z, 32), 2**31 - 1), -(2**31)
+        ),
+    }
+    check(device, np.uint32, cases, ["EXT_integer_dot_product"])
