@@ -14,6 +14,7 @@ MODULES = {
     "vulkan": "scry.backends.vulkan",
     "cpu": "scry.backends.interpreter",
     "interpreter": "scry.backends.interpreter",
+    "sanitizer": "scry.backends.interpreter",
 }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from scry.backends.base import Backend
 from scry.backends.host import host_memory, integer_options
+from scry.backends.interpreter.device import Interpreter
 from scry.errors import ArgumentError
 from scry.info import DeviceInfo, Limits
 
@@ -46,6 +47,8 @@ def open_device(info: DeviceInfo, options: Mapping[str, object]) -> Backend:
         raise ArgumentError(
             f"subgroup_size must be a power of two from 1 to 128, not {info.subgroup_size}."
         )
-    from scry.backends.interpreter.device import Interpreter
+    if info.backend == "sanitizer":
+        from scry.backends.interpreter.sanitizer.device import Sanitizer
 
+        return Sanitizer(info, given.get("step_limit"))
     return Interpreter(info, given.get("step_limit"))

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from scry.backends.base import Call, Grid, Program
 from scry.backends.host import HostBackend, HostQueue, bytes_of
 from scry.backends.interpreter.batch import Launch
 from scry.backends.interpreter.executor import Executor
 from scry.backends.interpreter.observer import Observer
+from scry.backends.interpreter.report import Reporter
+from scry.backends.interpreter.watchdog import Watchdog
 from scry.info import DeviceInfo
 
 
 class InterpreterQueue(HostQueue):
-    def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
+    """Runs calls whose pipeline is an `Executor`."""
+
+    def __init__(self, info: DeviceInfo, step_limit: int | None = None) -> None:
         super().__init__(info.id)
         self.subgroup_size = info.subgroup_size
         self.step_limit = step_limit
 
     def run(self, call: Call, groups: Grid, push: bytes) -> None:
-        call.pipeline.run(self.launch(call, groups, push, []))
+        executor: Executor = call.pipeline
+        observers: list[Observer] = []
+        if self.step_limit is not None:
+            observers.append(
+                Watchdog(executor.loops, Reporter(call.program, groups), self.step_limit)
+            )
+        executor.run(self.launch(call, groups, push, observers), scout=bool(observers))
 
-    def launch(
-        self, call: Call, groups: Grid, push: bytes, observers: Sequence[Observer]
-    ) -> Launch:
+    def launch(self, call: Call, groups: Grid, push: bytes, observers: list[Observer]) -> Launch:
         buffers = [bytes_of(span) for span in call.spans]
         size = call.program.workgroup_size
         return Launch(groups, size, self.subgroup_size, buffers, push, observers, self.check_open)

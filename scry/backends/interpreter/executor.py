@@ -33,6 +33,7 @@ class Executor:
     def __init__(self, program: Program, shadow: int = 0) -> None:
         function = lower(program.module, [(slot.set, slot.binding) for slot in program.slots])
         self.function = function
+        self.loops = waiting.loops(function.body)
         self.registers = registers = Registers(function)
         self._body = translate(function, registers)
         self._inputs = [(registers[v], v.builtin) for v in function.inputs if isinstance(v, Input)]
@@ -58,13 +59,13 @@ class Executor:
         self._most_columns = self._width if cooperates else _MEMORY // per_lane
 
     def run(self, launch: Launch, *, scout: bool = False) -> None:
-        """With `scout`, the first workgroup runs alone, so that a fault in all of them is cheap."""
+        """With `scout`, the first workgroup runs alone, so that a loop without end is cheap."""
         uniforms = dict(self._constants)
         for register, length in self._lengths:
             uniforms[register] = np.uint32(length.of(len(launch.buffers[length.region.slot])))
         try:
             with np.errstate(all="ignore"):
-                for rows, columns in self._batches(launch, scout):
+                for rows, columns in self._batches(launch, scout and bool(self.loops)):
                     launch.check_open()
                     self._run_batch(Batch(launch, uniforms, rows, columns))
         except MemoryError:

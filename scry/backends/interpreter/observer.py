@@ -29,5 +29,8 @@ class Observer:
     def barrier(self, frame: Frame, statement: Barrier) -> None:
         pass
 
+    def enter(self, frame: Frame, statement: Loop) -> None:
+        pass
+
     def repeat(self, frame: Frame, statement: Loop) -> None:
         """These lanes have finished an iteration, and will begin another."""

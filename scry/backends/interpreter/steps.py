@@ -193,6 +193,8 @@ class _Translator:
             batch, frame = entry.batch, entry
             check_open = batch.launch.check_open
             values = [entry[value] for value in initial]
+            for observer in batch.observers:
+                observer.enter(entry, statement)
             while True:
                 frame.update(zip(params, values, strict=True))
                 end = body(frame)
