@@ -1,0 +1,67 @@
+"""Checking a counted loop's indices once, before it starts.
+
+An index that changes by the same amount at each iteration is in bounds throughout if it is at the
+first and at the last. Then a copy of the loop runs that has no checks on those indices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from scry.codegen.builder import Builder, Operand, number
+from scry.codegen.ptx.loops import Counted, Test
+from scry.ir import nodes as n
+from scry.ir.operations import Space, Type
+
+Lookup = Callable[[n.Value], Operand]
+
+
+class Line(NamedTuple):
+    """An index at the first iteration, and what each iteration adds to it. Both are I64."""
+
+    start: Operand
+    step: Operand
+
+
+def check(
+    b: Builder, counted: Counted, outer: Lookup, run: Callable[[Mapping[n.Value, Operand]], Lookup]
+) -> tuple[Operand, dict[n.Index, Line]]:
+    """Whether the indices stay in bounds, and the course of each.
+
+    `run` writes the loop's recipe for some values of its parameters.
+    """
+    first = run({param: outer(initial) for param, (initial, _) in counted.params.items()})
+    second = run({param: first(following) for param, (_, following) in counted.params.items()})
+    last, conditions = _last_iteration(b, counted.test, first, second)
+    lines = {}
+    for index, space, before_test in counted.indices:
+        if space is Space.LOCAL:  # It is in registers only while LLVM sees constant indices.
+            continue
+        start = b.cast("zext", first(index.value), Type.I64)
+        step = b.cast("sext", b.binary("sub", second(index.value), first(index.value)), Type.I64)
+        end = b.binary("add", start, b.binary("mul", step, b.binary("add", last, before_test)))
+        length = b.cast("zext", first(index.length), Type.I64)
+        conditions += [b.compare("ult", start, length), b.compare("ult", end, length)]
+        lines[index] = Line(start, step)
+    return reduce(lambda x, y: b.binary("and", x, y), conditions), lines
+
+
+def _last_iteration(
+    b: Builder, test: Test, first: Lookup, second: Lookup
+) -> tuple[Operand, list[Operand]]:
+    """The number of the last iteration that passes the test, and when that is right."""
+    start, following, limit = (
+        b.binary("xor", value, test.flip)
+        for value in (first(test.counter), second(test.counter), first(test.limit))
+    )
+    step = b.binary("sub", following, start)
+    highest = limit if test.inclusive else b.binary("sub", limit, 1)
+    conditions = [
+        b.compare("ule" if test.inclusive else "ult", start, limit),
+        b.compare("ugt", b.binary("add", highest, step), highest),  # It advances, and can't wrap.
+    ]
+    divisor = b.intrinsic("umax", step, number(Type.I32, 1))
+    last = b.binary("udiv", b.binary("sub", highest, start), divisor)
+    return b.cast("zext", last, Type.I64), conditions
