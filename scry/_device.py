@@ -173,6 +173,8 @@ class Device:
     def _check(self) -> None:
         if self._refusal:
             raise DeviceError(self._refusal)
+        if self._backend.lost:
+            raise DeviceError(f"{self.info.id} was lost. Open it again with scry.device().")
 
     def _refuse(self, reason: str) -> bool:
         """Turn all further use away. False if that was already so."""
@@ -197,7 +199,7 @@ class Device:
 
     def _allocate(self, dtype: DType, shape: tuple[int, ...], typed: bool = True) -> Buffer[Any]:
         nbytes = prod(shape) * dtype.itemsize
-        if self._refusal or nbytes > self._max_size:
+        if self._refusal or self._backend.lost or nbytes > self._max_size:
             self._check()
             raise OutOfMemoryError(
                 f"{self.info.id}: can't allocate {nbytes:,} bytes; "

@@ -255,6 +255,10 @@ class Kernel:
             from scry.spirv.validate import validate
 
             validate(module)
+        if shader.language == "spirv":
+            from scry.spirv.validate import validate
+
+            validate(module)
         given = _constants.check(name, _constants.declared(shader, module), constants)
         self._apply(shader, module, given, name)
 

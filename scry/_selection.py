@@ -78,7 +78,7 @@ def default_device() -> Device:
         return blocks[-1]
     request = os.environ.get("SCRY_DEVICE")
     known = _by_request.get(request)
-    if known is None or known._refusal:
+    if known is None or known._refusal or known._backend.lost:
         known = _by_request[request] = device()
     return known
 
@@ -180,9 +180,7 @@ def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
         return Device(driver.open_device(replace(info, limits=limits), rest))
     with _lock:
         known = _by_id.get(info.id)
-        if known is not None and not known._refusal and known._backend.lost:
-            known._refuse(f"{info.id} was lost. Open it again with scry.device().")
-        if known is None or known._refusal:
+        if known is None or known._refusal or known._backend.lost:
             known = _by_id[info.id] = Device(driver.open_device(info, {}))
         return known
 

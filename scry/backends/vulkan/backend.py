@@ -1,0 +1,125 @@
+"""An open Vulkan device."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from scry.backends.base import Backend, Call, Command, ExportedMemory, Program, Queue, Span
+from scry.backends.vulkan.adapter import UNIFIED_MEMORY, adapters
+from scry.backends.vulkan.api import NULL
+from scry.backends.vulkan.call import VulkanCall
+from scry.backends.vulkan.commands import Commands
+from scry.backends.vulkan.flusher import Flusher
+from scry.backends.vulkan.gpu import MAX_QUEUES, Gpu
+from scry.backends.vulkan.memory import Allocator, Block
+from scry.backends.vulkan.pipeline import Pipeline, PipelineBuilder
+from scry.backends.vulkan.queue import VulkanQueue
+from scry.backends.vulkan.recorder import Recorder
+from scry.backends.vulkan.submitter import Submitter
+from scry.errors import ArgumentError, DeviceError
+from scry.info import DeviceInfo
+
+
+class VulkanBackend(Backend):
+    def __init__(self, info: DeviceInfo, options: Mapping[str, object]) -> None:
+        for option in options.keys() - {"disable"}:
+            raise ArgumentError(f"{info.id} has no option {option!r}. It has: disable, limits.")
+        adapter = next(adapter for adapter in adapters() if adapter.info.id == info.id)
+        adapter = replace(adapter, info=info).without(options.get("disable", ()))
+        self.info = adapter.info
+        self._gpu = Gpu(adapter)
+        self._gpu.on_refusal.append(self._note_loss)
+        self._allocator = Allocator(self._gpu)
+        self._builder = PipelineBuilder(self._gpu)
+        self._graphs: set[Commands] = set()
+        self._flusher = Flusher()
+        self._lock = threading.Lock()
+        self._queue_locks = [threading.Lock() for _ in range(self._gpu.queue_count)]
+        self._queues: list[VulkanQueue] = []
+        self._stream_indexes = itertools.cycle(range(1, MAX_QUEUES))
+        self.queue = self._add_queue()
+
+    def allocate(self, size: int) -> Block:
+        with self._gpu.in_use():
+            return self._allocator.on_device(size)
+
+    def free(self, block: Block) -> None:
+        with self._gpu.in_use():
+            self._allocator.free(block)
+
+    def build(self, program: Program) -> Pipeline:
+        with self._gpu.in_use():
+            return self._builder.build(program)
+
+    def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
+        return VulkanCall(program, pipeline, spans, "robust_access" in self.info.features)
+
+    def capture(self, commands: Sequence[Command]) -> Commands:
+        gpu = self._gpu
+        with gpu.in_use():
+            graph, recorder = Commands(gpu, reusable=True), Recorder(gpu)
+            self._graphs.add(graph)
+            recorder.begin(graph)
+            for method, args in commands:
+                getattr(recorder, method)(*args)
+            recorder.end_label()
+            recorder.barrier()  # For the next replay, or whatever else follows.
+            if UNIFIED_MEMORY in gpu.adapter.flags:
+                recorder.show_host()
+            gpu.check(gpu.functions.vkEndCommandBuffer(graph.handle), "vkEndCommandBuffer")
+            return graph
+
+    def release(self, handle: Any) -> None:
+        with self._gpu.in_use():
+            if isinstance(handle, Pipeline):
+                self._builder.destroy(handle)
+            else:
+                self._graphs.discard(handle)
+                handle.destroy()
+
+    def open_queue(self) -> Queue:
+        with self._lock, self._gpu.in_use():
+            index = next(self._stream_indexes)
+            return self._queues[index] if index < len(self._queues) else self._add_queue()
+
+    def export(self, block: Block) -> ExportedMemory | None:
+        with self._gpu.in_use():
+            return self._allocator.export(block)
+
+    def close(self) -> None:
+        gpu = self._gpu
+        with suppress(DeviceError):  # A lost device has nothing left to wait for.
+            for queue in self._queues:
+                queue.mark().wait()
+                queue.submitter.read_stamps()
+        gpu.refuse(f"{self.info.id} is closed.")
+        self._flusher.stop()
+        gpu.wait_until_unused()
+        for lock in self._queue_locks:  # Let any recording that began before the refusal end.
+            with lock:
+                pass
+        gpu.functions.vkDeviceWaitIdle(gpu.handle)
+        for queue in self._queues:
+            queue.submitter.close()
+        while self._graphs:
+            self._graphs.pop().destroy()
+        self._builder.close()
+        self._allocator.close()
+        gpu.functions.vkDestroyDevice(gpu.handle, NULL)
+        gpu.on_refusal.clear()
+
+    def _add_queue(self) -> VulkanQueue:
+        """Where the device has fewer queues than there are streams, they take turns on one."""
+        index = len(self._queues) % self._gpu.queue_count
+        submitter = Submitter(self._gpu, index, self._queue_locks[index], self._flusher.wake)
+        self._queues.append(VulkanQueue(self._gpu, self._allocator, submitter))
+        self._flusher.submitters.append(submitter)
+        return self._queues[-1]
+
+    def _note_loss(self) -> None:
+        self.lost = self._gpu.lost

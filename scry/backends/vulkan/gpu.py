@@ -1,0 +1,122 @@
+"""A logical device: its handle, its functions, and whether it can still be used."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scry.backends.vulkan import features
+from scry.backends.vulkan.adapter import Adapter
+from scry.backends.vulkan.api import NULL, Functions, argument, failure, ffi, new, strings, vk
+from scry.backends.vulkan.instance import instance
+from scry.errors import DeviceError
+
+MAX_QUEUES = 4
+
+
+class Gpu:
+    def __init__(self, adapter: Adapter) -> None:
+        shared = instance()
+        self.adapter = adapter
+        self.refusal = ""
+        self.lost = False
+        self.on_refusal: list[Callable[[], None]] = []
+        self.queue_count = min(adapter.queue_count, MAX_QUEUES)
+        self.handle = _create(adapter, self.queue_count)
+        self.argument = argument(self.handle)
+        find = shared.functions.vkGetDeviceProcAddr
+        handle = self.handle
+        # The layer calls back from its own threads, which a held GIL would deadlock.
+        self.functions = Functions(lambda name: find(handle, name), hold_gil=not shared.validating)
+        self.labels = shared.debug_utils and _is_watched(adapter)
+        self._users = 0
+        self._idle = threading.Condition()
+
+    def check(self, result: int, what: str) -> None:
+        """Raise unless `result` is a success."""
+        if result == vk.VK_ERROR_DEVICE_LOST:
+            self.lose(f"{what} reported VK_ERROR_DEVICE_LOST")
+        if result < 0:
+            raise failure(result, f"{self.adapter.info.id}: {what}")
+
+    def lose(self, cause: str) -> None:
+        self.lost = True
+        self.refuse(
+            f"{self.adapter.info.id} was lost: {cause}. A shader that never ends can do this. "
+            "Its buffers are gone; scry.device() opens a new one."
+        )
+        raise DeviceError(self.refusal)
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or reason
+        for hook in self.on_refusal:
+            hook()
+
+    def create(self, kind: str, info: Any) -> Any:
+        """The handle from `vkCreate<kind>`."""
+        out = ffi.new(f"Vk{kind} *")
+        function = f"vkCreate{kind}"
+        self.check(getattr(self.functions, function)(self.handle, info, NULL, out), function)
+        return out[0]
+
+    def destroy(self, kind: str, handle: Any) -> None:
+        getattr(self.functions, f"vkDestroy{kind}")(self.handle, handle, NULL)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `close` from destroying anything while the caller holds no queue's lock."""
+        with self._idle:
+            if self.refusal:
+                raise DeviceError(self.refusal)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._idle:
+                self._users -= 1
+                self._idle.notify_all()
+
+    def wait_until_unused(self) -> None:
+        with self._idle:
+            self._idle.wait_for(lambda: not self._users)
+
+
+def _create(adapter: Adapter, queue_count: int) -> Any:
+    flags = adapter.flags
+    extensions = [extension for extension in adapter.extensions if extension.name in flags]
+    names = strings([e.name for e in extensions if not features.is_core(e, adapter.api_version)])
+    chain = features.FeatureChain(extensions)
+    chain.enable(flags)
+    queues = new(
+        "VkDeviceQueueCreateInfo",
+        queueFamilyIndex=adapter.family,
+        queueCount=queue_count,
+        pQueuePriorities=[1.0] * queue_count,
+    )
+    info = new(
+        "VkDeviceCreateInfo",
+        pNext=chain.head,
+        queueCreateInfoCount=1,
+        pQueueCreateInfos=queues,
+        enabledExtensionCount=len(names),
+        ppEnabledExtensionNames=names,
+        pEnabledFeatures=new(
+            "VkPhysicalDeviceFeatures", **{name: name in flags for name in features.CORE_FEATURES}
+        ),
+    )
+    out = ffi.new("VkDevice *")
+    result = instance().functions.vkCreateDevice(adapter.handle, info, NULL, out)
+    if result:
+        raise failure(result, f"{adapter.info.id}: vkCreateDevice")
+    return out[0]
+
+
+def _is_watched(adapter: Adapter) -> bool:
+    """Whether a debugger, profiler or validation layer is there to read labels."""
+    shared = instance()
+    count = ffi.new("uint32_t *")
+    if "Vulkan 1.3" in adapter.flags:
+        shared.functions.vkGetPhysicalDeviceToolProperties(adapter.handle, count, NULL)
+    return shared.validating or bool(count[0])
