@@ -128,6 +128,7 @@ _CAPABILITIES = {
     Capability.Shader: "",
     Capability.DeviceGroup: "",
     Capability.ImageQuery: "",
+    Capability.ShaderNonUniform: "Vulkan 1.2",
     Capability.Float16: "shaderFloat16",
     Capability.Float64: "shaderFloat64",
     Capability.Int8: "shaderInt8",
