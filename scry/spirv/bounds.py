@@ -1,7 +1,7 @@
 """Keep every index inside its array, and every access inside its buffer.
 
 Outside buffers an index is clamped. In a buffer with robust access, a bad index of any level is
-turned into an element of the runtime array that lies past the end of any view, so that the device
+turned into an element of the runtime array that lies past the end of the view, so that the device
 reads zero and drops writes. Where there is no runtime array, the access is skipped by a branch.
 """
 
@@ -18,7 +18,7 @@ from scry.spirv.module import Instruction, Module
 from scry.spirv.names import GLSL, Decoration, Op, StorageClass
 from scry.spirv.ranges import CHAINS, DYNAMIC_COMPONENTS, UNBOUNDED, Ranges
 
-_ADDRESS_SPACE = 1 << 32  # Drivers work out byte offsets in 32 bits.
+_MAX_OFFSET = 0xFFFFFFFF  # Drivers work out byte offsets in 32 bits.
 _BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
 _STEPPING = (Op.PtrAccessChain, Op.InBoundsPtrAccessChain)
 
@@ -39,13 +39,12 @@ class _Chain(NamedTuple):
     """Whether the last index picks an element of an array."""
 
 
-def clamp_indices(module: Module, *, buffers: bool, max_range: int = _ADDRESS_SPACE - 1) -> Module:
+def clamp_indices(module: Module, *, buffers: bool) -> Module:
     """Make a frozen, pruned module safe from indexes that are out of range.
 
     `buffers` is for devices without robustBufferAccess2: indexes into buffers are then clamped too.
-    `max_range` is the size of the largest view that the device can bind.
     """
-    clamper, ranges = _Clamper(module, buffers, max_range), Ranges(module)
+    clamper, ranges = _Clamper(module, buffers), Ranges(module)
     body: list[Instruction] = []
     for function in module.functions.values():
         body += clamper.rewrite(function, ranges.of_indexes(function))
@@ -55,10 +54,9 @@ def clamp_indices(module: Module, *, buffers: bool, max_range: int = _ADDRESS_SP
 
 
 class _Clamper:
-    def __init__(self, module: Module, buffers: bool, max_range: int) -> None:
+    def __init__(self, module: Module, buffers: bool) -> None:
         self.module = module
         self.buffers = buffers
-        self.max_range = max_range
         self.editor = Editor(module)
         self.defs = self.editor.defs
         self.code: list[Instruction] = []
@@ -147,14 +145,13 @@ class _Clamper:
         return safe, levels
 
     def _past_the_end(self, levels: Sequence[Instruction]) -> int:
-        """An index into a runtime array that no view holds, and whose offset doesn't wrap."""
+        """The last element whose offsets don't wrap. Only a view of a full 4 GiB holds it."""
         stride = self.module.decorations(levels[-1].id).get(Decoration.ArrayStride, (1,))[0]
         start = 0
         if len(levels) > 1:
             member = self.module.decorations(levels[-2].id, len(levels[-2].args) - 1)
             start = member.get(Decoration.Offset, (0,))[0]
-        beyond_views = -((start - self.max_range) // stride)
-        return max(min(beyond_views, (_ADDRESS_SPACE - start) // stride - 1), 0)
+        return max((_MAX_OFFSET - start) // stride - 1, 0)
 
     def _clamp(self, index: _Index, composite: Instruction) -> int:
         if composite.op == Op.TypeCooperativeMatrixKHR:
