@@ -75,7 +75,7 @@ class Walker:
 
     def _block(self, block: BasicBlock) -> int | None:
         b = self.b
-        b.location = block.location
+        b.location = block.location or b.location
         b.spend(1 + len(block.body))
         for phi in block.phis:
             self.c.define(phi, b.variables.pop(phi))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scry.errors import UnsupportedError
 
-MAX_STEPS = 1_000_000
+MAX_STEPS = 500_000
 """SPIR-V instructions after inlining, and the scalars that they work on."""
 MAX_NESTING = 150
 """Bodies inside each other, so that a consumer may recurse with a few frames for each."""

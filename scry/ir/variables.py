@@ -50,11 +50,18 @@ class Allocator:
                 spv.StorageClass.Private,
                 spv.StorageClass.Input,
             ):
-                self.c.define(inst.id, self.own_variable(inst))
+                self.declare(inst)
 
-    def own_variable(self, inst: Instruction) -> Pointer:
+    def declare(self, inst: Instruction) -> None:
         """Allocate and initialize a variable that each invocation has to itself."""
-        c, shape = self.c, self._shape(inst)
+        try:
+            shape = self._shape(inst)
+        except Lacking:
+            return  # Its first use raises this again, and has a source line.
+        self.c.define(inst.id, self._own_variable(inst, shape))
+
+    def _own_variable(self, inst: Instruction, shape: Shape) -> Pointer:
+        c = self.c
         name = self.module.names.get(inst.id) or f"%{inst.id}"
         pointer: Pointer
         if inst.id not in c.survey.indexed and shape.count <= _MAX_REGISTER_SCALARS:

@@ -127,6 +127,20 @@ def test_a_refusal_names_the_instruction_and_the_line():
         ir.lower(ready(compiled(source)), SLOTS)
 
 
+def test_a_type_is_refused_where_it_is_first_used():
+    source = """#version 450
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_KHR_memory_scope_semantics : require
+        layout(binding = 0) buffer Data { float data[]; };
+        void main() {
+            coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator> m;
+            m[0] = data[0];
+            data[1] = m[1];
+        }"""
+    with pytest.raises(UnsupportedError, match=r"at .*:7 needs OpTypeCooperativeMatrixKHR"):
+        ir.lower(ready(compiled(source)), SLOTS)
+
+
 DOUBLING = "void f0() { count++; }" + "".join(
     f"void f{k + 1}() {{ f{k}(); f{k}(); }}" for k in range(40)
 )
@@ -136,7 +150,7 @@ CHAIN = "void f0() { count++; }" + "".join(f"void f{k + 1}() {{ f{k}(); }}" for 
 @pytest.mark.parametrize(
     ("body", "declarations", "message"),
     [
-        ("f40();", DOUBLING, "1,000,000 operations after inlining"),
+        ("f40();", DOUBLING, "500,000 operations after inlining"),
         ("f200();", CHAIN, "150 calls inside each other"),
         ("if (count > i) {" * 80 + "count++;}" * 80, "", "150 levels of nesting"),
         ("float big[200000]; big[i] = 1; data[0].x = big[count];", "", "bytes of local arrays"),

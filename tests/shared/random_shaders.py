@@ -107,6 +107,7 @@ void main() {{
     uint b = data[id], a = f{last}(id, b);
     results[id * 8u] = a; results[id * 8u + 1u] = b; results[id * 8u + 2u] = trace;
     results[id * 8u + 3u] = table[0] + 3u * table[2] + 5u * table[4];
+    atomicAdd(total, a);
 }}""",
     """@group(0) @binding(0) var<storage, read> data: array<u32>;
 @group(0) @binding(1) var<storage, read_write> results: array<u32>;
@@ -120,6 +121,7 @@ fn main(@builtin(global_invocation_id) global: vec3u, @builtin(workgroup_id) blo
     var b = data[id]; let a = f{last}(id, &b);
     results[id * 8u] = a; results[id * 8u + 1u] = b; results[id * 8u + 2u] = trace;
     results[id * 8u + 3u] = table[0] + 3u * table[2] + 5u * table[4];
+    atomicAdd(&total, a);
 }}""",
     """{functions}
 total = 0
@@ -127,6 +129,7 @@ for id in range(len(data)):
     group, seed, trace, table = id // {size}, data[0], 0, [1, 2, 3, 4, 5]
     a, b = f{last}(id, data[id])
     results[id * 8 : id * 8 + 4] = a, b, trace, table[0] + 3 * table[2] + 5 * table[4] & MASK
+    total += a
 """,
 )
 
@@ -237,7 +240,7 @@ class Generator:
 
     def loop(self, depth, in_loop):
         self.serial += 1
-        counter = f"i{self.serial}"
+        counter = f"k{self.serial}"
         offset = self.random.choice(["trace", "id", "group", "seed"])
         limit = fill(("({} + {})", "({} + {} & MASK)"), self.expression(0), offset)
         self.counters.append(counter)

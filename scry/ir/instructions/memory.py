@@ -88,7 +88,7 @@ def _difference(c: Context, inst: Instruction) -> Scalars:
 
 
 HANDLERS: dict[int, Handler] = {
-    Spv.Variable: lambda c, inst: c.allocator.own_variable(inst),
+    Spv.Variable: lambda c, inst: c.allocator.declare(inst),
     Spv.AccessChain: _access_chain,
     Spv.InBoundsAccessChain: _access_chain,
     Spv.PtrAccessChain: _pointer_chain,
