@@ -23,7 +23,10 @@ _SCOPES = {
     spv.Scope.Subgroup: Scope.SUBGROUP,
     spv.Scope.Workgroup: Scope.WORKGROUP,
 }
-_SPACES = {Semantics.UniformMemory: Space.BUFFER, Semantics.WorkgroupMemory: Space.WORKGROUP}
+_SPACES = {  # naga's subgroupBarrier names only SubgroupMemory.
+    Semantics.UniformMemory | Semantics.SubgroupMemory: Space.BUFFER,
+    Semantics.WorkgroupMemory | Semantics.SubgroupMemory: Space.WORKGROUP,
+}
 _BOTH_WAYS = Semantics.AcquireRelease | Semantics.SequentiallyConsistent
 _ORDERS = {
     (False, False): Order.RELAXED,
