@@ -13,7 +13,7 @@ from scry._device import Device
 from scry._kernel import Binding, Kernel
 from scry._memory import Memory
 from scry._selection import device, devices, gpu_count
-from scry._shortcuts import empty, profile, upload, zeros
+from scry._shortcuts import empty, from_dlpack, profile, upload, zeros
 from scry.errors import (
     ArgumentError,
     BundleError,
@@ -60,6 +60,7 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "from_dlpack",
     "gpu_count",
     "profile",
     "upload",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, T
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scry import _transfer
+from scry import _export, _transfer
 from scry._convert import checked_dtype, convert, raw
 from scry._dtypes import DType, describe
 from scry.backends.base import Span
@@ -111,6 +111,25 @@ class Buffer(Generic[T_co]):
             raise ArgumentError("A Buffer can't become an array without a copy.")
         array = self.download()
         return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """For another library's `from_dlpack`: this memory where it can be shared, else a copy."""
+        return _export.capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, number = _export.home(self)
+        return kind, number
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _export.cuda_array_interface(self)
 
     def upload(self, data: object) -> None:
         """Replace the contents. An array must have this dtype; numbers and lists must fit it."""

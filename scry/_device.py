@@ -112,7 +112,7 @@ class Device:
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for all work so far, on every stream. Past `timeout` seconds, raise TimeoutError."""
         if timeout is None and self._queue is not self._router:
-            self._queue.mark().wait()
+            self._queue.finish()
         else:
             self._check()
             deadline = deadline_of(timeout)

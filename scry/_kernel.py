@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
 
 import numpy as np
 
-from scry import _constants, _grid, _typecheck
+from scry import _constants, _grid, _hand_written, _typecheck
 from scry._constants import Key, Value
 from scry._indirect import check_counts
 from scry._launch import Launcher, identity
@@ -21,7 +21,7 @@ from scry._selection import resolve
 from scry._signature import Plan, Signature
 from scry.backends.base import Grid
 from scry.compiler import Shader, compile_file, compile_shader
-from scry.errors import ArgumentError
+from scry.errors import ArgumentError, UnsupportedError
 from scry.spirv.module import Module
 from scry.spirv.reflect import reflect
 
@@ -50,7 +50,7 @@ class Binding:
 
 
 class Kernel:
-    """A compute shader from GLSL or WGSL text, or SPIR-V bytes.
+    """A compute shader from GLSL or WGSL text, or SPIR-V bytes; or PTX or CUDA C, for CUDA.
 
     It is immutable and picklable, and belongs to no device.
     """
@@ -80,10 +80,11 @@ class Kernel:
         include_dirs: Iterable[PathLike] = (),
         constants: Mapping[Any, Any] | None = None,
         name: str | None = None,
+        workgroup_size: GridLike | None = None,
     ) -> None:
-        shader = compile_shader(
-            source, language=language, entry=entry, defines=defines, include_dirs=include_dirs
-        )
+        given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
+        shader = _hand_written.load(source, None, language, workgroup_size, given)
+        shader = shader or compile_shader(source, language=language, **given)
         self._load(shader, constants, name)
 
     @classmethod
@@ -97,11 +98,12 @@ class Kernel:
         include_dirs: Iterable[PathLike] = (),
         constants: Mapping[Any, Any] | None = None,
         name: str | None = None,
+        workgroup_size: GridLike | None = None,
     ) -> Self:
         """The language comes from the extension, and includes resolve beside the file."""
-        shader = compile_file(
-            path, language=language, entry=entry, defines=defines, include_dirs=include_dirs
-        )
+        given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
+        shader = _hand_written.load(None, path, language, workgroup_size, given)
+        shader = shader or compile_file(path, language=language, **given)
         if name is None:
             stem = Path(path).name.partition(".")[0]
             name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
@@ -157,7 +159,15 @@ class Kernel:
     @property
     def spirv(self) -> bytes:
         """The module, with this kernel's constants as its defaults."""
+        if isinstance(self._shader, _hand_written.HandWrittenShader):
+            raise UnsupportedError(f"{self._name} is written in {self.language}, so has no SPIR-V.")
         return self._specialized.spirv
+
+    def ptx(self, arch: str = "sm_80") -> str:
+        """The PTX that a CUDA device of this architecture would run. It needs no GPU."""
+        from scry import _ptx
+
+        return _ptx.text(self, arch)
 
     def dtype(self, name: str, count: int | None = None) -> np.dtype[Any]:
         """The dtype of a binding's element, padded as in the shader.
@@ -265,13 +275,17 @@ class Kernel:
     def _apply(self, shader: Shader, module: Module, given: Mapping[Key, Value], name: str) -> None:
         self._name, self._shader, self._module = name, shader, module
         self._specialized = _constants.specialize(name, shader, module, given)
-        self._interface = reflect(
-            self._specialized.frozen, shader.entry, list_unused=len(shader.entries) <= 1
-        )
+        if isinstance(shader, _hand_written.HandWrittenShader):
+            self._interface = shader.interface()
+            self._signature = shader.signature(name, self._interface)
+        else:
+            self._interface = reflect(
+                self._specialized.frozen, shader.entry, list_unused=len(shader.entries) <= 1
+            )
+            self._signature = Signature(name, self._interface)
         self._size = self._interface.workgroup_size
         self._programs = Programs(name, self._specialized.shader, self._interface)
         self._launcher = Launcher(self._programs)
-        self._signature = Signature(name, self._interface)
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._variants: dict[str, Self] = {}
 

@@ -15,6 +15,7 @@ import numpy as np
 from scry import _binding, _grid, _typecheck
 from scry._buffer import Buffer
 from scry._host_arrays import HostArray, HostArrays
+from scry._import import Tensors, is_tensor
 from scry._indirect import IndirectGuard
 from scry._programs import Programs
 from scry._selection import default_device
@@ -52,8 +53,8 @@ class Launcher:
     def launch(self, plan: Plan, values: Values, grid: Grid | Buffer[Any]) -> None:
         """`grid` is counts of workgroups, or the buffer that holds them."""
         push = plan.push(values)
-        arrays = HostArrays(self._name)
-        arguments = [self._argument(source, values, arrays) for source in plan.sources]
+        arrays, tensors = HostArrays(self._name), Tensors(self._name, values)
+        arguments = [self._argument(source, values, arrays, tensors) for source in plan.sources]
         device = self._device([*arguments, grid])
         if arrays.arrays:
             device._refuse_in_graph("A NumPy array or a list as an argument")
@@ -83,14 +84,19 @@ class Launcher:
             copies.copy_in()
             self._run(device, plan, program, copies.spans, grid, push)
             copies.copy_out()
+        tensors.hand_back()
         for array in arrays.arrays:
             array.write_back()
 
-    def _argument(self, source: Source, values: Values, arrays: HostArrays) -> Argument:
+    def _argument(
+        self, source: Source, values: Values, arrays: HostArrays, tensors: Tensors
+    ) -> Argument:
         resource = source.resource
         if source.members is not None:
             return source.members.pack(values)
         value = values[source.index]
+        if not isinstance(value, (Buffer, np.ndarray)) and is_tensor(value):
+            value = tensors.add(resource, value, resource.stores)
         if isinstance(value, Buffer):
             if value._lease.allocation is None:
                 raise ArgumentError(f"{self._name}: the buffer for {resource} was freed.")

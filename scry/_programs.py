@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scry import cache
+from scry._hand_written import HandWrittenShader
 from scry._pipelines import check_limits
 from scry.backends.base import Program, Slot
-from scry.errors import ArgumentError
+from scry.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._device import Device
@@ -50,6 +51,8 @@ class Programs:
             if override.value is not None
         }
         texts = [text for pair in sorted(shader.sources.items()) for text in pair]
+        native = shader.native() if isinstance(shader, HandWrittenShader) else None
+        texts += [native.key] if native else []
         return Program(
             name=self.name,
             key=cache.key(interface.module.to_bytes(), shader.wgsl or "", *texts),
@@ -66,6 +69,7 @@ class Programs:
             sources=shader.sources,
             wgsl=shader.wgsl,
             overrides=overrides,
+            native=native,
         )
 
     @cached_property
@@ -74,6 +78,11 @@ class Programs:
         from scry.spirv.grid import offset_grid
 
         plain = self.plain
+        if plain.native:
+            raise UnsupportedError(
+                f"{self.name}: the grid is past limits.workgroup_count, and scry can't split that "
+                "of a hand-written kernel."
+            )
         taken = {slot.binding for slot in plain.slots if slot.set == 0}
         binding = min(set(range(len(taken) + 1)) - taken)
         return replace(

@@ -109,6 +109,13 @@ class Router(Queue):
             for other in self._queues[1:]:
                 queue.wait_for(other.mark())
 
+    def claim(self, span: Span) -> Queue:
+        """The current queue, ordered as if it wrote here: another library reads or writes it."""
+        queue = self.current()[0]
+        for step in (Ordering.before, Ordering.after):
+            self._order(step, queue, (), (span,))
+        return queue
+
     def ticket(self) -> int:
         return self._ordering.issued if self._ordering else -1
 

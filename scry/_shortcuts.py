@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from scry import _import
 from scry._buffer import Buffer, ShapeLike, U
 from scry._selection import default_device
 
 if TYPE_CHECKING:
+    from scry._device import Device
     from scry._profile import Profile
 
 
@@ -41,6 +43,17 @@ def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
 def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
     """A new buffer of zeros."""
     return default_device().zeros(shape, dtype)
+
+
+def from_dlpack(
+    x: object, /, *, device: Device | str | None = None, copy: bool | None = None
+) -> Buffer[Any]:
+    """A buffer over another library's array, on the device that has its memory.
+
+    It is a copy if `copy` is true, or the array is strided, read-only or not on `device`; where one
+    is needed, `copy=False` raises BufferError.
+    """
+    return _import.from_dlpack(x, device, copy)
 
 
 def profile() -> Profile:

@@ -40,7 +40,7 @@ def check(kernel: str, resource: Resource, dtype: DType, shape: Shape, holder: s
 
 def _block_fits(block: Block, dtype: DType, shape: Shape) -> bool:
     fields = block.fields
-    if _holds(block.content, dtype, shape) or _holds(fields, dtype, shape):
+    if not block.typed or _holds(block.content, dtype, shape) or _holds(fields, dtype, shape):
         return True
     only = fields.members[0] if len(fields.members) == 1 else None
     return only is not None and only.offset == 0 and _holds(only.type, dtype, shape)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "software", "cpu"]
@@ -46,6 +47,8 @@ class DeviceInfo:
     vendor_id: int = 0
     """The PCI vendor, or 0."""
     driver: str = ""
+    properties: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
+    """More that the driver tells, by its own names: on CUDA, `multiprocessor_count` and so on."""
 
     @property
     def is_gpu(self) -> bool:

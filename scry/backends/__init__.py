@@ -12,6 +12,7 @@ from scry.info import DeviceInfo
 # Device name: the module that drives it.
 MODULES = {
     "vulkan": "scry.backends.vulkan",
+    "cuda": "scry.backends.cuda",
     "cpu": "scry.backends.interpreter",
     "interpreter": "scry.backends.interpreter",
     "sanitizer": "scry.backends.interpreter",

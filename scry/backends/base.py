@@ -14,6 +14,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from scry.errors import UnsupportedError
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     Bytes = NDArray[np.uint8]  # Flat and contiguous.
 
 Grid = tuple[int, int, int]
+
+HOST, CUDA = 1, 2  # The kinds of `Home`.
 
 
 class Allocation:
@@ -74,6 +78,19 @@ class Slot:
     """Whether the entry really can store to it."""
 
 
+@dataclass(frozen=True)
+class NativeCode:
+    """A hand-written kernel. Only a device with the feature `cuda` is given one."""
+
+    key: str
+    symbol: str
+    parameters: tuple[int | None, ...]
+    """Each one's offset in the push constants, or None for the next slot's address."""
+    image: Callable[[int], bytes]
+    """What the driver loads, for an architecture."""
+    ptx: Callable[[int], str]
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """A kernel, ready for a backend to build."""
@@ -95,6 +112,8 @@ class Program:
     """WGSL that means the same as `module`, given `overrides`. It may declare more bindings."""
     overrides: Mapping[str, float] = field(default_factory=dict)
     """Values by name, or by decimal id for an override that has one."""
+    native: NativeCode | None = None
+    """In place of `module`."""
 
 
 class Call:
@@ -127,6 +146,24 @@ class ExportedMemory(NamedTuple):
     device_uuid: bytes
 
 
+class Home(NamedTuple):
+    """Where memory is, as DLPack names a device."""
+
+    kind: int
+    number: int
+
+    def __str__(self) -> str:
+        return "the host" if self.kind == HOST else f"DLPack device {tuple(self)}"
+
+
+class Shared(NamedTuple):
+    """Memory for another library. It stays mapped while `keeper` lives, even after `close`."""
+
+    home: Home
+    address: int
+    keeper: object
+
+
 class Mark:
     """A point in a queue's work. This base is one that has already been passed."""
 
@@ -137,6 +174,9 @@ class Mark:
 
 class Queue(ABC):
     """Runs work as if each call had finished before the next began."""
+
+    stream: int | None = None
+    """The handle by which other libraries know it, if it is a CUDA stream."""
 
     @abstractmethod
     def write(self, target: Span, data: Bytes) -> None:
@@ -172,6 +212,17 @@ class Queue(ABC):
         """Start all work so far, and return the point after it."""
         return Mark()
 
+    def finish(self) -> None:
+        """Wait for all work so far."""
+        self.mark().wait()
+
+    def precede(self, stream: int | None) -> None:
+        """Hold another library's later work on `stream`, or on any, back until ours is done."""
+        self.finish()
+
+    def follow(self, stream: int) -> None:  # noqa: B027
+        """Hold later work back until that on another library's `stream` so far is done."""
+
     def wait_for(self, mark: Mark) -> None:
         """Hold later work back until another queue of this device reaches `mark`."""
         mark.wait()
@@ -205,6 +256,8 @@ class Backend(ABC):
     recycles = True
     """Whether the pool may hand freed memory out again without freeing its block."""
     survives_fork = False
+    home: Home | None = None
+    """Where its memory is, if other libraries can use that as it is."""
     lost = False
     """Set once the driver has lost the device, so that its name opens a new one."""
 
@@ -233,6 +286,14 @@ class Backend(ABC):
     def open_queue(self) -> Queue:
         """A queue for a stream. It lives until `close`, and may be one that was given before."""
         return self.queue
+
+    def share(self, span: Span) -> Shared | None:
+        """The span as it is at `home`."""
+        return None
+
+    def borrow(self, address: int, size: int) -> Allocation:
+        """Another library's memory at `home`, in a block that is never freed."""
+        raise UnsupportedError(f"{self.info.id} can't use another library's memory.")
 
     def export(self, block: Any) -> ExportedMemory | None:
         """A handle to the block's memory, where the driver gives one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scry.backends.base import Backend, Call, Grid, Queue, Span
+from scry.backends.base import HOST, Allocation, Backend, Call, Grid, Home, Queue, Shared, Span
 from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
 from scry.info import DeviceInfo
 
@@ -93,28 +94,42 @@ class HostBackend(Backend):
 
     queue: HostQueue
     survives_fork = True
+    home: Home = Home(HOST, 0)
     block_type = HostBlock
 
     def __init__(self, info: DeviceInfo, queue: HostQueue) -> None:
         self.info = info
         self.queue = queue
         self._blocks: set[HostBlock] = set()
+        self._reserved = 0
 
     def allocate(self, size: int) -> HostBlock:
         self.queue.check_open()
         # The system may promise more than it has, and end the process when that is touched.
-        if 0 < self.info.memory < size + sum(len(block.data) for block in list(self._blocks)):
+        if 0 < self.info.memory < self._reserved + size:
             raise OutOfMemoryError(f"The host has {self.info.memory:,} bytes of memory.")
         try:
             block = self.block_type(size)
         except (MemoryError, ValueError):
             raise OutOfMemoryError("The host is out of memory.") from None
         self._blocks.add(block)
+        self._reserved += size
         return block
 
     def free(self, block: HostBlock) -> None:
         self._blocks.discard(block)
+        self._reserved -= len(block.data)
         block.free()
+
+    def share(self, span: Span) -> Shared:
+        return Shared(self.home, span.allocation.block.address + span.offset, bytes_of(span))
+
+    def borrow(self, address: int, size: int) -> Allocation:
+        block, offset = self.block_type(0), address % _ALIGNMENT
+        block.address = address - offset
+        memory = ctypes.c_uint8 * ((offset + size + 3) & -4)
+        block.data = np.ctypeslib.as_array(memory.from_address(block.address))
+        return Allocation(block, offset, size)
 
     def close(self) -> None:
         self.queue.closed = True
@@ -126,8 +141,6 @@ class HostBackend(Backend):
 def host_memory() -> int:
     """The machine's memory in bytes, or 0 where that can't be told."""
     if sys.platform == "win32":
-        import ctypes
-
         kibibytes = ctypes.c_ulonglong()
         ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kibibytes))
         return kibibytes.value << 10

@@ -30,7 +30,7 @@ class Lease:
 
     __slots__ = ("__weakref__", "_held", "_returned", "allocation", "exported")
 
-    def __init__(self, allocation: Allocation | None, returned: deque[Any] | None) -> None:
+    def __init__(self, allocation: Allocation | None, returned: deque[Any] | _Loan | None) -> None:
         self.allocation = allocation
         self.exported = False  # Another library shares the memory, and holds this lease.
         self._held = [allocation]
@@ -53,6 +53,20 @@ class Lease:
             return
         if self._returned is not None:
             self._returned.append(allocation)
+
+
+class _Loan:
+    """Keeps another library's memory alive until its lease has ended and the work on it is done."""
+
+    def __init__(self, owner: object, unwanted: deque[Any]) -> None:
+        self._owner = owner
+        self._unwanted = unwanted
+
+    def append(self, allocation: Allocation | None) -> None:
+        self._unwanted.append(self)
+
+    def end(self) -> None:
+        self._owner = None
 
 
 class _Arena:
@@ -137,6 +151,15 @@ class Pool:
             if self._used > self.peak:
                 self.peak = self._used
         lease = Lease(allocation, self._returned)
+        allocation.lease = weakref.ref(lease)
+        return lease
+
+    def borrow(self, address: int, size: int, owner: object) -> Lease:
+        """A lease on another library's memory, which is valid while `owner` lives."""
+        self.tidy()
+        allocation = self._backend.borrow(address, size)
+        lease = Lease(allocation, _Loan(owner, self.unwanted))
+        lease.exported = True
         allocation.lease = weakref.ref(lease)
         return lease
 
@@ -237,7 +260,9 @@ class Pool:
         """Set these aside until all work so far is done, and dispose of what has waited enough."""
         actions: list[Callable[[], None]] = [partial(self._dispose, a) for a in allocations]
         while self.unwanted:
-            actions.append(partial(self._backend.release, self.unwanted.popleft()))
+            item = self.unwanted.popleft()
+            is_loan = isinstance(item, _Loan)
+            actions.append(item.end if is_loan else partial(self._backend.release, item))
         if actions:
             self._cooling.append((self._marks(), actions))
         while self._cooling and all(mark.wait(timeout) for mark in self._cooling[0][0]):

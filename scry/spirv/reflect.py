@@ -42,6 +42,8 @@ class Block:
     fields: Struct
     """The members that can be given one by one."""
     used_fields: frozenset[str]
+    typed: bool = True
+    """False for a hand-written kernel's pointer to elements of unknown type."""
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,8 @@ def parse_arch(arch: object) -> int:
 def generate(source: Source, arch: int, *, aliased: bool = False) -> str:
     """PTX that runs on `arch`, headed by its `abi.Layout`.
 
-    Each view must hold its block's fixed part. Only with `aliased` may one that is just read overlap
-    one that is stored to: otherwise its loads go through the read-only cache, in any order.
+    Each view must hold its block's fixed part. Only with `aliased` may one that is just read
+    overlap one that is stored to: otherwise it is read through the read-only cache, in any order.
     """
     usable = [known for known in sorted(_PTX_VERSIONS, reverse=True) if known <= arch]
     for known in usable:

@@ -1,0 +1,124 @@
+"""Loaded kernels, and their launch arguments."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from scry.backends.base import Call, NativeCode, Program, Span
+from scry.backends.cuda.driver import Context, api
+from scry.backends.cuda.memory import address_of, overlap
+from scry.codegen import ptx
+from scry.codegen.ptx.abi import ENTRY, Layout
+from scry.errors import CompileError, ScryError, UnsupportedError
+
+_LOG_SIZE = 16 << 10
+# The driver's results for code that it can't compile.
+_BAD_CODE = {200, 209, 218, 222}
+
+
+class Function(NamedTuple):
+    """A kernel in a loaded module."""
+
+    module: Any
+    handle: int
+    layout: Layout
+
+
+class Pipeline:
+    """A program's code. The form for aliased arguments is loaded only if a call has those."""
+
+    def __init__(self, context: Context, program: Program, arch: int) -> None:
+        self._context = context
+        self._arch = arch
+        self._lock = threading.Lock()
+        self._functions: dict[bool, Function] = {}
+        self.function(program, aliased=False)
+
+    def function(self, program: Program, *, aliased: bool) -> Function:
+        with self._lock:
+            if aliased not in self._functions:
+                self._functions[aliased] = self._load(program, aliased)
+            return self._functions[aliased]
+
+    def destroy(self) -> None:
+        while self._functions:
+            self._context.destroy("cuModuleUnload", self._functions.popitem()[1].module)
+
+    def _load(self, program: Program, aliased: bool) -> Function:
+        context, attributes = self._context, api().CUfunction_attribute
+        if program.native:
+            image, entry = program.native.image(self._arch), program.native.symbol
+            layout = Layout(len(program.slots), (), 0)
+        else:
+            text = ptx.generate(program, self._arch, aliased=aliased)
+            image, entry, layout = text.encode(), ENTRY, Layout.of(text)
+        module = self._load_module(program, image)
+        try:
+            handle = context.call("cuModuleGetFunction", module, entry.encode())
+            if layout.dynamic_shared:
+                size = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                context.call("cuFuncSetAttribute", handle, size, layout.dynamic_shared)
+            threads = attributes.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
+            most, (x, y, z) = (
+                context.call("cuFuncGetAttribute", threads, handle),
+                program.workgroup_size,
+            )
+            if x * y * z > most:
+                raise UnsupportedError(
+                    f"{program.name} has {x * y * z} invocations in a workgroup, but its registers "
+                    f"or launch bounds allow {most} on {context.name}."
+                )
+        except ScryError:
+            context.destroy("cuModuleUnload", module)
+            raise
+        return Function(module, int(handle), layout)
+
+    def _load_module(self, program: Program, image: bytes) -> Any:
+        options, log = api().CUjit_option, bytearray(_LOG_SIZE)
+        names = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        load = api().cuModuleLoadDataEx
+        result, *module = self._context.attempt(load, image + b"\0", 2, names, [log, len(log)])
+        if not result:
+            return module[0]
+        error = self._context.failure("cuModuleLoadDataEx", result)
+        if result not in _BAD_CODE:
+            raise error
+        said = log.partition(b"\0")[0].decode(errors="replace")
+        kind = CompileError if program.native else UnsupportedError
+        raise kind(f"{program.name}: the driver refused its code. {error}\n{said}".strip())
+
+
+class Launch(Call):
+    """A call with all that doesn't change from one launch to the next."""
+
+    def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
+        super().__init__(program, pipeline, spans)
+        reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
+        aliased = not program.native and any(overlap(*pair) for pair in product(reads, self.writes))
+        _, handle, layout = pipeline.function(program, aliased=aliased)
+        self.function = ctypes.c_void_p(handle)
+        self.shared = layout.dynamic_shared
+        self.shape = struct.pack("<4I4x", *program.workgroup_size, self.shared)
+        """The part of a CUlaunchConfig between the grid and the stream."""
+        self.head = layout.pack([address_of(span) for span in spans], [span.size for span in spans])
+        """What comes before the push constants."""
+        self.offsets = _offsets(program.native, layout) if program.native else None
+        """Of each parameter in those two together; None if they are one parameter."""
+
+    def parameters(self, push: bytes) -> Any:
+        """The driver's array of pointers to parameters. It keeps their bytes alive."""
+        data = ctypes.create_string_buffer(self.head + push)
+        start, offsets = ctypes.addressof(data), (0,) if self.offsets is None else self.offsets
+        pointers: Any = (ctypes.c_void_p * len(offsets))(*[start + offset for offset in offsets])
+        pointers.data = data
+        return pointers
+
+
+def _offsets(native: NativeCode, layout: Layout) -> list[int]:
+    pointers = iter(range(0, layout.push_offset, 8))
+    return [next(pointers) if at is None else layout.push_offset + at for at in native.parameters]

@@ -1,0 +1,156 @@
+"""A CUDA stream as a queue."""
+
+from __future__ import annotations
+
+import struct
+from collections import deque
+from ctypes import byref, c_char_p, c_void_p
+from typing import TYPE_CHECKING, Any, cast
+
+from scry.backends.base import Command, Grid, Mark, Queue, Span
+from scry.backends.cuda.driver import NOT_READY, SUCCESS, Context
+from scry.backends.cuda.events import EventMark, Events
+from scry.backends.cuda.memory import address_of, overlap
+from scry.backends.cuda.transfers import Transfers
+
+if TYPE_CHECKING:
+    from scry.backends.base import Bytes
+    from scry.backends.cuda.graphs import Graph
+
+_NON_BLOCKING = 1
+_WRONG_CONTEXT = {201, 400}
+_POLLS = range(100)
+# The driver blocks a launch when about a thousand are pending, and then it would hold the GIL and
+# ignore Ctrl-C. So a queue waits by itself once it is this far ahead of the device.
+_BATCH = 256
+_BATCHES_AHEAD = 2
+
+_pack_grid = struct.Struct("<3I").pack
+
+
+class CudaQueue(Queue):
+    """The main queue is ordered with CUDA's default stream, on which other libraries start out."""
+
+    def __init__(self, context: Context, marks: Events, stamps: Events, *, main: bool) -> None:
+        self._context = context
+        self._marks = marks
+        self._stamps = stamps
+        self._stream = context.call("cuStreamCreate", 0 if main else _NON_BLOCKING)
+        self.stream = int(self._stream)
+        self._pointer = c_void_p(self.stream)
+        self._config_end = struct.pack("<Q16x", self.stream)  # And no launch attributes.
+        self._transfers = Transfers(context, self._stream)
+        self._left_in_batch = _BATCH
+        self._batches: deque[Mark] = deque()
+
+    def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
+        # The driver's structs are built as bytes: that is quicker than ctypes' fields, and nothing
+        # is shared between threads, so there is no lock.
+        config = _pack_grid(*groups) + call.shape + self._config_end
+        if call.offsets is None:
+            parameters = byref(c_char_p(call.head + push))
+        else:
+            parameters = call.parameters(push)
+        result = self._context.launch(config, call.function, parameters, None)
+        if result:
+            self._relaunch(result, config, call.function, parameters)
+        self._left_in_batch -= 1
+        if self._left_in_batch <= 0:
+            self._end_batch()
+
+    def write(self, target: Span, data: Bytes) -> None:
+        self._transfers.write(self, address_of(target), data)
+
+    def read(self, source: Span, out: Bytes) -> None:
+        self._transfers.read(self, address_of(source), out)
+
+    def copy(self, target: Span, source: Span) -> None:
+        if not overlap(target, source):
+            self._copy(address_of(target), address_of(source), source.size)
+            return
+        scratch = int(self._context.call("cuMemAlloc", source.size))
+        try:
+            self._copy(scratch, address_of(source), source.size)
+            self._copy(address_of(target), scratch, source.size)
+            self.finish()
+        finally:
+            self._context.call("cuMemFree", scratch)
+
+    def fill(self, target: Span, word: int) -> None:
+        address, words = address_of(target), target.size // 4
+        self._context.call("cuMemsetD32Async", address, word, words, self._stream)
+        self._count(1)
+
+    def replay(self, graph: Graph, times: int) -> None:
+        for _ in range(times):
+            for part in graph.parts:
+                if isinstance(part, Command):
+                    getattr(self, part.method)(*part.args)
+                else:
+                    self._context.call("cuGraphLaunch", part, self._stream)
+                    self._count(_BATCH // 16)
+
+    def mark(self) -> EventMark:
+        return self._marks.record(self._stream)
+
+    def finish(self) -> None:
+        # Short work is over before an event could be recorded.
+        for _ in _POLLS:
+            result = self._context.query_stream(self._pointer)
+            if result == SUCCESS:
+                return
+            if result in _WRONG_CONTEXT:
+                break
+            if result != NOT_READY:
+                raise self._context.failure("cuStreamQuery", result)
+        self.mark().wait()
+
+    def wait_for(self, mark: Mark) -> None:
+        self._context.call("cuStreamWaitEvent", self._stream, cast(EventMark, mark).event, 0)
+
+    def precede(self, stream: int | None) -> None:
+        if stream is None:
+            self.finish()
+        elif stream != self.stream:
+            mark = self.mark()
+            self._context.call("cuStreamWaitEvent", stream, mark.event, 0)
+
+    def follow(self, stream: int) -> None:
+        self.wait_for(self._marks.record(stream))
+
+    def timestamp(self) -> EventMark:
+        return self._stamps.record(self._stream)
+
+    def elapsed(self, start: EventMark, end: EventMark) -> float:
+        start.wait()
+        end.wait()
+        return float(self._context.call("cuEventElapsedTime", start.event, end.event)) / 1000
+
+    def destroy(self) -> None:
+        self._context.destroy("cuStreamSynchronize", self._stream)
+        self._transfers.destroy()
+        self._context.destroy("cuStreamDestroy", self._stream)
+
+    def _copy(self, target: int, source: int, size: int) -> None:
+        self._context.call("cuMemcpyDtoDAsync", target, source, size, self._stream)
+        self._count(1)
+
+    def _relaunch(self, result: int, *args: object) -> None:
+        """Launches don't check that the context is current, as it nearly always is."""
+        context = self._context
+        if result in _WRONG_CONTEXT:
+            context.settle_in()
+            (result,) = context.attempt(lambda: (context.launch(*args, None),))
+        if result:
+            raise context.failure("cuLaunchKernelEx", result)
+
+    def _count(self, launches: int) -> None:
+        self._left_in_batch -= launches
+        if self._left_in_batch <= 0:
+            self._end_batch()
+
+    def _end_batch(self) -> None:
+        self._left_in_batch = _BATCH
+        self._batches.append(self.mark())
+        if len(self._batches) > _BATCHES_AHEAD:
+            self._batches.popleft().wait()
