@@ -46,7 +46,7 @@ class FlowBuilder(Builder):
 
     def end_if(self, arm: Arm) -> None:
         self._leave(arm).body.append(arm)
-        self.variables = arm.variables
+        self.variables, arm.variables = arm.variables, {}
 
     def begin_block(self) -> Target:
         target = Target(self.frame, self.location, first_write=len(self._written))
@@ -75,6 +75,8 @@ class FlowBuilder(Builder):
         self.variables = jumps[-1].variables
         for key in keys:
             self._merge(target, key, condition)
+        for jump in jumps:
+            jump.variables = {}  # Kept, these copies would grow with the square of the code.
         return True
 
     def begin_loop(self, keys: Iterable[int], unroll: bool | None = None) -> Cycle:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 
 from scry.errors import UnsupportedError
@@ -16,7 +17,7 @@ from scry.spirv import names as spv
 from scry.spirv.module import Module, malformed, name_of
 
 # What the handlers raise on operands of the wrong number, kind or type. They don't test for each.
-_FAULTS = (LookupError, ValueError, TypeError, ArithmeticError, StopIteration)
+_FAULTS = (LookupError, ValueError, TypeError, ArithmeticError, StopIteration, struct.error)
 
 
 def lower(

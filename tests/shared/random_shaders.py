@@ -143,9 +143,17 @@ class Generator:
         self.serial = 0
 
     def program(self, size):
-        functions = []
+        """One that has every construct, and is small, since lavapipe compiles large ones slowly."""
+        while True:
+            text = self.attempt(size)
+            complete = all(word in text.glsl for word in ("for", "switch", "continue", "break; }"))
+            if complete and len(text.python) < 6000 and text.python.count("= f") <= 4:
+                return text
+
+    def attempt(self, size):
+        functions, self.functions = [], 0
         for index in range(3):
-            body = indented(self.block(2 + index // 2, 3 + index, in_loop=False))
+            body = indented(self.block(1 + index, 2 + index // 2, in_loop=False))
             if index:
                 body = lines([indented(self.call()), body])
             functions.append(fill(FUNCTION, index, body, self.expression(2)))

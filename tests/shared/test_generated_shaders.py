@@ -21,7 +21,7 @@ def generate(language, seed):
     return scry.Kernel(getattr(program, language)), data, run_in_python(program, data.tolist())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("language", ["glsl", "wgsl"])
 def test_generated_shader(device, language, seed):
     kernel, data, (expected, expected_total) = generate(language, seed)

@@ -7,6 +7,8 @@ import pytest
 from glsl_kernels import evaluate, glsl_kernel, random_integers
 
 COUNT = 2048
+# Lavapipe 26 leaves large doubles unrounded, and rounds -1.5 to -1.
+WRONG_IN_LAVAPIPE_DOUBLES = {"trunc(x)", "roundEven(x)", "int(x)", "uint(x)"}
 
 
 class Case(NamedTuple):
@@ -124,7 +126,10 @@ def basic_cases(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
 def test_basic_functions(device, dtype):
-    check(device, dtype, basic_cases(dtype))
+    cases = basic_cases(dtype)
+    if dtype is np.float64 and "llvmpipe" in device.info.name:
+        cases = [case for case in cases if case.text not in WRONG_IN_LAVAPIPE_DOUBLES]
+    check(device, dtype, cases)
 
 
 def transcendental_cases(dtype):
