@@ -14,4 +14,6 @@ if TYPE_CHECKING:
 def builtin(name: str) -> Kernel:
     from scry._kernel import Kernel
 
-    return Kernel.from_file(Path(__file__).parent / "shaders" / "core" / f"{name}.wgsl")
+    # As text: its path would reach the PTX in bundles, and the key that finds that PTX.
+    path = Path(__file__).parent / "shaders" / "core" / f"{name}.wgsl"
+    return Kernel(path.read_text("utf-8"), language="wgsl", name=name)

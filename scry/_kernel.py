@@ -21,6 +21,7 @@ from scry._selection import resolve
 from scry._signature import Plan, Signature
 from scry.backends.base import Grid
 from scry.compiler import Shader, compile_file, compile_shader
+from scry.compiler.verdicts import parse_untrusted
 from scry.errors import ArgumentError, UnsupportedError
 from scry.spirv.module import Module
 from scry.spirv.reflect import reflect
@@ -251,24 +252,26 @@ class Kernel:
         return self._from_shader, (self._shader, dict(self._specialized.given), self._name)
 
     @classmethod
-    def _from_shader(cls, shader: Shader, constants: object, name: str | None) -> Self:
+    def _from_shader(
+        cls, shader: Shader, constants: object, name: str | None, module: Module | None = None
+    ) -> Self:
+        """`module` is the shader's SPIR-V, if the caller has parsed and validated it."""
         kernel = object.__new__(cls)
-        kernel._load(shader, constants, name)
+        kernel._load(shader, constants, name, module)
         return kernel
 
-    def _load(self, shader: Shader, constants: object, name: str | None) -> None:
+    def _load(
+        self, shader: Shader, constants: object, name: str | None, module: Module | None = None
+    ) -> None:
         if name is not None and not isinstance(name, str):
             raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
         name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
-        module = Module.parse(shader.spirv)
-        if shader.language == "spirv":
-            from scry.spirv.validate import validate
+        if module is None:
+            module = (parse_untrusted if shader.language == "spirv" else Module.parse)(shader.spirv)
+        if shader.ptx:
+            from scry.codegen import ptx
 
-            validate(module)
-        if shader.language == "spirv":
-            from scry.spirv.validate import validate
-
-            validate(module)
+            ptx.preload(shader.ptx)
         given = _constants.check(name, _constants.declared(shader, module), constants)
         self._apply(shader, module, given, name)
 

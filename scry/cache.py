@@ -1,12 +1,13 @@
 """The on-disk cache: checksummed entries, written atomically, that only ever save time.
 
 An entry is the file `<folder>/<kind>/<key>.scry`. Nothing here raises on a damaged entry or an
-unusable folder: `load` misses and `store` does nothing.
+unusable folder: `load` misses and `store` does nothing. Past a size, the oldest entries go.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -18,6 +19,9 @@ _MAGIC = b"scry\x00\x01"
 _DIGEST_SIZE = 32
 # Entries, and the temporary files that a killed writer leaves behind.
 _OWN_FILE = r"[0-9a-f]{64}\.scry(\.[0-9a-f]{16}\.tmp)?"
+_DEFAULT_LIMIT_MIB = 1024
+_BLOCK = 4096  # What even the smallest file takes on disk.
+_TRIMS_PER_FILL = 32
 
 
 class Usage(NamedTuple):
@@ -34,6 +38,33 @@ def directory() -> Path:
     import platformdirs
 
     return Path(platformdirs.user_cache_dir("scry", appauthor=False))
+
+
+def limit() -> int:
+    """The bytes that the cache may hold: `SCRY_CACHE_MAX_MIB`, if that is a whole number."""
+    chosen = os.environ.get("SCRY_CACHE_MAX_MIB", "").strip()
+    return (int(chosen) if chosen.isdecimal() else _DEFAULT_LIMIT_MIB) << 20
+
+
+@functools.cache
+def stamp(*prefixes: str) -> str:
+    """Stands for the version of those of scry's files and folders whose names start so.
+
+    Any reinstall or edit changes it, so that an entry never outlives the code that made it.
+    """
+    package = os.path.dirname(__file__)
+    stamps, pending = [], [package]
+    while pending:
+        folder = pending.pop()
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if folder == package and not entry.name.startswith(prefixes):
+                    continue
+                if entry.is_file():
+                    stamps.append((entry.path, entry.stat().st_size, entry.stat().st_mtime_ns))
+                elif entry.name != "__pycache__":
+                    pending.append(entry.path)
+    return key(repr(sorted(stamps)))
 
 
 def key(*parts: bytes | str) -> str:
@@ -68,14 +99,20 @@ def store(kind: str, key: str, data: bytes) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+        # Measuring the folder is slow, and a shared counter would need a lock. So each store
+        # measures by chance, on average once in every 1/32 of the limit that is written.
+        if _on_disk(len(data)) * _TRIMS_PER_FILL > limit() * (
+            int.from_bytes(os.urandom(4)) / 2**32
+        ):
+            _trim()
 
 
 def usage() -> dict[str, Usage]:
     """The number and size of the entries, by kind."""
     totals: dict[str, Usage] = {}
-    for path, size in _own_files():
+    for path, status in _own_files():
         entries, nbytes = totals.get(path.parent.name, (0, 0))
-        totals[path.parent.name] = Usage(entries + 1, nbytes + size)
+        totals[path.parent.name] = Usage(entries + 1, nbytes + status.st_size)
     return totals
 
 
@@ -83,15 +120,33 @@ def clear() -> Usage:
     """Remove scry's entries, and no other file in the folder. Returns what was removed."""
     entries = nbytes = 0
     folders = set()
-    for path, size in _own_files():
+    for path, status in _own_files():
         with contextlib.suppress(OSError):
             path.unlink()
-            entries, nbytes = entries + 1, nbytes + size
+            entries, nbytes = entries + 1, nbytes + status.st_size
             folders.add(path.parent)
     for folder in folders:
         with contextlib.suppress(OSError):
             folder.rmdir()
     return Usage(entries, nbytes)
+
+
+def _trim() -> None:
+    """Remove the entries that were last written or read longest ago, to 3/4 of the limit."""
+    found = sorted(_own_files(), key=lambda file: max(file[1].st_mtime_ns, file[1].st_atime_ns))
+    total = sum(_on_disk(status.st_size) for _, status in found)
+    if total <= limit() * 7 // 8:  # The rest is room for what is written before the next look.
+        return
+    for path, status in found:
+        if total <= limit() * 3 // 4:
+            break
+        with contextlib.suppress(OSError):
+            path.unlink()
+        total -= _on_disk(status.st_size)
+
+
+def _on_disk(size: int) -> int:
+    return (size // _BLOCK + 1) * _BLOCK
 
 
 def _path(kind: str, key: str) -> Path:
@@ -105,11 +160,11 @@ def _header(key: str, data: bytes) -> bytes:
     return _MAGIC + digest.digest()
 
 
-def _own_files() -> Iterator[tuple[Path, int]]:
+def _own_files() -> Iterator[tuple[Path, os.stat_result]]:
     for path in sorted(directory().glob("*/*.scry*")):
         if re.fullmatch(_OWN_FILE, path.name):
             try:
-                size = path.stat().st_size
+                status = path.stat()
             except OSError:  # another process removed it
                 continue
-            yield path, size
+            yield path, status

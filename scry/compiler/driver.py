@@ -49,9 +49,14 @@ def compile_file(
     entry: str | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
+    probes: files.Probes | None = None,
 ) -> Shader:
-    """Compile a file. Its extension gives the language, or failing that its content."""
-    return _compile(*_open(path, options.check(language, None, entry, defines, include_dirs)))
+    """Compile a file. Its extension gives the language, or failing that its content.
+
+    `probes` gains each place where an include was sought, even if the compile fails.
+    """
+    chosen = options.check(language, None, entry, defines, include_dirs)
+    return _compile(*_open(path, chosen), probes)
 
 
 def list_entries(
@@ -60,25 +65,38 @@ def list_entries(
     language: str | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
+    probes: files.Probes | None = None,
 ) -> tuple[str, ...]:
-    """The `Shader.entries` of a file, without having to choose one. Cached like a compile."""
+    """A file's compute entry points, without having to choose one. Cached like a compile."""
     data, chosen = _open(path, options.check(language, None, None, defines, include_dirs))
-    return _compile(data, dataclasses.replace(chosen, any_entry=chosen.language != "glsl")).entries
+    shader = _compile(
+        data, dataclasses.replace(chosen, any_entry=chosen.language != "glsl"), probes
+    )
+    if shader.language != "spirv":
+        return shader.entries
+    from scry.compiler.verdicts import parse_untrusted
+    from scry.spirv.names import ExecutionModel
+
+    points = parse_untrusted(shader.spirv).entry_points
+    return tuple(point.name for point in points if point.model == ExecutionModel.GLCompute)
 
 
 def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> Shader:
     """A WGSL shader with `values`, by name, for its overrides, and defaults for all others."""
-    if shader.wgsl is None:
-        return shader
     numbers = {name: float(value) for name, value in sorted(values.items())}
+    # Compared as text, which tells -0.0 from 0.0.
+    if shader.wgsl is None or repr([*numbers.items()]) == repr(sorted(shader.applied.items())):
+        return shader
     key = store.key(shader.wgsl, repr((shader.entry, numbers, [*shader.sources], shader.lines)))
     if (compiled := store.load(key)) is None:
         from scry.compiler import wgsl
 
         result = wgsl.specialize(shader, numbers)
-        compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=())
+        compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=(), ptx={})
         store.save(key, compiled, {})
-    return dataclasses.replace(shader, spirv=compiled.spirv, overrides=compiled.overrides)
+    return dataclasses.replace(
+        shader, spirv=compiled.spirv, overrides=compiled.overrides, applied=numbers
+    )
 
 
 def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
@@ -98,26 +116,30 @@ def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
     return data, dataclasses.replace(chosen, path=path, language=language)
 
 
-def _compile(source: str | bytes, chosen: Options) -> Shader:
+def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None = None) -> Shader:
     file = "<source>" if chosen.path is None else files.printable(chosen.path)
     if chosen.language == "spirv":
         return _spirv(source, file, chosen)
     text = files.decode(source, file)
     key = store.key(text, repr(chosen))
-    if shader := store.load(key):
+    if shader := store.load(key, probes):
         return shader
 
     from scry.compiler import detect
 
     includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
-    if detect.language(text, file, chosen.language) == "glsl":
-        from scry.compiler import glsl
+    try:
+        if detect.language(text, file, chosen.language) == "glsl":
+            from scry.compiler import glsl
 
-        shader = glsl.compile_source(includer, chosen)
-    else:
-        from scry.compiler import wgsl
+            shader = glsl.compile_source(includer, chosen)
+        else:
+            from scry.compiler import wgsl
 
-        shader = wgsl.compile_source(includer, chosen)
+            shader = wgsl.compile_source(includer, chosen)
+    finally:
+        if probes is not None:
+            probes.update(includer.probes)
     store.save(key, shader, includer.probes)
     return shader
 

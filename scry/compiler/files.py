@@ -14,6 +14,8 @@ MAX_SOURCE_BYTES = 8 << 20  # one file, all includes together, and the text afte
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
 
+Probes = dict[str, str | None]  # the `fingerprint` of each place where a file was sought
+
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -80,7 +82,7 @@ class Includer:
     def __init__(self, file: str, text: str, path: str | None, folders: Sequence[str]) -> None:
         self.file = file
         self.sources = {file: text}
-        self.probes: dict[str, str | None] = {}
+        self.probes: Probes = {}
         self._main = path
         self._folders = folders
         self.restart()

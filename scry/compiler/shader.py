@@ -32,3 +32,5 @@ class Shader:
     overrides: tuple[Override, ...] = ()
     # For each line of `wgsl`: the position of its file in `sources`, and its line there.
     lines: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+    applied: Mapping[str, float] = field(default_factory=dict)  # the overrides set in `spirv`
+    ptx: Mapping[str, str] = field(default_factory=dict, repr=False)  # from a bundle, by key

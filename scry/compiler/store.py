@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
 import json
-import os
 from collections.abc import Mapping
 
 from scry import cache
@@ -18,10 +15,10 @@ _KIND = "shaders"
 
 def key(*parts: str) -> str:
     """A key for `parts` under this build of the compiler."""
-    return cache.key(_build(), *parts)
+    return cache.key(cache.stamp("compiler", "_native."), *parts)
 
 
-def load(key: str) -> Shader | None:
+def load(key: str, found_probes: files.Probes | None = None) -> Shader | None:
     """The cached shader, unless an include has changed or a new file now shadows one."""
     data = cache.load(_KIND, key)
     if data is None:
@@ -34,9 +31,12 @@ def load(key: str) -> Shader | None:
         fields["entries"] = tuple(fields["entries"])
         fields["overrides"] = tuple(Override(*each) for each in fields["overrides"])
         fields["lines"] = tuple(map(tuple, fields["lines"]))
-        return Shader(spirv=spirv, **fields)
+        shader = Shader(spirv=spirv, **fields)
     except (ValueError, TypeError, KeyError, AttributeError):
         return None
+    if found_probes is not None:
+        found_probes.update(probes)
+    return shader
 
 
 def save(key: str, shader: Shader, probes: Mapping[str, str | None]) -> None:
@@ -44,16 +44,3 @@ def save(key: str, shader: Shader, probes: Mapping[str, str | None]) -> None:
     fields = {**vars(shader), "overrides": [dataclasses.astuple(o) for o in shader.overrides]}
     del fields["spirv"]
     cache.store(_KIND, key, json.dumps([probes, fields]).encode() + b"\0" + shader.spirv)
-
-
-@functools.cache
-def _build() -> str:
-    """Stands for the compiler's version: any reinstall or edit of its files changes it."""
-    here = os.path.dirname(__file__)
-    stamps = []
-    for folder, prefix in ((here, ""), (os.path.dirname(here), "_native.")):
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith(prefix) and entry.is_file():
-                    stamps.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
-    return repr(sorted(stamps))
