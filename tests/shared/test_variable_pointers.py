@@ -34,6 +34,8 @@ OpDecorate %results DescriptorSet 0 | OpDecorate %results Binding 2
 %main = OpFunction %void None %fn | %start = OpLabel | %kept = OpVariable %holder Function
 %i = OpLoad %uint %index | %bit = OpBitwiseAnd %uint %i %1 | %odd = OpIEqual %bool %bit %1
 %in_a = OpAccessChain %cell %a %0 %i | %in_b = OpAccessChain %cell %b %0 %i
+; The validation layer reports a false hazard on a buffer that has no direct access.
+%seen_a = OpLoad %uint %in_a | %seen_b = OpLoad %uint %in_b
 {body}
 %out = OpAccessChain %cell %results %0 %i | OpStore %out %result | OpReturn | OpFunctionEnd
 """
