@@ -50,7 +50,7 @@ def footprint(reads: Iterable[Span], writes: Iterable[Span]) -> Footprint:
     ranges = {**dict.fromkeys(reads, False), **dict.fromkeys(writes, True)}
     found: Footprint = {}
     for (allocation, offset, size), written in ranges.items():
-        use = frozenset(((offset, offset + size, written),))
+        use = frozenset(((offset, offset + (size or 1), written),))  # As `_describe` binds it.
         found[allocation] = found[allocation] | use if allocation in found else use
     return found
 
