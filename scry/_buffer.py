@@ -245,6 +245,12 @@ class Buffer(Generic[T_co]):
         """A view of the bytes, which any binding accepts."""
         return self._derive(0, _BYTE, (self._nbytes,), False)
 
+    def overlaps(self, other: Buffer[Any]) -> bool:
+        """Whether the two share any byte."""
+        if not isinstance(other, Buffer):
+            raise ArgumentError(f"overlaps takes a Buffer, not {type(other).__name__}.")
+        return self._span().overlaps(other._span())
+
     def free(self) -> None:
         """Give the memory back now. Work that already uses it is unaffected."""
         if self._base is not None:

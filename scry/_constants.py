@@ -3,34 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from scry._convert import fit
-from scry.compiler import Shader, with_overrides
+from scry.compiler import Override, Shader, with_overrides
 from scry.errors import ArgumentError
-from scry.spirv.constants import freeze, set_defaults, spec_constants
+from scry.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry.spirv.module import Module
 
 Key = str | int
 Value = bool | int | float
+Declared = Override | SpecConstant
 
 
-class Declared(Protocol):
-    @property
-    def name(self) -> str | None: ...
-    @property
-    def id(self) -> int | None: ...
-    @property
-    def dtype(self) -> str: ...
-    @property
-    def value(self) -> Value | None: ...
-
-
-@dataclass(frozen=True)
-class Specialized:
+class Specialized(NamedTuple):
     shader: Shader
     spirv: bytes
     frozen: Module
@@ -70,12 +57,16 @@ def check(kernel: str, constants: Sequence[Declared], *mappings: object) -> dict
     """The user's values in their declared types."""
     checked: dict[Key, Value] = {}
     for mapping in mappings:
-        if mapping is not None and not isinstance(mapping, Mapping):
+        if mapping is None:
+            continue
+        from scry._convert import fit
+
+        if not isinstance(mapping, Mapping):
             raise ArgumentError(
                 f"{kernel}: constants is a mapping from name or id to value, "
                 f"not {type(mapping).__name__}."
             )
-        for key, value in (mapping or {}).items():
+        for key, value in mapping.items():
             constant = _find(kernel, constants, key)
             what = f"{kernel}: constant {key!r}"
             number = fit(value, np.dtype(constant.dtype), what)

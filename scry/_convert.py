@@ -17,6 +17,8 @@ from scry.errors import ArgumentError
 
 Array = NDArray[Any]
 
+# The usual dtypes by scalar type, to save `checked_dtype` where allocation must be quick.
+NUMBERS = {np.dtype(code).type: np.dtype(code) for code in "?bhilqBHILQefd"}
 _PYTHON_DATA = (bool, int, float, complex, list, tuple, range, Mapping)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry._buffer import Buffer, ShapeLike, U, as_shape
-from scry._convert import as_array, checked_dtype, convert, raw
+from scry._convert import NUMBERS, as_array, checked_dtype, convert, raw
 from scry._dtypes import DType
 from scry._memory import Memory
 from scry._pipelines import Pipelines
@@ -95,6 +95,8 @@ class Device:
     def empty(self, shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
         """A new buffer, which may hold old data."""
         lengths = (shape,) if type(shape) is int and shape >= 0 else as_shape(shape)
+        if type(dtype) is type and dtype in NUMBERS:
+            return self._allocate(NUMBERS[dtype], lengths)
         element = checked_dtype(dtype)
         return self._allocate(element.base, lengths + element.shape)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scry.spirv.reflect import Block
 from scry.spirv.types import (
     Array,
     Matrix,
@@ -22,6 +23,19 @@ DType = np.dtype[Any]
 
 # Marks the dtype of a scalar that std140 pads, which is otherwise the same as a vector's.
 PADDED_SCALAR = "scry.padded_scalar"
+
+
+def block_dtype(block: Block, count: int | None = None) -> DType:
+    """The dtype of an element, or with `count` of the whole block."""
+    if isinstance(block.content, Array) and count is None:
+        return element_dtype(block.content)
+    return dtype_of(block.content, count or 0)
+
+
+def push_dtype(block: Block) -> DType:
+    """The block from byte 0 to the end of its last member."""
+    dtype = dtype_of(block.fields, room=extent(block.fields))
+    return with_itemsize(dtype, round_up(dtype.itemsize, 4))
 
 
 def dtype_of(type_: Type, count: int = 0, room: int | None = None) -> DType:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from scry.backends.base import Grid
 from scry.errors import ArgumentError
 
+Grid = tuple[int, int, int]
 ID_RANGE = 1 << 32
 
 

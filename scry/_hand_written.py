@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from scry.compiler.cuda import HandWritten
     from scry.compiler.parameters import Parameter
 
-_EXTENSIONS = {".ptx": "ptx", ".cu": "cuda"}
 _BYTE = types.Scalar("u", 1)
 _NO_MODULE = Module((1, 0), 1, ())
 
@@ -83,17 +82,9 @@ class _Signature(Signature):
 
 
 def load(
-    source: object, path: object, language: object, workgroup_size: Any, given: dict[str, Any]
-) -> Shader | None:
-    """Compile a source or a file, unless it is a shader. `given` holds the compiler's options."""
-    if language is None and path is not None:
-        language = _EXTENSIONS.get(os.path.splitext(options.path_text(path, "path"))[1].lower())
-    if not isinstance(language, str) or language not in _EXTENSIONS.values():
-        if workgroup_size is not None:
-            raise ArgumentError(
-                "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."
-            )
-        return None
+    source: object, path: object, language: str, workgroup_size: Any, given: dict[str, Any]
+) -> Shader:
+    """Compile a source or a file. `given` holds the compiler's options."""
     from scry.compiler.cuda import compile_cuda, compile_ptx
 
     chosen = options.check(None, path, **given)

@@ -10,6 +10,7 @@ import numpy as np
 
 from scry import _typecheck
 from scry._convert import Array, as_array, checked_dtype, convert, unpack
+from scry._dtypes import block_dtype
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Resource
 from scry.spirv.types import Array as ArrayType
@@ -89,16 +90,16 @@ class HostArrays:
     def _pack(self, resource: Resource, array: Array) -> Array:
         dtype = checked_dtype(array.dtype)
         if dtype.names and not _typecheck.fits(resource, dtype, array.shape):
-            structs = [b for b in resource.blocks if _typecheck.block_dtype(b).base.names]
-            named = [b for b in structs if _typecheck.block_dtype(b).base.names == dtype.names]
+            structs = [b for b in resource.blocks if block_dtype(b).base.names]
+            named = [b for b in structs if block_dtype(b).base.names == dtype.names]
             for block in (named or structs)[:1]:
-                dtype = _typecheck.block_dtype(block, _count(block.content, array)).base
+                dtype = block_dtype(block, _count(block.content, array)).base
         packed = convert(array, dtype, cast=False, what=f"the array for {resource}")
         _typecheck.check(self._kernel, resource, packed.dtype, packed.shape, "array")
         return packed
 
     def _from_list(self, resource: Resource, value: list[Any] | tuple[Any, ...]) -> Array:
-        dtype = _typecheck.block_dtype(resource.blocks[0])
+        dtype = block_dtype(resource.blocks[0])
         what = f"{self._kernel}: the list for {resource}"
         array = convert(value, dtype.base, cast=False, what=what)
         if _typecheck.fits(resource, array.dtype, array.shape):

@@ -5,22 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast
 
 import numpy as np
 
-from scry import _constants, _grid, _hand_written, _typecheck
+from scry import _constants, _grid
 from scry._constants import Key, Value
-from scry._indirect import check_counts
-from scry._launch import Launcher, identity
-from scry._packing import push_dtype
-from scry._programs import Programs
-from scry._selection import resolve
-from scry._signature import Plan, Signature
-from scry.backends.base import Grid
-from scry.compiler import Shader, compile_file, compile_shader
+from scry._dtypes import block_dtype, push_dtype
+from scry.compiler import Shader, compile_file, compile_shader, options
 from scry.compiler.verdicts import parse_untrusted
 from scry.errors import ArgumentError, UnsupportedError
 from scry.spirv.module import Module
@@ -29,12 +22,17 @@ from scry.spirv.reflect import reflect
 if TYPE_CHECKING:
     from scry._buffer import Buffer
     from scry._device import Device
+    from scry._grid import Grid
+    from scry._hand_written import HandWrittenShader
+    from scry._launch import Launcher
+    from scry._signature import Plan
 
 GridLike = SupportsIndex | Sequence[SupportsIndex]
 PathLike = str | os.PathLike[str]
 Defines = Mapping[str, str | int | float | None]
 
 _ONE = (1, 1, 1)
+_HAND_WRITTEN = {".ptx": "ptx", ".cu": "cuda"}
 _MAX_VARIANTS = 64
 
 
@@ -59,13 +57,11 @@ class Kernel:
     __slots__ = (
         "__weakref__",
         "_interface",
-        "_launcher",
+        "_launcher_made",
         "_module",
         "_name",
         "_plans",
-        "_programs",
         "_shader",
-        "_signature",
         "_size",
         "_specialized",
         "_variants",
@@ -84,9 +80,7 @@ class Kernel:
         workgroup_size: GridLike | None = None,
     ) -> None:
         given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
-        shader = _hand_written.load(source, None, language, workgroup_size, given)
-        shader = shader or compile_shader(source, language=language, **given)
-        self._load(shader, constants, name)
+        self._load(_compile(source, None, language, workgroup_size, given), constants, name)
 
     @classmethod
     def from_file(
@@ -103,10 +97,10 @@ class Kernel:
     ) -> Self:
         """The language comes from the extension, and includes resolve beside the file."""
         given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
-        shader = _hand_written.load(None, path, language, workgroup_size, given)
-        shader = shader or compile_file(path, language=language, **given)
+        options.path_text(path, "path")
+        shader = _compile(None, path, language, workgroup_size, given)
         if name is None:
-            stem = Path(path).name.partition(".")[0]
+            stem = os.path.basename(os.fsdecode(path)).partition(".")[0]
             name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
         return cls._from_shader(shader, constants, name)
 
@@ -133,7 +127,7 @@ class Kernel:
                 resource.binding,
                 "uniform" if resource.uniform else "storage",
                 resource.writable,
-                _typecheck.block_dtype(resource.blocks[0]),
+                block_dtype(resource.blocks[0]),
             )
             for resource in self._interface.resources
         )
@@ -160,7 +154,7 @@ class Kernel:
     @property
     def spirv(self) -> bytes:
         """The module, with this kernel's constants as its defaults."""
-        if isinstance(self._shader, _hand_written.HandWrittenShader):
+        if self.language in _HAND_WRITTEN.values():
             raise UnsupportedError(f"{self._name} is written in {self.language}, so has no SPIR-V.")
         return self._specialized.spirv
 
@@ -179,7 +173,7 @@ class Kernel:
         for block in blocks:
             if name in block.names:
                 count = None if count is None else _grid.count_of(count, f"{self._name}: count")
-                return _typecheck.block_dtype(block, count)
+                return block_dtype(block, count)
         if self._interface.push and name in self._interface.push.names:
             return push_dtype(self._interface.push)
         known = ", ".join(block.names[0] for block in blocks) or "none"
@@ -204,7 +198,9 @@ class Kernel:
 
     def prepare(self, device: Device | str | None = None) -> Self:
         """Build the pipeline now, rather than in the first dispatch."""
-        self._programs.prepare(resolve(device))
+        from scry._selection import resolve
+
+        self._launcher.programs.prepare(resolve(device))
         return self
 
     def dispatch(self, invocations: GridLike, /, *args: Any, **named: Any) -> None:
@@ -215,13 +211,13 @@ class Kernel:
             plan = self._plans[len(args), *named]
             values = (*args, *named.values())
             buffers = plan.buffers(values)
-            call, most_x, most_y, most_z = plan.calls[*map(identity, buffers)]
+            call, most_x, most_y, most_z = plan.calls[*map(plan.identity, buffers)]
             push = plan.pack(*plan.scalars(values))
             if type(invocations) is int:
                 groups = x, y, z = -(-invocations // self._size[0]), 1, 1
             else:
                 groups = x, y, z = _grid.workgroups(self._name, invocations, self._size, self._size)
-        except Exception:  # noqa: S110
+        except Exception:
             pass
         else:
             if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
@@ -240,6 +236,8 @@ class Kernel:
 
     def dispatch_indirect(self, buffer: Buffer[Any], /, *args: Any, **named: Any) -> None:
         """Run as many workgroups as the first three uint32 of `buffer` say when its turn comes."""
+        from scry._indirect import check_counts
+
         self._launch(check_counts(self._name, buffer), args, named)
 
     def __repr__(self) -> str:
@@ -278,25 +276,49 @@ class Kernel:
     def _apply(self, shader: Shader, module: Module, given: Mapping[Key, Value], name: str) -> None:
         self._name, self._shader, self._module = name, shader, module
         self._specialized = _constants.specialize(name, shader, module, given)
-        if isinstance(shader, _hand_written.HandWrittenShader):
-            self._interface = shader.interface()
-            self._signature = shader.signature(name, self._interface)
+        if shader.language in _HAND_WRITTEN.values():
+            self._interface = cast("HandWrittenShader", shader).interface()
         else:
             self._interface = reflect(
                 self._specialized.frozen, shader.entry, list_unused=len(shader.entries) <= 1
             )
-            self._signature = Signature(name, self._interface)
         self._size = self._interface.workgroup_size
-        self._programs = Programs(name, self._specialized.shader, self._interface)
-        self._launcher = Launcher(self._programs)
+        self._launcher_made: Launcher | None = None
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._variants: dict[str, Self] = {}
+
+    @property
+    def _launcher(self) -> Launcher:
+        """Made on first use: making a kernel imports nothing that has to do with devices."""
+        if self._launcher_made is None:
+            from scry._launch import Launcher
+
+            self._launcher_made = Launcher(self._name, self._specialized.shader, self._interface)
+        return self._launcher_made
 
     def _launch(
         self, grid: Grid | Buffer[Any], args: tuple[Any, ...], named: dict[str, Any]
     ) -> None:
-        shape = (len(args), *named)
+        launcher, shape = self._launcher, (len(args), *named)
         plan = self._plans.get(shape)
         if plan is None:
-            plan = self._plans[shape] = self._signature.plan(len(args), list(named))
-        self._launcher.launch(plan, (*args, *named.values()), grid)
+            plan = self._plans.setdefault(shape, launcher.signature.plan(len(args), list(named)))
+        launcher.launch(plan, (*args, *named.values()), grid)
+
+
+def _compile(
+    source: Any, path: Any, language: str | None, workgroup_size: object, given: dict[str, Any]
+) -> Shader:
+    if language is None and path is not None:
+        language = _HAND_WRITTEN.get(os.path.splitext(os.fsdecode(path))[1].lower())
+    if language is not None and language in _HAND_WRITTEN.values():
+        from scry import _hand_written
+
+        return _hand_written.load(source, path, language, workgroup_size, given)
+    if workgroup_size is not None:
+        raise ArgumentError(
+            "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."
+        )
+    if path is None:
+        return compile_shader(source, language=language, **given)
+    return compile_file(path, language=language, **given)

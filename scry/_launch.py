@@ -7,28 +7,26 @@ more than one piece of work. Nothing reaches the device until every check has pa
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from scry import _binding, _grid, _typecheck
 from scry._buffer import Buffer
+from scry._hand_written import HandWrittenShader
 from scry._host_arrays import HostArray, HostArrays
 from scry._import import Tensors, is_tensor
 from scry._indirect import IndirectGuard
 from scry._programs import Programs
 from scry._selection import default_device
-from scry._signature import Plan, Source, Values
+from scry._signature import Plan, Signature, Source, Values
 from scry.backends.base import Call, Grid, Program, Span
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._device import Device
-
-# All that decides how a buffer binds. The pool reuses allocations, so a loop that makes and drops
-# buffers finds its calls again; a freed buffer has no allocation, and finds none.
-identity = attrgetter("_lease.allocation", "_view")
+    from scry.compiler import Shader
+    from scry.spirv.reflect import Interface
 
 _MAX_CHECKED = 4096
 
@@ -45,9 +43,11 @@ class Ready(NamedTuple):
 
 
 class Launcher:
-    def __init__(self, programs: Programs) -> None:
-        self._programs = programs
-        self._name = programs.name
+    def __init__(self, name: str, shader: Shader, interface: Interface) -> None:
+        self.programs = Programs(name, shader, interface)
+        make = shader.signature if isinstance(shader, HandWrittenShader) else Signature
+        self.signature = make(name, interface)
+        self._name = name
         self._checked: set[tuple[Any, ...]] = set()
 
     def launch(self, plan: Plan, values: Values, grid: Grid | Buffer[Any]) -> None:
@@ -59,7 +59,7 @@ class Launcher:
         if arrays.arrays:
             device._refuse_in_graph("A NumPy array or a list as an argument")
             arrays.check_overlap()
-        program = self._programs.prepare(device)
+        program = self.programs.prepare(device)
         used = [
             (s.resource, a) for s, a in zip(plan.sources, arguments, strict=True) if s.resource.used
         ]
@@ -78,7 +78,7 @@ class Launcher:
         if len(spans) == len(views):
             ready = self._run(device, plan, program, spans, grid, push)
             if plan.direct and all(type(argument) is Buffer for argument in arguments):
-                device._pipelines.remember(plan, tuple(map(identity, arguments)), ready)
+                device._pipelines.remember(plan, tuple(map(plan.identity, arguments)), ready)
         else:
             copies = _binding.ScratchCopies(device, [resource for resource, _ in used], views)
             copies.copy_in()
@@ -151,7 +151,7 @@ class Launcher:
         elif grid[0] <= most[0] and grid[1] <= most[1] and grid[2] <= most[2]:
             device._queue.dispatch(call, grid, push)
         else:
-            offset_program = self._programs.offset
+            offset_program = self.programs.offset
             for piece, offsets in _grid.pieces(grid, most):
                 hidden = device._constant(offsets)
                 call = self._bind(device, plan, offset_program, [*spans, hidden._span()]).call

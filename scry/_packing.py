@@ -10,22 +10,16 @@ from typing import Any
 import numpy as np
 
 from scry._convert import members_of, store
-from scry._dtypes import DType, dtype_of, with_itemsize
+from scry._dtypes import dtype_of, push_dtype
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block
-from scry.spirv.types import Member, Scalar, Struct, Vector, extent, round_up
+from scry.spirv.types import Member, Scalar, Struct, Vector, extent
 
 _CODES = {
     "i8": "b", "i16": "h", "i32": "i", "i64": "q",
     "u8": "B", "u16": "H", "u32": "I", "u64": "Q",
     "f16": "e", "f32": "f", "f64": "d",
 }  # fmt: skip
-
-
-def push_dtype(block: Block) -> DType:
-    """The block from byte 0 to the end of its last member."""
-    dtype = dtype_of(block.fields, room=extent(block.fields))
-    return with_itemsize(dtype, round_up(dtype.itemsize, 4))
 
 
 class Packer:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from scry._packing import Packer
@@ -50,6 +50,10 @@ class Plan:
     """
 
     __slots__ = ("__weakref__", "buffers", "calls", "direct", "pack", "push", "scalars", "sources")
+
+    # All that decides how a buffer binds. The pool reuses allocations, so a loop that makes and
+    # drops buffers finds its calls again; a freed buffer has no allocation, and finds none.
+    identity = attrgetter("_lease.allocation", "_view")
 
     def __init__(self, sources: Sequence[Source], push: Members | WholePush | None) -> None:
         self.sources = tuple(sources)

@@ -6,19 +6,12 @@ from math import prod
 
 import numpy as np
 
-from scry._dtypes import DType, describe, dtype_of, element_dtype, fields_of
+from scry._dtypes import DType, block_dtype, describe, dtype_of, element_dtype, fields_of
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array, Matrix, Struct, Type, Vector, extent, runtime_array
 
 Shape = tuple[int, ...]
-
-
-def block_dtype(block: Block, count: int | None = None) -> DType:
-    """The dtype of an element, or with `count` of the whole block."""
-    if isinstance(block.content, Array) and count is None:
-        return element_dtype(block.content)
-    return dtype_of(block.content, count or 0)
 
 
 def fits(resource: Resource, dtype: DType, shape: Shape) -> bool:

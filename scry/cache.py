@@ -11,9 +11,12 @@ import functools
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _MAGIC = b"scry\x00\x01"
 _DIGEST_SIZE = 32
@@ -33,11 +36,9 @@ class Usage(NamedTuple):
 
 def directory() -> Path:
     """The cache folder: `SCRY_CACHE_DIR`, else the user's. It may not exist yet."""
-    if chosen := os.environ.get("SCRY_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
-    import platformdirs
+    from pathlib import Path
 
-    return Path(platformdirs.user_cache_dir("scry", appauthor=False))
+    return Path(_folder())
 
 
 def limit() -> int:
@@ -80,7 +81,8 @@ def key(*parts: bytes | str) -> str:
 def load(kind: str, key: str) -> bytes | None:
     """What `store` was given, or None if the entry is missing or damaged."""
     try:
-        stored = _path(kind, key).read_bytes()
+        with open(os.path.join(_folder(), kind, f"{key}.scry"), "rb") as file:
+            stored = file.read()
     except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
         return None
     start = len(_MAGIC) + _DIGEST_SIZE
@@ -91,7 +93,7 @@ def load(kind: str, key: str) -> bytes | None:
 def store(kind: str, key: str, data: bytes) -> None:
     """Save `data` under a key made by `key()`. A reader sees the old entry or the new one."""
     with contextlib.suppress(OSError, RuntimeError):
-        path = _path(kind, key)
+        path = directory() / kind / f"{key}.scry"
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = path.with_name(f"{path.name}.{os.urandom(8).hex()}.tmp")
         try:
@@ -149,8 +151,16 @@ def _on_disk(size: int) -> int:
     return (size // _BLOCK + 1) * _BLOCK
 
 
-def _path(kind: str, key: str) -> Path:
-    return directory() / kind / f"{key}.scry"
+def _folder() -> str:
+    # Importing platformdirs and pathlib would be a quarter of the time to a cached kernel.
+    if chosen := os.environ.get("SCRY_CACHE_DIR"):
+        return os.path.expanduser(chosen)
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if sys.platform == "linux" and os.path.isabs(base):
+        return os.path.join(base, "scry")
+    import platformdirs
+
+    return platformdirs.user_cache_dir("scry", appauthor=False)
 
 
 def _header(key: str, data: bytes) -> bytes:

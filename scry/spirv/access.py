@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scry.spirv.module import Instruction, Module
 from scry.spirv.names import Op, StorageClass
@@ -28,8 +28,7 @@ _PATH_DEPTH = 2  # A block's member, under the wrapper that naga adds.
 Place = tuple[int, tuple[int, ...]]  # A variable, and constant indices into it.
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     stored: frozenset[int]
     """The variables that may be stored to."""
     places: frozenset[Place]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from scry.errors import ArgumentError, CompileError, UnsupportedError
 from scry.spirv.access import RESOURCE_CLASSES, Access, find_access
@@ -31,8 +32,7 @@ _OPAQUE = {
 }
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """One declaration of a buffer or of the push constants."""
 
     names: tuple[str, ...]
@@ -81,8 +81,7 @@ class Resource:
         return f"{self.name!r} (set {self.set}, binding {self.binding})"
 
 
-@dataclass(frozen=True)
-class Interface:
+class Interface(NamedTuple):
     entry: str
     module: Module
     """Pruned to this entry."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scry.errors import UnsupportedError
 from scry.spirv.constants import constant_value
@@ -57,8 +58,7 @@ class Array:
         return f"array<{self.element}{'' if self.length is None else f', {self.length}'}>"
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     name: str
     offset: int
     type: Type

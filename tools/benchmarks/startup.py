@@ -27,8 +27,9 @@ def run(report: Report) -> None:
     report.section("Start-up")
     with tempfile.TemporaryDirectory() as folder:
         # Both get bytecode, as installed packages have.
-        environment = {**os.environ, "SCRY_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        environment = {**os.environ, "XDG_CACHE_HOME": folder, "PYTHONPYCACHEPREFIX": folder}
+        for name in ("PYTHONDONTWRITEBYTECODE", "SCRY_CACHE_DIR"):
+            environment.pop(name, None)
 
         def timed(statement: str) -> float:
             command = [sys.executable, "-c", _TIMED.format(statement), WGSL]

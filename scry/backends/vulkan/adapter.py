@@ -13,6 +13,9 @@ from scry.errors import ArgumentError, DeviceError
 from scry.info import DeviceInfo, DeviceKind, Limits
 
 UNIFIED_MEMORY = "unified_memory"
+_GRAPHICS = vk.VK_QUEUE_GRAPHICS_BIT
+_TRANSFER = vk.VK_QUEUE_TRANSFER_BIT
+_SPARSE = vk.VK_QUEUE_SPARSE_BINDING_BIT
 
 # Best first, which is the order of the devices' ids.
 _KINDS: dict[int, DeviceKind] = {
@@ -47,6 +50,8 @@ class Adapter:
     flags: frozenset[str]
     family: int
     queue_count: int
+    copy_family: int
+    """Of the copy engine's queue, or else `family`."""
     memory_types: tuple[MemoryType, ...]
     max_push_descriptors: int
     max_allocations: int
@@ -89,7 +94,15 @@ def _query(handle: Any) -> Adapter | None:
     ]
     if api_version < version(1, 1) or not compute:
         return None
-    family = _best_family(families, compute)
+    # A queue without graphics answers sooner, and doesn't hold up the display.
+    family = max(
+        compute,
+        key=lambda i: (
+            bool(families[i].timestampValidBits),
+            not families[i].queueFlags & _GRAPHICS,
+        ),
+    )
+    engines = (i for i, f in enumerate(families) if f.queueFlags & ~_SPARSE == _TRANSFER)
 
     offered = listed(
         "VkExtensionProperties", functions.vkEnumerateDeviceExtensionProperties, handle, NULL
@@ -113,7 +126,8 @@ def _query(handle: Any) -> Adapter | None:
     memory = max(type_.heap_size for type_ in memory_types if type_.flags & local)
     largest = min(memory, more["Maintenance3"].maxMemoryAllocationSize)
     if "maintenance4" in flags:
-        largest = min(largest, more["Maintenance4"].maxBufferSize)
+        # A card may allocate more than it promises; if it doesn't, it reports that it is full.
+        largest = min(memory if kind == "discrete" else largest, more["Maintenance4"].maxBufferSize)
     driver = more["Driver"]
     info = DeviceInfo(
         id="",
@@ -135,6 +149,7 @@ def _query(handle: Any) -> Adapter | None:
         flags=frozenset(flags),
         family=family,
         queue_count=families[family].queueCount,
+        copy_family=next(engines, family),
         memory_types=memory_types,
         max_push_descriptors=more["PushDescriptor"].maxPushDescriptors,
         max_allocations=core.limits.maxMemoryAllocationCount,
@@ -144,12 +159,6 @@ def _query(handle: Any) -> Adapter | None:
         cache_identity=f"{bytes(core.pipelineCacheUUID).hex()} {core.vendorID} {core.deviceID} "
         f"{core.driverVersion}",
     )
-
-
-def _best_family(families: Any, compute: list[int]) -> int:
-    import os
-
-    return int(os.environ.get("SCRY_FAMILY", compute[0]))
 
 
 def _feature_flags(handle: Any, extensions: list[features.Extension]) -> set[str]:

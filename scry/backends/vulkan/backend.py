@@ -21,6 +21,7 @@ from scry.backends.vulkan.pipeline import Pipeline, PipelineBuilder
 from scry.backends.vulkan.queue import VulkanQueue
 from scry.backends.vulkan.recorder import Recorder
 from scry.backends.vulkan.submitter import Submitter
+from scry.backends.vulkan.transfers import Transfers
 from scry.errors import ArgumentError, DeviceError
 from scry.info import DeviceInfo
 
@@ -39,7 +40,9 @@ class VulkanBackend(Backend):
         self._graphs: set[Commands] = set()
         self._flusher = Flusher()
         self._lock = threading.Lock()
-        self._queue_locks = [threading.Lock() for _ in range(self._gpu.queue_count)]
+        # Polling would hold the GIL, which the threads that copy need.
+        self._copy_engine = Submitter(self._gpu, self._gpu.copy_queue, lambda: None, polls=False)
+        self._transfers = Transfers(self._gpu, self._allocator, self._copy_engine)
         self._queues: list[VulkanQueue] = []
         self._stream_indexes = itertools.cycle(range(1, MAX_QUEUES))
         self.queue = self._add_queue()
@@ -62,7 +65,7 @@ class VulkanBackend(Backend):
     def capture(self, commands: Sequence[Command]) -> Commands:
         gpu = self._gpu
         with gpu.in_use():
-            graph, recorder = Commands(gpu, reusable=True), Recorder(gpu)
+            graph, recorder = Commands(gpu, gpu.adapter.family, reusable=True), Recorder(gpu)
             self._graphs.add(graph)
             recorder.begin(graph)
             for method, args in commands:
@@ -100,12 +103,12 @@ class VulkanBackend(Backend):
         gpu.refuse(f"{self.info.id} is closed.")
         self._flusher.stop()
         gpu.wait_until_unused()
-        for lock in self._queue_locks:  # Let any recording that began before the refusal end.
-            with lock:
+        for device_queue in (*gpu.queues, gpu.copy_queue):
+            with device_queue.lock:  # Let any recording that began before the refusal end.
                 pass
         gpu.functions.vkDeviceWaitIdle(gpu.handle)
-        for queue in self._queues:
-            queue.submitter.close()
+        for submitter in (self._copy_engine, *(queue.submitter for queue in self._queues)):
+            submitter.close()
         while self._graphs:
             self._graphs.pop().destroy()
         self._builder.close()
@@ -115,9 +118,11 @@ class VulkanBackend(Backend):
 
     def _add_queue(self) -> VulkanQueue:
         """Where the device has fewer queues than there are streams, they take turns on one."""
-        index = len(self._queues) % self._gpu.queue_count
-        submitter = Submitter(self._gpu, index, self._queue_locks[index], self._flusher.wake)
-        self._queues.append(VulkanQueue(self._gpu, self._allocator, submitter))
+        queues = self._gpu.queues
+        submitter = Submitter(
+            self._gpu, queues[len(self._queues) % len(queues)], self._flusher.wake
+        )
+        self._queues.append(VulkanQueue(self._gpu, self._transfers, submitter))
         self._flusher.submitters.append(submitter)
         return self._queues[-1]
 

@@ -27,8 +27,8 @@ class Stamp:
 
 
 class Batch(Commands):
-    def __init__(self, gpu: Gpu) -> None:
-        super().__init__(gpu, reusable=False)
+    def __init__(self, gpu: Gpu, family: int) -> None:
+        super().__init__(gpu, family, reusable=False)
         self.serial = 0
         self.waiters = 0  # Threads that are blocked on the fence, which mustn't be reset.
         self.stamps: list[Stamp] = []

@@ -14,10 +14,10 @@ _DESCRIPTORS_A_POOL = 1024
 
 
 class Commands:
-    def __init__(self, gpu: Gpu, *, reusable: bool) -> None:
+    def __init__(self, gpu: Gpu, family: int, *, reusable: bool) -> None:
         self.gpu = gpu
         self.used: set[Allocation] = set()
-        info = new("VkCommandPoolCreateInfo", queueFamilyIndex=gpu.adapter.family)
+        info = new("VkCommandPoolCreateInfo", queueFamilyIndex=family)
         self._pool = gpu.create("CommandPool", info)
         self._spare_pools: list[Any] = []
         self._used_pools: list[Any] = []

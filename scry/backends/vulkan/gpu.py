@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from scry.backends.vulkan import features
 from scry.backends.vulkan.adapter import Adapter
@@ -16,6 +16,12 @@ from scry.errors import DeviceError
 MAX_QUEUES = 4
 
 
+class DeviceQueue(NamedTuple):
+    handle: Any
+    family: int
+    lock: threading.Lock
+
+
 class Gpu:
     def __init__(self, adapter: Adapter) -> None:
         shared = instance()
@@ -23,14 +29,17 @@ class Gpu:
         self.refusal = ""
         self.lost = False
         self.on_refusal: list[Callable[[], None]] = []
-        self.queue_count = min(adapter.queue_count, MAX_QUEUES)
-        self.handle = _create(adapter, self.queue_count)
+        counts = {adapter.copy_family: 1, adapter.family: min(adapter.queue_count, MAX_QUEUES)}
+        self.handle = _create(adapter, counts)
         self.argument = argument(self.handle)
         find = shared.functions.vkGetDeviceProcAddr
         handle = self.handle
         # The layer calls back from its own threads, which a held GIL would deadlock.
         self.functions = Functions(lambda name: find(handle, name), hold_gil=not shared.validating)
         self.labels = shared.debug_utils and _is_watched(adapter)
+        self.queues = [self._queue(adapter.family, i) for i in range(counts[adapter.family])]
+        own_engine = adapter.copy_family != adapter.family
+        self.copy_queue = self._queue(adapter.copy_family, 0) if own_engine else self.queues[-1]
         self._users = 0
         self._idle = threading.Condition()
 
@@ -82,24 +91,32 @@ class Gpu:
         with self._idle:
             self._idle.wait_for(lambda: not self._users)
 
+    def _queue(self, family: int, index: int) -> DeviceQueue:
+        out = ffi.new("VkQueue *")
+        self.functions.vkGetDeviceQueue(self.handle, family, index, out)
+        return DeviceQueue(out[0], family, threading.Lock())
 
-def _create(adapter: Adapter, queue_count: int) -> Any:
+
+def _create(adapter: Adapter, queue_counts: dict[int, int]) -> Any:
     flags = adapter.flags
     extensions = [extension for extension in adapter.extensions if extension.name in flags]
     names = strings([e.name for e in extensions if not features.is_core(e, adapter.api_version)])
     chain = features.FeatureChain(extensions)
     chain.enable(flags)
-    queues = new(
-        "VkDeviceQueueCreateInfo",
-        queueFamilyIndex=adapter.family,
-        queueCount=queue_count,
-        pQueuePriorities=[1.0] * queue_count,
-    )
+    queues = [
+        new(
+            "VkDeviceQueueCreateInfo",
+            queueFamilyIndex=family,
+            queueCount=count,
+            pQueuePriorities=[1.0] * count,
+        )
+        for family, count in queue_counts.items()
+    ]
     info = new(
         "VkDeviceCreateInfo",
         pNext=chain.head,
-        queueCreateInfoCount=1,
-        pQueueCreateInfos=queues,
+        queueCreateInfoCount=len(queues),
+        pQueueCreateInfos=[queue[0] for queue in queues],
         enabledExtensionCount=len(names),
         ppEnabledExtensionNames=names,
         pEnabledFeatures=new(

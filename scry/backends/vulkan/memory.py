@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry.backends.base import ExportedMemory
+from scry.backends.base import ExportedMemory, Span
 from scry.backends.vulkan.adapter import UNIFIED_MEMORY, MemoryType
 from scry.backends.vulkan.api import NULL, WHOLE_SIZE, address, ffi, new, vk
 from scry.backends.vulkan.features import EXTERNAL_MEMORY
 from scry.backends.vulkan.gpu import Gpu
 from scry.backends.vulkan.instance import instance
-from scry.errors import OutOfMemoryError
+from scry.errors import DeviceError, OutOfMemoryError
 
 if TYPE_CHECKING:
     from scry.backends.base import Bytes
@@ -23,6 +23,7 @@ _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 # Only coherent memory is ever mapped. Every device has some, and it needs no flushes.
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_SMALL_WINDOW = 256 << 20  # All that the host sees of a card without resizable BAR.
 _OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 _TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 _ANY_USE = (
@@ -44,6 +45,11 @@ class Block:
     readable: bool
     """Whether the host reads `mapped` at full speed. Uncached memory is quicker to copy out."""
 
+    def bytes_of(self, span: Span) -> Bytes:
+        if self.mapped is None:
+            raise DeviceError("The device has been closed.")
+        return self.mapped[span.offset : span.offset + span.size]
+
 
 class Allocator:
     def __init__(self, gpu: Gpu) -> None:
@@ -61,8 +67,23 @@ class Allocator:
 
         return self._allocate(size, _ANY_USE, merit, self._unified, self._exports)
 
-    def on_host(self, size: int) -> Block:
-        """Staging memory."""
+    def for_uploads(self, size: int) -> Block:
+        """Staging memory: on the device if it has plenty that the host can write across the bus.
+
+        That copy is the only one that touches the host's memory, and the DMA after it is free.
+        """
+
+        def merit(type_: MemoryType) -> tuple[int, ...]:
+            mappable = type_.flags & _MAPPABLE == _MAPPABLE
+            return mappable, type_.heap_size > _SMALL_WINDOW, type_.flags & _LOCAL
+
+        try:
+            return self._allocate(size, _TRANSFER, merit, True, False)
+        except OutOfMemoryError:
+            return self.for_downloads(size)
+
+    def for_downloads(self, size: int) -> Block:
+        """Staging memory on the host."""
 
         def merit(type_: MemoryType) -> tuple[int, ...]:
             mappable = type_.flags & _MAPPABLE == _MAPPABLE
@@ -102,9 +123,18 @@ class Allocator:
         external = (
             new("VkExternalMemoryBufferCreateInfo", handleTypes=_OPAQUE_FD) if export else NULL
         )
-        buffer = gpu.create(
-            "Buffer", new("VkBufferCreateInfo", pNext=external, size=size, usage=usage)
+        families = sorted({gpu.adapter.family, gpu.adapter.copy_family})
+        shared = len(families) > 1
+        info = new(
+            "VkBufferCreateInfo",
+            pNext=external,
+            size=size,
+            usage=usage,
+            sharingMode=vk.VK_SHARING_MODE_CONCURRENT if shared else vk.VK_SHARING_MODE_EXCLUSIVE,
+            queueFamilyIndexCount=len(families),
+            pQueueFamilyIndices=families,
         )
+        buffer = gpu.create("Buffer", info)
         needs = ffi.new("VkMemoryRequirements *")
         functions.vkGetBufferMemoryRequirements(gpu.handle, buffer, needs)
         allowed = (t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1)

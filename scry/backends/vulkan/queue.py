@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING, Any
 
-from scry.backends.base import Allocation, Call, Grid, Mark, Queue, Span
-from scry.backends.staging import CHUNK, Ring, copy_bytes
-from scry.backends.vulkan.batch import MAX_REPLAYS, MAX_STAMPS, Batch, Stamp
+from scry.backends.base import Call, Grid, Mark, Queue, Span
+from scry.backends.staging import copy_bytes
+from scry.backends.vulkan.batch import MAX_REPLAYS, MAX_STAMPS, Stamp
 from scry.backends.vulkan.commands import Commands
 from scry.backends.vulkan.gpu import Gpu
-from scry.backends.vulkan.memory import Allocator
 from scry.backends.vulkan.submitter import Point, Submitter
+from scry.backends.vulkan.transfers import Transfers
 from scry.errors import DeviceError
 
 if TYPE_CHECKING:
     from scry.backends.base import Bytes
 
-_SMALL = 64 << 10  # The most that vkCmdUpdateBuffer takes.
-_SMALL_SLOTS = 8
-_RING_SLOTS = 15  # Four queues' staging stays under 256 MiB.
+_MAX_INLINE = 64 << 10  # The most that vkCmdUpdateBuffer takes.
 
 
 class VulkanQueue(Queue):
-    def __init__(self, gpu: Gpu, allocator: Allocator, submitter: Submitter) -> None:
+    def __init__(self, gpu: Gpu, transfers: Transfers, submitter: Submitter) -> None:
         self.submitter = submitter
         self._gpu = gpu
-        self._allocator = allocator
+        self._transfers = transfers
         self._lock = submitter.lock
         self._recorder: Any = submitter.recorder
         self._timestamps = "timestamps" in gpu.adapter.flags
-        self._staging_lock = threading.Lock()
-        self._ring: tuple[Ring, list[Span]] | None = None
-        self._small_slots: list[Span] | None = None
+        self._batch = submitter.take
 
     def dispatch(self, call: Call, groups: Grid, push: bytes) -> None:
         submitter = self.submitter
-        with self._lock:  # `_batch`, without the cost of calling it.
+        with self._lock:  # `submitter.take`, without the cost of calling it.
             if submitter.count >= submitter.limit:
                 submitter.make_room()
             submitter.count += 1
@@ -58,43 +53,29 @@ class VulkanQueue(Queue):
             self._recorder.fill(target, word)
 
     def write(self, target: Span, data: Bytes) -> None:
-        mapped = _mapped(target)
-        with self._lock:
-            last_use = 0 if mapped is None else self.submitter.last_use(target.allocation)
-            inline = target.size <= _SMALL and not (target.offset | target.size) % 4
-            if inline and (mapped is None or last_use):
-                self._batch(1 + target.size // 4096)
-                self._recorder.update(target, data.tobytes())
-                return
-        if mapped is not None:
-            self.submitter.wait(last_use, None)
+        allocation = target.allocation
+        mapped = allocation.block.mapped is not None
+        if target.size <= _MAX_INLINE and not (target.offset | target.size) % 4:
+            with self._lock:
+                if not mapped or self.submitter.last_use(allocation):
+                    self._batch(1 + target.size // 4096)
+                    self._recorder.update(target, data.tobytes())
+                    return
+        if mapped:
+            self.submitter.wait_for_use(allocation)
             with self._gpu.in_use():
-                copy_bytes(mapped, data)
-            return
-        with self._staging_lock, self._gpu.in_use():
-            ring, slots = self._staging_ring()
-
-            def move(slot: int, start: int, size: int) -> Mark:
-                return self._send(target.part(start, size), slots[slot].part(0, size))
-
-            ring.upload(data, move)
+                copy_bytes(allocation.block.bytes_of(target), data)
+        else:
+            self._transfers.write(self.submitter, target, data)
 
     def read(self, source: Span, out: Bytes) -> None:
-        if source.allocation.block.readable and (mapped := _mapped(source)) is not None:
-            with self._lock:
-                last_use = self.submitter.last_use(source.allocation)
-            self.submitter.wait(last_use, None)
+        allocation = source.allocation
+        if allocation.block.readable:
+            self.submitter.wait_for_use(allocation)
             with self._gpu.in_use():
-                copy_bytes(out, mapped)
-        elif source.size > _SMALL or not self._read_small(source, out):
-            self.mark().wait()  # Other threads can use the ring while a long kernel ends.
-            with self._staging_lock, self._gpu.in_use():
-                ring, slots = self._staging_ring()
-
-                def move(slot: int, start: int, size: int) -> Mark:
-                    return self._send(slots[slot].part(0, size), source.part(start, size), True)
-
-                ring.download(out, move)
+                copy_bytes(out, allocation.block.bytes_of(source))
+        else:
+            self._transfers.read(self.submitter, source, out)
 
     def mark(self) -> Mark:
         return self.submitter.mark()
@@ -138,62 +119,6 @@ class VulkanQueue(Queue):
         period = 1 << adapter.tick_bits  # The counter wraps.
         ticks = (_ticks(end) - _ticks(start) + period // 2) % period - period // 2
         return ticks * adapter.tick_seconds
-
-    def _batch(self, cost: int = 1) -> Batch:
-        """The batch to record one more command into. The caller holds the lock."""
-        submitter = self.submitter
-        batch = submitter.batch
-        if batch is None or submitter.count >= submitter.limit:
-            batch = submitter.make_room()
-        submitter.count += cost
-        return batch
-
-    def _send(self, target: Span, source: Span, to_host: bool = False) -> Point:
-        with self._lock:
-            self._batch()
-            self._recorder.copy(target, source)
-            if to_host:
-                self._recorder.show_host()
-            self.submitter.flush()
-            return Point(self.submitter, self.submitter.submitted)
-
-    def _read_small(self, source: Span, out: Bytes) -> bool:
-        """One copy, in the batch of the work before it. False if other threads have all slots."""
-        if self._small_slots is None:
-            with self._staging_lock, self._gpu.in_use():
-                self._small_slots = self._small_slots or self._staging(_SMALL_SLOTS, _SMALL)
-        try:
-            slot = self._small_slots.pop()
-        except IndexError:
-            return False
-        try:
-            target = slot.part(0, source.size)
-            self._send(target, source, True).wait()
-            with self._lock:
-                mapped = _mapped(target)
-                if mapped is None or self._gpu.refusal:
-                    raise DeviceError(self._gpu.refusal)
-                out.data[:] = mapped.data  # Unlike NumPy's copy, this keeps the GIL.
-        finally:
-            self._small_slots.append(slot)
-        return True
-
-    def _staging_ring(self) -> tuple[Ring, list[Span]]:
-        if self._ring is None:
-            slots = self._staging(_RING_SLOTS, CHUNK)
-            memory = slots[0].allocation.block.mapped
-            self._ring = Ring([memory[s.offset : s.offset + s.size] for s in slots]), slots
-        return self._ring
-
-    def _staging(self, count: int, size: int) -> list[Span]:
-        block = self._allocator.on_host(count * size)
-        offsets = range(0, count * size, size)
-        return [Span(Allocation(block, offset, size), offset, size) for offset in offsets]
-
-
-def _mapped(span: Span) -> Bytes | None:
-    mapped: Bytes | None = span.allocation.block.mapped
-    return None if mapped is None else mapped[span.offset : span.offset + span.size]
 
 
 def _ticks(stamp: Stamp) -> int:

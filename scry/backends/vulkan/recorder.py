@@ -15,11 +15,18 @@ from scry.backends.vulkan.gpu import Gpu
 from scry.backends.vulkan.pipeline import COMPUTE, Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-_WORK = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-_WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
-_READS = (
-    vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
+_COPIES = (
+    vk.VK_PIPELINE_STAGE_TRANSFER_BIT,
+    vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT,
 )
+_ALL_WORK = (
+    _COPIES[0] | vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+    _COPIES[1]
+    | vk.VK_ACCESS_SHADER_READ_BIT
+    | vk.VK_ACCESS_SHADER_WRITE_BIT
+    | vk.VK_ACCESS_UNIFORM_READ_BIT,
+)
+_WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _REGION = struct.Struct("=3Q")  # VkBufferCopy.
 
 # Past these, checking costs more than a barrier does.
@@ -27,18 +34,19 @@ _MAX_RANGES = 64
 _MAX_ALLOCATIONS = 4096
 
 
+_INDIRECT = (vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT)
+_HOST = (vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
+
+
 class _Barrier:
-    """A global barrier. Drivers wait for everything whichever buffers are named."""
+    """A global barrier between two sets of stages and accesses.
 
-    def __init__(self, source: int, target: int, access: int) -> None:
-        self._memory = new("VkMemoryBarrier", srcAccessMask=_WRITES, dstAccessMask=access)
-        self.arguments = (source, target, 0, 1, argument(self._memory), 0, None, 0, None)
+    Drivers wait for everything whichever buffers are named, and naming fewer stages is no faster.
+    """
 
-
-_INDIRECT = vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT
-_BETWEEN_WORK = _Barrier(_WORK, _WORK, _READS | _WRITES)
-_BEFORE_INDIRECT = _Barrier(_WORK, _INDIRECT, vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT)
-_BEFORE_HOST = _Barrier(_WORK, vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
+    def __init__(self, before: tuple[int, int], after: tuple[int, int]) -> None:
+        self._memory = new("VkMemoryBarrier", srcAccessMask=before[1], dstAccessMask=after[1])
+        self.arguments = (before[0], after[0], 0, 1, argument(self._memory), 0, None, 0, None)
 
 
 class Recorder:
@@ -47,8 +55,14 @@ class Recorder:
     Ctrl-C can land between any two calls, so state is marked unknown before it is changed.
     """
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, *, copies_only: bool = False) -> None:
         self._gpu = gpu
+        work = _COPIES if copies_only else _ALL_WORK
+        writes = (work[0], work[1] & _WRITES)
+        self._between_work = _Barrier(writes, work)
+        self._before_indirect = _Barrier(writes, _INDIRECT)
+        self._before_host = _Barrier(writes, _HOST)
+
         held = gpu.functions.held
         self._cmd_barrier = held("vkCmdPipelineBarrier")
         self._cmd_bind_pipeline = held("vkCmdBindPipeline")
@@ -77,7 +91,7 @@ class Recorder:
     def begin(self, commands: Commands) -> None:
         commands.begin()
         self._commands, self._buffer = commands, commands.argument
-        self._barrier_arguments = (commands.argument, *_BETWEEN_WORK.arguments)
+        self._barrier_arguments = (commands.argument, *self._between_work.arguments)
         self._call = self._pipeline = None
 
     def dispatch(self, call: VulkanCall, groups: Grid, push: bytes) -> None:
@@ -93,7 +107,7 @@ class Recorder:
         self._cmd_dispatch(self._buffer, x, y, z)
 
     def dispatch_indirect(self, call: VulkanCall, counts: Span, push: bytes) -> None:
-        self._cmd_barrier(self._buffer, *_BEFORE_INDIRECT.arguments)
+        self._cmd_barrier(self._buffer, *self._before_indirect.arguments)
         self._switch(call, footprint((*call.spans, counts), call.writes))
         self._call = None
         self._push_constants(call, push)
@@ -127,7 +141,7 @@ class Recorder:
 
     def show_host(self) -> None:
         """Make all writes so far visible in mapped memory, once the host has waited."""
-        self._cmd_barrier(self._buffer, *_BEFORE_HOST.arguments)
+        self._cmd_barrier(self._buffer, *self._before_host.arguments)
 
     def forget_hazards(self) -> None:
         """For when the host has seen all work finish, which orders it as a barrier would."""

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from scry.backends.base import Allocation, Mark
+from scry.backends.base import Allocation, Mark, Span
 from scry.backends.vulkan.adapter import UNIFIED_MEMORY
-from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, vk
+from scry.backends.vulkan.api import NULL, argument, failure, new, vk
 from scry.backends.vulkan.batch import Batch
-from scry.backends.vulkan.gpu import Gpu
+from scry.backends.vulkan.gpu import DeviceQueue, Gpu
 from scry.backends.vulkan.recorder import Recorder
 from scry.errors import DeviceError
 
@@ -36,37 +36,55 @@ class Point(Mark):
 
 
 class Submitter:
-    """To record, hold `lock`, call `make_room` if `count >= limit`, and add to `count`.
+    """To record, hold `lock` and call `take`.
 
-    `limit` is 0 whenever anything else needs attention first, so that is the only test.
+    `limit` is 0 whenever anything else needs attention first, so that one comparison is all that
+    a dispatch pays.
     """
 
     def __init__(
-        self, gpu: Gpu, index: int, lock: threading.Lock, wake: Callable[[], None]
+        self, gpu: Gpu, queue: DeviceQueue, wake: Callable[[], None], *, polls: bool = True
     ) -> None:
-        self.lock = lock  # Shared by all submitters on one VkQueue.
-        self.recorder = Recorder(gpu)
+        self.lock = queue.lock
+        self.recorder = Recorder(gpu, copies_only=queue.family != gpu.adapter.family)
         self.count = 0
         self.limit = 0
         self.batch: Batch | None = None
         self.submitted = 0
         self._finished = 0
         self._gpu = gpu
+        self._family = queue.family
         self._wake = wake
         self._flying: deque[Batch] = deque()
         self._spare: list[Batch] = []
         self._host_reads = UNIFIED_MEMORY in gpu.adapter.flags
         # A software device needs the core that polling would take.
-        self._poll_seconds = _POLL_SECONDS if gpu.adapter.info.is_gpu else 0.0
+        self._poll_seconds = _POLL_SECONDS if polls and gpu.adapter.info.is_gpu else 0.0
 
-        out = ffi.new("VkQueue *")
-        gpu.functions.vkGetDeviceQueue(gpu.handle, gpu.adapter.family, index, out)
-        self._queue = out[0]
+        self._queue = queue.handle
         self._queue_argument = argument(self._queue)
         self._end = gpu.functions.held("vkEndCommandBuffer", returns=True)
         self._submit = gpu.functions.held("vkQueueSubmit", returns=True)
         self._status = gpu.functions.held("vkGetFenceStatus", returns=True)
         gpu.on_refusal.append(self.pause)
+
+    def take(self, cost: int = 1) -> Batch:
+        """The batch to record one more command into."""
+        batch = self.batch
+        if batch is None or self.count >= self.limit:
+            batch = self.make_room()
+        self.count += cost
+        return batch
+
+    def send(self, target: Span, source: Span, to_host: bool = False) -> Point:
+        """Submit a copy at once, after all that has been recorded."""
+        with self.lock:
+            self.take()
+            self.recorder.copy(target, source)
+            if to_host:
+                self.recorder.show_host()
+            self.flush()
+            return Point(self, self.submitted)
 
     def make_room(self) -> Batch:
         """Leave an open batch with room in it. This may let go of the lock meanwhile."""
@@ -160,6 +178,11 @@ class Submitter:
                 return batch.serial
         return 0
 
+    def wait_for_use(self, allocation: Allocation) -> None:
+        with self.lock:
+            serial = self.last_use(allocation)
+        self.wait(serial, None)
+
     def signal(self) -> Any:
         """A new semaphore that is signalled after all work so far."""
         with self.lock:
@@ -196,7 +219,7 @@ class Submitter:
             batch = flying.popleft()
             batch.retire()
             self._spare.append(batch)
-        batch = self._spare.pop() if self._spare else Batch(self._gpu)
+        batch = self._spare.pop() if self._spare else Batch(self._gpu, self._family)
         self.recorder.begin(batch)
         self.batch = batch
         return batch
