@@ -52,7 +52,8 @@ _PROBE = "\n".join(
         "template <class T> struct scry_type<const T*>",
         f"    : scry_is<{_CONST - _POINTER} + scry_type<T*>::code> {{}};",
         "template <int... N> struct scry_codes {};",
-        "template <class... A> scry_codes<scry_type<A>::code...> scry_describe(void (*)(A...));",
+        "template <class... A>",
+        "__device__ scry_codes<scry_type<A>::code...> scry_describe(void (*)(A...));",
         "template <class T> __global__ void scry_probe() {}\n",
     ]
 )

@@ -12,8 +12,10 @@ from benchmarks.harness import Report
 
 SUITES = [
     "vulkan",
+    "cuda",
     "startup",
     "graphs",
+    "interpreter",
 ]
 
 

@@ -25,27 +25,46 @@ class Line(NamedTuple):
     step: Operand
 
 
+class Course(NamedTuple):
+    """What a loop will do, if `safe`."""
+
+    safe: Operand
+    test: Test
+    trips: Operand
+    """How often the test passes."""
+    lines: dict[n.Index, Line]
+
+    def indices(self, b: Builder, iteration: Operand) -> dict[n.Index, Operand]:
+        wide = b.cast("zext", iteration, Type.I64)
+        return {
+            index: b.binary("add nsw", start, b.binary("mul nsw", step, wide))
+            for index, (start, step) in self.lines.items()
+        }
+
+    def condition(self, b: Builder, iteration: Operand) -> Operand:
+        """The test's, in a form from which LLVM can tell the number of iterations."""
+        return b.compare("eq" if self.test.exits_if_true else "ne", iteration, self.trips)
+
+
 def check(
     b: Builder, counted: Counted, outer: Lookup, run: Callable[[Mapping[n.Value, Operand]], Lookup]
-) -> tuple[Operand, dict[n.Index, Line]]:
-    """Whether the indices stay in bounds, and the course of each.
-
-    `run` writes the loop's recipe for some values of its parameters.
-    """
+) -> Course:
+    """`run` writes the loop's recipe for some values of its parameters."""
     first = run({param: outer(initial) for param, (initial, _) in counted.params.items()})
     second = run({param: first(following) for param, (_, following) in counted.params.items()})
     last, conditions = _last_iteration(b, counted.test, first, second)
-    lines = {}
-    for index, space, before_test in counted.indices:
+    wide_last, lines = b.cast("zext", last, Type.I64), {}
+    for index, space, once_more in counted.indices:
         if space is Space.LOCAL:  # It is in registers only while LLVM sees constant indices.
             continue
         start = b.cast("zext", first(index.value), Type.I64)
         step = b.cast("sext", b.binary("sub", second(index.value), first(index.value)), Type.I64)
-        end = b.binary("add", start, b.binary("mul", step, b.binary("add", last, before_test)))
+        end = b.binary("add", start, b.binary("mul", step, b.binary("add", wide_last, once_more)))
         length = b.cast("zext", first(index.length), Type.I64)
         conditions += [b.compare("ult", start, length), b.compare("ult", end, length)]
         lines[index] = Line(start, step)
-    return reduce(lambda x, y: b.binary("and", x, y), conditions), lines
+    safe = reduce(lambda x, y: b.binary("and", x, y), conditions)
+    return Course(safe, counted.test, b.binary("add", last, 1), lines)
 
 
 def _last_iteration(
@@ -63,5 +82,4 @@ def _last_iteration(
         b.compare("ugt", b.binary("add", highest, step), highest),  # It advances, and can't wrap.
     ]
     divisor = b.intrinsic("umax", step, number(Type.I32, 1))
-    last = b.binary("udiv", b.binary("sub", highest, start), divisor)
-    return b.cast("zext", last, Type.I64), conditions
+    return b.binary("udiv", b.binary("sub", highest, start), divisor), conditions

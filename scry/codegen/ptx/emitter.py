@@ -18,7 +18,7 @@ from scry.codegen.builder import NAMES, Builder, Operand, literal, number
 from scry.codegen.ptx import ahead
 from scry.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry.codegen.ptx.instructions import EXACT, FAST
-from scry.codegen.ptx.loops import Counted, Loops
+from scry.codegen.ptx.loops import FULLY, NEVER, Counted, Loops
 from scry.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry.codegen.ptx.warps import FULL, Warp
 from scry.ir import nodes as n
@@ -81,6 +81,7 @@ class _Emitter:
         self._memory = Memory(self._b, self._value, constant)
         self._loops = Loops(function.body, constant)
         self._mask = FULL
+        self._conditions: dict[n.If, Operand] = {}  # In place of their own.
         self._around: list[_Target | _Meeting] = []
         self._cooperating: set[n.Statement] = set()  # Those that are or hold a warp operation.
         self._final: set[n.Label] = set()  # Of the blocks after which an invocation ends.
@@ -215,7 +216,7 @@ class _Emitter:
             self._memory.barrier()
 
     def _if(self, s: n.If) -> bool:
-        b, condition = self._b, self._value(s.condition)
+        b, condition = self._b, self._conditions.get(s) or self._value(s.condition)
         masks = [self._mask] * 2
         if s in self._cooperating:
             taken = self._warp.ballot(condition)
@@ -302,17 +303,16 @@ class _Emitter:
         return goes_on
 
     def _loop(self, s: n.Loop) -> None:
-        b, mask = self._b, self._mask
-        unroll = "full" if s in self._loops.unrolled else None
+        b, mask, unroll = self._b, self._mask, self._loops.unrolling(s)
         if counted := self._loops.checked_ahead.get(s):
-            safe, lines = ahead.check(b, counted, self._value, lambda p: self._run(counted, p))
+            course = ahead.check(b, counted, self._value, lambda p: self._run(counted, p))
             unchecked, checked = b.label(), b.label()
-            b.branch(safe, unchecked, checked)
+            b.branch(course.safe, unchecked, checked)
             b.begin(unchecked)
-            self._repeat(s, lines, unroll)
+            self._repeat(s, unroll, course)
             b.begin(checked)
-            self._mask, unroll = mask, unroll or "disable"
-        self._repeat(s, {}, unroll)
+            self._mask, unroll = mask, unroll if unroll == FULLY else NEVER
+        self._repeat(s, unroll, None)
 
     def _run(self, counted: Counted, params: Mapping[n.Value, Operand]) -> ahead.Lookup:
         outer = self._values
@@ -322,9 +322,9 @@ class _Emitter:
         self._values = outer
         return lambda value: literal(value) if isinstance(value, n.Const) else known[value]
 
-    def _repeat(self, s: n.Loop, lines: Mapping[n.Index, ahead.Line], unroll: str | None) -> None:
+    def _repeat(self, s: n.Loop, unroll: str | None, course: ahead.Course | None) -> None:
         b = self._b
-        initial = [*map(self._value, s.initial), self._mask, number(Type.I64, 0)]
+        initial = [*map(self._value, s.initial), self._mask, number(Type.I32, 0)]
         *params, mask, iteration = phis = [Operand(v.type, 1, b.name()) for v in initial]
         before, head = b.block, b.label()
         b.jump(head)
@@ -332,19 +332,16 @@ class _Emitter:
         place = b.reserve()
         self._values.update(zip(s.params, params, strict=True))
         self._mask = mask
-        self._memory.proven = {
-            index: b.binary("add nsw", start, b.binary("mul nsw", step, iteration))
-            for index, (start, step) in lines.items()
-        }
+        if course:
+            self._memory.proven = course.indices(b, iteration)
+            self._conditions = {course.test.statement: course.condition(b, iteration)}
         sources = [f"[{value.ref}, %{before}]" for value in initial]
         if self._body(s.body, repeated=True):
-            following = [*map(self._value, s.next), self._mask, b.binary("add nsw", iteration, 1)]
-            sources = [
-                f"{x}, [{y.ref}, %{b.block}]" for x, y in zip(sources, following, strict=True)
-            ]
-            unroll = "disable" if s.unroll is False else unroll
-            hint = unroll and self._note(self._note(f'!"llvm.loop.unroll.{unroll}"'), loop=True)
-            b.do(f"br label %{head}" + (f", !llvm.loop {hint}" if hint else ""))
-        self._memory.proven = {}
+            following = [*map(self._value, s.next), self._mask, b.binary("add nuw", iteration, 1)]
+            for position, value in enumerate(following):
+                sources[position] += f", [{value.ref}, %{b.block}]"
+            hint = f", !llvm.loop {self._note(self._note(unroll), loop=True)}" if unroll else ""
+            b.do(f"br label %{head}{hint}")
+        self._memory.proven, self._conditions = {}, {}
         for phi, source in zip(phis, sources, strict=True):
             b.insert(place, f"{phi.ref} = phi {NAMES[phi.type]} {source}")

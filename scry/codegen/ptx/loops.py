@@ -9,10 +9,16 @@ from scry.ir import fold
 from scry.ir import nodes as n
 from scry.ir.operations import Op, Space, Type
 
+FULLY = '!"llvm.loop.unroll.full"'
+NEVER = '!"llvm.loop.unroll.disable"'
+_PARTLY = '!"llvm.loop.unroll.count", i32'
+
 # Sizes are in statements.
 _UNROLLED_SIZE = 1_000
 _WANTED_UNROLLED_SIZE = 20_000  # If the shader asks, or it keeps an array in registers.
 _COPIED_SIZE = 400
+_PARTLY_UNROLLED_SIZE = 256
+_MOST_COPIES = 8
 _FEW_TRIPS = 16  # No more are quicker to check one by one.
 
 _ORDERS = {Op.ULT, Op.ULE, Op.SLT, Op.SLE}
@@ -28,6 +34,10 @@ class Test:
     signed: bool
     inclusive: bool
     statement: n.If
+
+    @property
+    def exits_if_true(self) -> bool:
+        return _exit(self.statement.then) is not None
 
     @property
     def flip(self) -> int:
@@ -46,7 +56,7 @@ class Counted:
     recipe: tuple[n.Compute | n.Load, ...]
     """What computes all such values. It may be run anywhere."""
     indices: tuple[tuple[n.Index, Space, bool], ...]
-    """The indices among them, and whether each is used before the test."""
+    """The indices among them, and whether each is still used when the test fails."""
     linear: frozenset[n.Value]
     """Those of the values that aren't constant."""
 
@@ -55,10 +65,14 @@ class Loops:
     """`constant` holds the regions that nothing changes while the kernel runs."""
 
     def __init__(self, body: n.Body, constant: Collection[n.Region]) -> None:
-        self.unrolled: set[n.Loop] = set()
+        self._unrolling: dict[n.Loop, str] = {}
         self.checked_ahead: dict[n.Loop, Counted] = {}
         self._constant = constant
         self._size(body)
+
+    def unrolling(self, loop: n.Loop) -> str | None:
+        """LLVM's metadata. It is given only where LLVM can obey, as otherwise that warns."""
+        return NEVER if loop.unroll is False else self._unrolling.get(loop)
 
     def _size(self, body: n.Body) -> int:
         total = 0
@@ -85,8 +99,11 @@ class Loops:
         if trips is not None and loop.unroll is not False:
             wanted = loop.unroll or _indexes_locals(counted)
             if trips * size <= (_WANTED_UNROLLED_SIZE if wanted else _UNROLLED_SIZE):
-                self.unrolled.add(loop)
+                self._unrolling[loop] = FULLY
                 return trips * size
+        copies = min(_PARTLY_UNROLLED_SIZE // size, _MOST_COPIES)
+        if alone and copies > 1 and (trips is not None or loop in self.checked_ahead):
+            self._unrolling[loop] = f"{_PARTLY} {1 << copies.bit_length() - 1}"
         return size
 
 
@@ -120,10 +137,11 @@ def _count(loop: n.Loop, constant: Collection[n.Region]) -> Counted | None:
     if test is None:
         return None
     unknown = changing - linear
-    tested = statements.index(test.statement) + len(list(n.walk((test.statement,))))
+    leaving = test.statement.then if test.exits_if_true else test.statement.otherwise
+    in_last_trip = {*statements[: statements.index(test.statement)], *leaving}
     indices = tuple(
-        (index, s.address.region.space, position < tested)
-        for position, s in enumerate(statements)
+        (index, s.address.region.space, s in in_last_trip)
+        for s in statements
         if isinstance(s, n.Load | n.Store | n.Atomic)
         for index in s.address.indices
         if index.value not in unknown
