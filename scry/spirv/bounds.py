@@ -19,7 +19,9 @@ from scry.spirv.names import GLSL, Decoration, Op, StorageClass
 from scry.spirv.ranges import CHAINS, DYNAMIC_COMPONENTS, UNBOUNDED, Ranges
 
 _MAX_OFFSET = 0xFFFFFFFF  # Drivers work out byte offsets in 32 bits.
+_MAX_COMPONENT = 1 << 27  # Far past any real use, and too small to wrap an offset.
 _BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
+_COMPARISONS = (Op.PtrEqual, Op.PtrNotEqual, Op.PtrDiff)
 _STEPPING = (Op.PtrAccessChain, Op.InBoundsPtrAccessChain)
 
 
@@ -53,6 +55,16 @@ def clamp_indices(module: Module, *, buffers: bool) -> Module:
     return clamper.editor.finish(module.preamble, body)
 
 
+def _followed(function: Sequence[Instruction]) -> set[int]:
+    """The ids that are used in any way but to be compared, or as the value of a store."""
+    return {
+        word
+        for inst in function
+        if inst.op not in _COMPARISONS
+        for word in (inst.args[:1] if inst.op == Op.Store else inst.args)
+    }
+
+
 class _Clamper:
     def __init__(self, module: Module, buffers: bool) -> None:
         self.module = module
@@ -63,11 +75,15 @@ class _Clamper:
         self.chains: dict[int, _Chain] = {}
         self.guards: dict[int, int] = {}
         """For some pointers into buffers, the boolean that says that no index was clamped."""
+        self.compares = any(inst.op in _COMPARISONS for inst in module.instructions)
+        self.followed: set[int] = set()
 
     def rewrite(
         self, function: Sequence[Instruction], bounds: dict[int, tuple[int, ...]]
     ) -> Sequence[Instruction]:
         self.code, self.guards = [], {}
+        if self.compares:
+            self.followed = _followed(function)
         for inst in function:
             if inst.op in CHAINS or inst.op in DYNAMIC_COMPONENTS:
                 known = bounds.get(inst.id) or [UNBOUNDED] * len(inst.args)
@@ -89,7 +105,10 @@ class _Clamper:
         if storage == StorageClass.PhysicalStorageBuffer:
             return inst
         chain = self._extend(inst, indexes)
-        safe, levels = self._walk(inst.id, chain, storage in _BUFFERS and not self.buffers)
+        exact = storage in _BUFFERS and not self.buffers
+        safe, levels = self._walk(inst.id, chain, exact)
+        if self.compares and inst.id not in self.followed and levels[-1:] and not exact:
+            safe[-1] = self._allow_end(chain.indexes[-1], safe[-1], levels[-1])
         in_array = bool(levels) and levels[-1].op in (Op.TypeArray, Op.TypeRuntimeArray)
         self.chains[inst.id] = chain._replace(in_array=in_array)
         # A driver may leave out its own checks on a chain that claims to be in bounds.
@@ -120,7 +139,9 @@ class _Clamper:
                 safe.append(index.id)
                 current = self.defs[current.args[int(constant_value(self.module, index.id))]]
                 continue
-            if current.op != Op.TypeRuntimeArray:
+            if exact and self._ends_block(levels, chain):
+                safe.append(self._at_most(index, _MAX_COMPONENT))
+            elif current.op != Op.TypeRuntimeArray:
                 safe.append(self._clamp(index, current))
                 if exact and safe[-1] != index.id:
                     checks.append(
@@ -143,6 +164,19 @@ class _Clamper:
             else:
                 self.guards[result] = valid
         return safe, levels
+
+    def _ends_block(self, levels: Sequence[Instruction], chain: _Chain) -> bool:
+        """Shaders index a vector that ends a block as if it were a runtime array."""
+        if [level.op for level in levels] != [Op.TypeStruct, Op.TypeVector]:
+            return False
+        member = constant_value(self.module, chain.indexes[0].id)
+        return self.defs[chain.root].op == Op.Variable and member == len(levels[0].args) - 1
+
+    def _allow_end(self, index: _Index, clamped: int, array: Instruction) -> int:
+        """A pointer that is only kept or compared may mark the end of its array."""
+        if array.op != Op.TypeArray or self.defs[array.args[1]].op not in CONSTANTS:
+            return clamped
+        return self._at_most(index, int(constant_value(self.module, array.args[1])))
 
     def _past_the_end(self, levels: Sequence[Instruction]) -> int:
         """The last element whose offsets don't wrap. Only a view of a full 4 GiB holds it."""

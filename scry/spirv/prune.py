@@ -41,6 +41,9 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     note_ids = {inst.id for inst in notes}
     live: set[int] = set()
     _mark(module, declared, live, (inst for inst in (*body, *modes) if inst.id not in note_ids))
+    initialized = [v for v in module.find(Op.Variable) if _zeroes_aliases(module, entry, v)]
+    live.update(variable.id for variable in initialized)
+    _mark(module, declared, live, initialized)
 
     # Debug information keeps no variable or function alive: it goes with them.
     dead = {inst.id for inst in module.find(Op.Variable) if inst.id not in live}
@@ -61,6 +64,14 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     if kept == module.instructions and version == module.version:
         return module
     return Module(version, module.bound, kept)
+
+
+def _zeroes_aliases(module: Module, entry: EntryPoint, variable: Instruction) -> bool:
+    """Workgroup blocks share their memory, so even an unused one's initializer matters."""
+    if variable.args[0] != StorageClass.Workgroup or not variable.args[1:]:
+        return False
+    block = module.defs[variable.type].args[1]
+    return variable.id in entry.interface and Decoration.Block in module.decorations(block)
 
 
 def _preamble(
