@@ -23,6 +23,10 @@ _LANES = 1 << 16  # Enough to hide Python's cost for an operation, and few enoug
 _RIVAL_LANES = 1 << 10  # A contended retry loop takes time in the square of the lanes.
 _MEMORY = 96 << 20
 
+# glibc hands free heap back to the system above a threshold, which follows the largest block yet
+# freed. Left low, each batch faults its arrays in anew and takes three times as long.
+np.empty(16 << 20, np.uint8)
+
 
 class Executor:
     """A kernel, translated once. It may run on several threads at a time.
@@ -50,7 +54,7 @@ class Executor:
         per_group = self._width * per_lane + sizes[Space.WORKGROUP] * (1 + shadow)
         lanes = _RIVAL_LANES if waiting.retries(function.body) else _LANES
         self._height = max(min(lanes // self._width, _MEMORY // per_group), 1)
-        if waiting.waits_for_other_workgroups(function.body):
+        if self.loops and waiting.waits_for_other_workgroups(function.body):
             self._height = 1
         cooperates = sizes[Space.WORKGROUP] or any(
             isinstance(statement, Barrier) and statement.execution is Scope.WORKGROUP
@@ -92,7 +96,10 @@ class Executor:
             frame[register] = batch.builtin(builtin)
         for observer in batch.observers:
             observer.begin(batch)
-        self._body(frame)
+        try:
+            self._body(frame)
+        finally:
+            batch.blocks.clear()  # After an error they form a cycle, which would hold the buffers.
 
 
 def _branching(body: Body) -> int:

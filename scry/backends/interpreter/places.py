@@ -72,6 +72,8 @@ class Scattered(Place):
         self.index = index
 
     def peek(self, elements: Lanes) -> Lanes:
+        if type(self.index) is ndarray and elements.flags.carray:
+            return elements.take(self.index, mode="wrap")  # Faster, but it would copy any other.
         return elements[self.index]
 
     def put(self, elements: Lanes, value: Lanes) -> None:

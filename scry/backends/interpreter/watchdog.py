@@ -10,12 +10,13 @@ from scry.backends.interpreter.observer import Observer
 from scry.backends.interpreter.report import Culprit, Reporter, Side
 from scry.backends.interpreter.waiting import polls
 from scry.errors import SanitizerError
-from scry.ir.nodes import Atomic, Body, Load, Loop, Store, Subgroup, bodies, walk
+from scry.ir.nodes import Atomic, Barrier, Body, Load, Loop, Store, Subgroup, bodies, walk
 
 # With no limit set, an iteration counts for about the microseconds that it takes.
-_DEFAULT_BUDGET = 12_000_000
-_COSTS: dict[type, int] = {Load: 6, Store: 25, Atomic: 40, Subgroup: 15}
+_DEFAULT_BUDGET = 5_000_000
+_COSTS: dict[type, int] = {Load: 10, Store: 30, Atomic: 50, Subgroup: 15, Barrier: 15}
 _MOST_COST = 600  # A long body is mostly branches, of which an iteration takes few.
+_WIDE = 4096  # The lanes for which NumPy takes as long as Python does to call it.
 
 
 class Watchdog(Observer):
@@ -36,12 +37,16 @@ class Watchdog(Observer):
     def enter(self, frame: Frame, statement: Loop) -> None:
         self._entered[statement] = self._spent
         if statement not in self._costs:
-            cost = min(2 + _cost(statement.body), _MOST_COST) if self._weighted else 1
-            self._costs[statement] = cost
+            self._costs[statement] = min(_cost(statement.body), _MOST_COST)
 
     def repeat(self, frame: Frame, statement: Loop) -> None:
         self._steps += 1
-        self._spent += self._costs[statement]
+        if not self._weighted:
+            self._spent += 1
+        elif frame.count == 1:  # Scalars are much quicker than arrays.
+            self._spent += 2 + self._costs[statement] // 4
+        else:
+            self._spent += 3 + self._costs[statement] * (1 + frame.count // _WIDE)
         if self._spent > self._budget:
             raise self._timeout(frame, statement)
 

@@ -118,9 +118,10 @@ class Ordering:
 
         With `reads`, they were reads, which a barrier orders without a fence.
         """
-        if not count_nonzero(stamps):
+        loose = stamps != 0
+        if not count_nonzero(loose):
             return None
-        loose = (stamps & self._actor_mask != actors.bits) & (stamps != 0)
+        loose = loose & (stamps & self._actor_mask != actors.bits)
         if not count_nonzero(loose):
             return None
         if not self._time:

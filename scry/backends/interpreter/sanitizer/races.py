@@ -13,7 +13,7 @@ import numpy as np
 from numpy import count_nonzero
 
 from scry.backends.base import Span
-from scry.backends.interpreter.arithmetic import UNSIGNED
+from scry.backends.interpreter.arithmetic import UNSIGNED, select
 from scry.backends.interpreter.batch import Batch, padded_size
 from scry.backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
 from scry.backends.interpreter.observer import Access, Observer
@@ -61,6 +61,8 @@ class _Touch:
     seen: Place
     actors: Actors
     count: int
+    surveyed: dict[Kind, tuple[Lanes, Lanes]]
+    """The stamps in a kind's first layer and where they are unordered, once that is known."""
 
 
 class RaceChecker(Observer):
@@ -73,10 +75,11 @@ class RaceChecker(Observer):
         self._ordering = Ordering(survey, reporter.groups, size, subgroup_size)
         self._shadows = buffer_shadows(survey, spans)
         self._variables = [region for region in survey.sites_of if region not in self._shadows]
-        self._last_actors: dict[bool, tuple[Frame, Actors]] = {}
+        self._last_actors: tuple[Lanes, Actors] | None = None
 
     def begin(self, batch: Batch) -> None:
         self._ordering.begin(batch)
+        self._last_actors = None
         for shadow in self._shadows.values():
             shadow.echoed = None
         for region in self._variables:
@@ -114,23 +117,25 @@ class RaceChecker(Observer):
         if shadow.patterned and shadow.pattern and isinstance(place, Repeated):
             layers, seen, count = shadow.pattern, place.row, frame.shape[1]
         actors = self._actors(frame, shadow.patterned)
-        return _Touch(frame, site, part, place, shadow, cells, layers, seen, actors, count)
+        return _Touch(frame, site, part, place, shadow, cells, layers, seen, actors, count, {})
 
     def _actors(self, frame: Frame, first_row: bool) -> Actors:
-        last = self._last_actors.get(first_row)
-        if last is None or last[0] is not frame:
-            actors = self._ordering.actors(frame, _FIRST_ROW if first_row else frame[GROUP])
-            last = self._last_actors[first_row] = (frame, actors)
+        last, row = self._last_actors, _FIRST_ROW if first_row else frame[GROUP]
+        if last is None or last[0] is not frame[LOCAL] or last[1].row is not row:
+            last = self._last_actors = (frame[LOCAL], self._ordering.actors(frame, row))
         return last[1]
+
+    def _look(self, touch: _Touch, kind: Kind, layer: Lanes) -> tuple[Lanes, Lanes]:
+        stamps, space = touch.seen.peek(layer[touch.cells]), touch.site.region.space
+        found = stamps, self._ordering.unordered(stamps, touch.actors, space, kind in _READS)
+        touch.surveyed.setdefault(kind, found)
+        return found
 
     def _check(self, touch: _Touch) -> None:
         site, conflicts = touch.site, []
         for kind in CONFLICTS[site.kind]:
             for layer in touch.layers.live[kind]:
-                stamps = touch.seen.peek(layer[touch.cells])
-                loose = self._ordering.unordered(
-                    stamps, touch.actors, site.region.space, kind in _READS
-                )
+                stamps, loose = self._look(touch, kind, layer)
                 if loose is not None:
                     conflicts.append((kind, stamps, loose))
         if not conflicts:
@@ -167,11 +172,10 @@ class RaceChecker(Observer):
         staying = None
         if live:
             first = live[0][touch.cells]
-            old = seen.peek(first)
-            staying = ordering.unordered(old, touch.actors, site.region.space, site.kind in _READS)
+            old, staying = touch.surveyed.get(site.kind) or self._look(touch, site.kind, live[0])
         else:
             first = touch.layers.add(site.kind)[touch.cells]
-        seen.put(first, stamps if staying is None else np.where(staying, old, stamps))
+        seen.put(first, stamps if staying is None else select(staying, old, stamps))
         distinct = seen.distinct(touch.count)
         if distinct and staying is None:
             return

@@ -90,17 +90,19 @@ class Shadow:
 
 def buffer_shadows(survey: Survey, spans: Sequence[Span]) -> dict[Region, Shadow]:
     """One shadow for each set of overlapping bindings."""
-    sets: list[list[Region]] = []
-    for region in survey.sites_of:
-        if region.space is Space.BUFFER:
-            span = spans[region.slot]
-            met = [found for found in sets if any(span.overlaps(spans[r.slot]) for r in found)]
-            sets = [found for found in sets if found not in met]
-            sets.append([region, *(other for found in met for other in found)])
+    # By address, since another library's memory may have been imported more than once.
+    addresses = {
+        region: (spans[region.slot].allocation.block.address + spans[region.slot].offset)
+        for region in survey.sites_of
+        if region.space is Space.BUFFER
+    }
     shadows = {}
-    for regions in sets:
-        own = [spans[region.slot] for region in regions]
-        start, stop = min(s.offset for s in own), max(s.offset + s.size for s in own)
-        starts = {region: spans[region.slot].offset - start for region in regions}
-        shadows.update(dict.fromkeys(regions, Shadow(survey, starts, stop - start, 1)))
+    pending = sorted(addresses, key=addresses.__getitem__, reverse=True)
+    while pending:
+        base, size, starts = addresses[pending[-1]], 0, dict[Region, int]()
+        while pending and (not starts or addresses[pending[-1]] < base + size):
+            region = pending.pop()
+            starts[region] = addresses[region] - base
+            size = max(size, starts[region] + spans[region.slot].size)
+        shadows.update(dict.fromkeys(starts, Shadow(survey, starts, size, 1)))
     return shadows
