@@ -89,8 +89,9 @@ def test_fork_during_a_dispatch():
 
 
 def test_numpy_warnings_stay_inside(cpu):
-    body = """float z = float(x[i] - x[i]); uint big = 0xffffffffu - x[0];
-    y[i] = uint(isinf(1.0 / z)) + uint(isnan(sqrt(z - 1.0))) + (big * big & 0u) + 0u * (i / uint(z));"""
+    body = """float z = float(x[i] - x[i]); uint big = 0xffffffffu - g;
+    y[i] = uint(isinf(1.0 / z)) + uint(isnan(sqrt(z - 1.0)));
+    x[i] = big * big + i / uint(z) + uint(1.0 / z);"""
     with warnings.catch_warnings(), np.errstate(all="raise"):
         warnings.simplefilter("error")
         assert (run(cpu, source("glsl", body)) == 2).all()

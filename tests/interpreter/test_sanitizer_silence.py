@@ -100,7 +100,8 @@ CASES = {
         "",
         """if (l < 4) {
             uint seen = y[0], guess;
-            do { guess = seen; seen = atomicCompSwap(y[0], guess, guess + 3); } while (seen != guess);
+            do { guess = seen; seen = atomicCompSwap(y[0], guess, guess + 3); }
+            while (seen != guess);
         }""",
         [12 * GROUPS],
     ),

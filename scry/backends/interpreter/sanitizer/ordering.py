@@ -121,7 +121,7 @@ class Ordering:
         loose = stamps != 0
         if not count_nonzero(loose):
             return None
-        loose = loose & (stamps & self._actor_mask != actors.bits)
+        loose = _both(loose, stamps & self._actor_mask != actors.bits)
         if not count_nonzero(loose):
             return None
         if not self._time:
@@ -207,3 +207,8 @@ def _grown(array: Lanes, length: int) -> Lanes:
     if len(array) >= length:
         return array
     return np.concatenate((array, np.zeros(length, array.dtype)))
+
+
+def _both(a: Lanes, b: Lanes) -> Lanes:
+    """`a & b`, where `a` is true somewhere. NumPy is slow to broadcast a boolean."""
+    return a & b if a.size > 1 else b

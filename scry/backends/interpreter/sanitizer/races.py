@@ -160,7 +160,7 @@ class RaceChecker(Observer):
         if touch.site.writes or echoed is None or len(writes) < 2:
             return np.False_
         first, second = (touch.seen.peek(layer[touch.cells]) for layer in writes)
-        own = self._ordering.by(first, touch.actors) | echoed[frame[GROUP], frame[LOCAL]]
+        own = self._ordering.by(first, touch.actors) | echoed[_lanes_of(frame)]
         return own & (second != 0)
 
     def _record(self, touch: _Touch) -> None:
@@ -189,8 +189,9 @@ class RaceChecker(Observer):
         if site.region.space is Space.BUFFER:
             # A barrier clears a workgroup's own stamps, so prefer to keep another's.
             other = seen.peek(second)
-            foreign = (other != 0) & ~ordering.same_group(other, stamps)
-            left_out = left_out & ~(foreign & ordering.same_group(kept, stamps))
+            foreign = (other != 0) & ~ordering.same_group(other, kept)
+            if count_nonzero(foreign):
+                left_out = left_out & ~(foreign & ordering.same_group(kept, stamps))
         _put_first(touch.seen, second, stamps, left_out)
 
     def _note_echo(self, touch: _Touch, distinct: bool) -> None:
@@ -208,7 +209,7 @@ class RaceChecker(Observer):
                 raise self._error(touch, touch.place.peek(winners), differs)
         if shadow.echoed is None:
             shadow.echoed = np.zeros(frame.batch.shape, np.bool_)
-        shadow.echoed[frame[GROUP], frame[LOCAL]] = True
+        shadow.echoed[_lanes_of(frame)] = True
 
     def _stored(self, touch: _Touch) -> Lanes:
         statement: Store = touch.site.statement  # type: ignore[assignment]
@@ -257,5 +258,15 @@ class RaceChecker(Observer):
 
 def _put_first(place: Place, layer: Lanes, stamps: Lanes, where: Lanes) -> None:
     """Of colliding lanes `Place.put` keeps the last, so keep the first: they differ the most."""
-    positions, stamps, where = np.broadcast_arrays(place.positions(), stamps, where)
+    positions = np.atleast_2d(place.positions())
+    stamps, where = np.broadcast_arrays(np.atleast_2d(stamps), where)
+    for axis in (1, 0):  # Where a whole row or column shares a cell, one lane of it will do.
+        if positions.shape[axis] < where.shape[axis]:
+            first = where.argmax(axis, keepdims=True)
+            stamps, where = np.take_along_axis(stamps, first, axis), where.any(axis, keepdims=True)
     layer[positions[where][::-1].copy()] = stamps[where][::-1].copy()
+
+
+def _lanes_of(frame: Frame) -> Lanes:
+    """An index that picks a frame's lanes from a table of the whole batch."""
+    return ... if frame.shape == frame.batch.shape else (frame[GROUP], frame[LOCAL])
