@@ -38,8 +38,7 @@ def open_catalog(place: Traversable) -> Catalog:
             if not place.is_file():
                 raise FileNotFoundError(errno.ENOENT, "there is no such file or folder")
             return Bundle(place)
-        # Another tool's manifest.json may stand beside shaders.
-        if (place / MANIFEST).is_file() and (place / "spirv").is_dir():
+        if is_bundle_folder(place):
             return Bundle(place)
         folder = Folder(place)
         if folder.paths:
@@ -53,6 +52,11 @@ def open_catalog(place: Traversable) -> Catalog:
     found = ", ".join(sorted(item.name for item in bundles))
     hint = f" Load one of its bundles: {found}." if found else ""
     raise BundleError(f"The folder '{place}' holds no compute shader.{hint}")
+
+
+def is_bundle_folder(place: Traversable) -> bool:
+    # Another tool's manifest.json may stand beside shaders.
+    return (place / MANIFEST).is_file() and (place / "spirv").is_dir()
 
 
 class Bundle:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
@@ -41,7 +41,7 @@ class Library(Mapping[str, Kernel]):
         kernel = self._kernels.get(name)
         if kernel is None:
             if name not in self:
-                raise _unknown(f"'{self._catalog.place}' has no kernel", name, self)
+                raise unknown_name(f"'{self._catalog.place}' has no kernel", name, self)
             # Threads may both load it, but they all get the same one.
             kernel = self._kernels.setdefault(name, self._catalog.load(name))
         return kernel
@@ -127,7 +127,7 @@ class _Registered(Mapping[str, Library]):
 
     def __getitem__(self, name: str) -> Library:
         if name not in self._points:
-            raise _unknown("No installed package registers the library", name, self)
+            raise unknown_name("No installed package registers the library", name, self)
         with self._lock:
             if name not in self._opened:
                 self._opened[name] = self._open(name)
@@ -171,7 +171,7 @@ def _library_of(value: Any) -> Library:
     return value if isinstance(value, Library) else load(value)
 
 
-def _unknown(start: str, name: object, known: Mapping[str, object]) -> UnknownNameError:
+def unknown_name(start: str, name: object, known: Iterable[str]) -> UnknownNameError:
     from difflib import get_close_matches
 
     names = list(known)

@@ -46,6 +46,8 @@ def fingerprint(path: str) -> str | None:
 
 def printable(name: str) -> str:
     """A path as valid Unicode on one line."""
+    if name.isprintable():
+        return name
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
