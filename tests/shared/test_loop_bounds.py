@@ -1,4 +1,4 @@
-"""Indices that step through a loop. A compiler may check those once, and must get the ends right."""
+"""Indices that step through a loop, which a compiler may check once, at both ends."""
 
 import itertools
 import operator

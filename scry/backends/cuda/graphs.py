@@ -66,7 +66,7 @@ class _Nodes:
 
     def dispatch(self, call: Launch, groups: Grid, push: bytes) -> None:
         node, parameters = api().CUDA_KERNEL_NODE_PARAMS(), call.parameters(push)
-        node.func = api().CUfunction(call.function.value)
+        node.func = api().CUfunction(call.handle)
         node.gridDimX, node.gridDimY, node.gridDimZ = groups
         node.blockDimX, node.blockDimY, node.blockDimZ = call.program.workgroup_size
         node.sharedMemBytes = call.shared

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import ctypes
-import struct
+import re
 import threading
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from scry.backends.base import Call, NativeCode, Program, Span
+from scry.backends.base import Call, Grid, NativeCode, Program, Span
 from scry.backends.cuda.driver import Context, api
 from scry.backends.cuda.memory import address_of, overlap
 from scry.codegen import ptx
 from scry.codegen.ptx.abi import ENTRY, Layout
 from scry.errors import CompileError, ScryError, UnsupportedError
 
+_NAME_SIZE = 64
 _LOG_SIZE = 16 << 10
 # The driver's results for code that it can't compile.
 _BAD_CODE = {200, 209, 218, 222}
@@ -56,7 +57,9 @@ class Pipeline:
             layout = Layout(len(program.slots), (), 0)
         else:
             text = ptx.generate(program, self._arch, aliased=aliased)
-            image, entry, layout = text.encode(), ENTRY, Layout.of(text)
+            # NVIDIA's profilers show this name.
+            entry = "scry_" + re.sub(r"\W", "_", program.name[:_NAME_SIZE], flags=re.ASCII)
+            image, layout = text.replace(ENTRY, entry).encode(), Layout.of(text)
         module = self._load_module(program, image)
         try:
             handle = context.call("cuModuleGetFunction", module, entry.encode())
@@ -101,10 +104,11 @@ class Launch(Call):
         reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
         aliased = not program.native and any(overlap(*pair) for pair in product(reads, self.writes))
         _, handle, layout = pipeline.function(program, aliased=aliased)
-        self.function = ctypes.c_void_p(handle)
+        self.handle = handle
+        self.function = ctypes.c_void_p.from_param(handle)
         self.shared = layout.dynamic_shared
-        self.shape = struct.pack("<4I4x", *program.workgroup_size, self.shared)
-        """The part of a CUlaunchConfig between the grid and the stream."""
+        self.last: tuple[Grid | None, int | None, bytes] = None, None, b""
+        """The grid and stream of the last launch, and its configuration."""
         self.head = layout.pack([address_of(span) for span in spans], [span.size for span in spans])
         """What comes before the push constants."""
         self.offsets = _offsets(program.native, layout) if program.native else None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections import deque
-from ctypes import byref, c_char_p, c_void_p
+from ctypes import c_char_p, c_void_p
+from ctypes import cast as cast_pointer
 from typing import TYPE_CHECKING, Any, cast
 
 from scry.backends.base import Command, Grid, Mark, Queue, Span
@@ -25,7 +26,10 @@ _POLLS = range(100)
 _BATCH = 256
 _BATCHES_AHEAD = 2
 
-_pack_grid = struct.Struct("<3I").pack
+_pack_config = struct.Struct("=7I4xQ16x").pack  # A CUlaunchConfig with no attributes.
+_pack_pointer = struct.Struct("P").pack
+# Where a bytes object's data lies, counted from its id.
+_BYTES_DATA = (cast_pointer(c_char_p(b"."), c_void_p).value or 0) - id(b".")
 
 
 class CudaQueue(Queue):
@@ -37,18 +41,21 @@ class CudaQueue(Queue):
         self._stamps = stamps
         self._stream = context.call("cuStreamCreate", 0 if main else _NON_BLOCKING)
         self.stream = int(self._stream)
-        self._pointer = c_void_p(self.stream)
-        self._config_end = struct.pack("<Q16x", self.stream)  # And no launch attributes.
+        self._pointer = c_void_p.from_param(self.stream)
         self._transfers = Transfers(context, self._stream)
         self._left_in_batch = _BATCH
         self._batches: deque[Mark] = deque()
 
     def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
-        # The driver's structs are built as bytes: that is quicker than ctypes' fields, and nothing
-        # is shared between threads, so there is no lock.
-        config = _pack_grid(*groups) + call.shape + self._config_end
+        # The driver's structs are built as bytes: that is twice as quick as ctypes' objects, and
+        # threads share nothing that changes, so there is no lock.
+        last_groups, last_stream, config = call.last
+        if groups != last_groups or last_stream is not self.stream:
+            config = _pack_config(*groups, *call.program.workgroup_size, call.shared, self.stream)
+            call.last = groups, self.stream, config
         if call.offsets is None:
-            parameters = byref(c_char_p(call.head + push))
+            parameter = call.head + push
+            parameters = _pack_pointer(id(parameter) + _BYTES_DATA)
         else:
             parameters = call.parameters(push)
         result = self._context.launch(config, call.function, parameters, None)
