@@ -26,6 +26,10 @@ VARIANTS = {
         "disable": ("push_descriptors", "unified_memory", "robust_access"),
         "limits": {"storage_alignment": 256, "uniform_alignment": 256},
     },
+    "wgpu": {
+        "disable": ("immediates", "float_atomics", "timestamps"),
+        "limits": {"storage_alignment": 256, "uniform_alignment": 256},
+    },
 }
 BACKENDS = REQUIRED or [name for name in MODULES if name != "sanitizer"]
 DEVICES = BACKENDS + [f"{name}-lesser" for name in VARIANTS if name in BACKENDS]
@@ -129,7 +133,7 @@ def run_python(tmp_path):
     """Runs a script in a new process and gives its output. It must end cleanly and silently."""
 
     def run(script, timeout=120, **environment):
-        path = tmp_path / "script.py"
+        path = Path(tempfile.mkdtemp(dir=tmp_path), "script.py")
         path.write_text(textwrap.dedent(script))
         root = str(Path(scry.__file__).parent.parent)
         search = os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))

@@ -13,6 +13,7 @@ from scry.info import DeviceInfo
 MODULES = {
     "vulkan": "scry.backends.vulkan",
     "cuda": "scry.backends.cuda",
+    "wgpu": "scry.backends.wgpu",
     "cpu": "scry.backends.interpreter",
     "interpreter": "scry.backends.interpreter",
     "sanitizer": "scry.backends.interpreter",

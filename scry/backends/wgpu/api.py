@@ -1,0 +1,56 @@
+"""wgpu-native's C interface. The package's Python wrappers cost several times as much."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from wgpu.backends.wgpu_native import ffi, lib, lib_path
+
+__all__ = ["NULL", "address", "callback_info", "ffi", "holding_gil", "lib", "new", "read", "text"]
+
+NULL = ffi.NULL
+holding_gil = ctypes.PyDLL(str(lib_path))
+"""For calls that never block: beside a busy thread, getting the GIL back takes milliseconds."""
+
+_kept: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
+def new(type_name: str, **fields: Any) -> Any:
+    """A struct, or with `[]` after its name an array of `items`. It keeps its parts alive."""
+    if type_name.endswith("[]"):
+        made = ffi.new(f"WGPU{type_name}", fields["items"])
+    else:
+        made = ffi.new(f"WGPU{type_name} *", fields)
+    _kept[made] = fields
+    return made
+
+
+def text(string: str) -> tuple[Any, int]:
+    """A WGPUStringView, for `new`."""
+    data = string.encode(errors="replace")
+    return ffi.new("char[]", data), len(data)
+
+
+def read(view: Any) -> str:
+    return str(ffi.string(view.data, view.length).decode(errors="replace")) if view.data else ""
+
+
+def address(handle: Any) -> ctypes.c_void_p:
+    """A handle as an argument of `holding_gil`."""
+    return ctypes.c_void_p(int(ffi.cast("uintptr_t", handle)))
+
+
+def callback_info(kind: str, receive: Callable[[int], None]) -> Any:
+    """A callback that is told only its status, the first of its arguments.
+
+    `receive` must be built in, such as a list's `append`: in Python code that a driver calls,
+    Ctrl-C would be swallowed, and the status with it.
+    """
+    callback = ffi.callback("void(int)", receive)
+    mode, typed = lib.WGPUCallbackMode_AllowProcessEvents, ffi.cast(f"WGPU{kind}Callback", callback)
+    info = new(f"{kind}CallbackInfo", mode=mode, callback=typed)
+    _kept[info] = callback
+    return info

@@ -1,0 +1,51 @@
+"""The statements of a function as they are written, and the names of its values."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scry.codegen.wgsl.scalars import NAMES, literal
+from scry.ir.nodes import Const, Value
+from scry.ir.operations import Type
+
+
+class Code:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._names: dict[Value, str] = {}
+        self._numbers = itertools.count()
+
+    def __getitem__(self, value: Value) -> str:
+        return literal(value) if isinstance(value, Const) else self._names[value]
+
+    def add(self, line: str) -> None:
+        self.lines.append(line)
+
+    def let(self, expression: str) -> str:
+        name = f"v{next(self._numbers)}"
+        self.add(f"let {name} = {expression};")
+        return name
+
+    def variable(self, type: Type, initial: str = "") -> str:
+        name = f"v{next(self._numbers)}"
+        self.add(f"var {name}: {NAMES[type]}{' = ' * bool(initial)}{initial};")
+        return name
+
+    def define(self, value: Value, expression: str) -> None:
+        self._names[value] = self.let(expression)
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.add(f"{head} {{")
+        yield
+        self.add("}")
+
+    def text(self) -> str:
+        depth, indented = 1, []
+        for line in filter(None, self.lines):
+            depth -= line[0] == "}"
+            indented.append("  " * depth + line)
+            depth += line[-1] == "{"
+        return "\n".join(indented)

@@ -1,0 +1,48 @@
+"""What a caller asks of a generated shader, and how it must bind one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+ENTRY = "main"
+PUSH_GROUP = 1
+"""Where push constants are not immediates, they are a uniform at binding 0 of this group."""
+
+Access = Literal["uniform", "read", "read_write"]
+
+
+@dataclass(frozen=True)
+class Options:
+    push_size: int = 0
+    immediates: bool = True
+    float_atomics: bool = False
+    """Whether the device adds f32 atomically. Otherwise that is a compare-and-swap loop."""
+    uniform: frozenset[int] = frozenset()
+    """The slots that are bound as uniforms."""
+    writable: frozenset[int] = frozenset()
+    """The slots that are bound as writable storage, though the kernel may only read them."""
+    sizes_binding: int | None = None
+    """If set, a uniform here in group 0 holds each slot's size in bytes, as a u32."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    slot: int
+    group: int
+    binding: int
+    access: Access
+    unit: int
+    """The bound size is a multiple of this."""
+    least: int
+    """The smallest size that can be bound."""
+    measured: bool
+    """Whether the shader sees the bound size, so that it can't be rounded up."""
+
+
+@dataclass(frozen=True)
+class Shader:
+    text: str
+    bindings: tuple[Binding, ...]
+    fenced: bool = False
+    """WGSL has no fence. If set, each `textureBarrier()` stands for one, and must be replaced."""
