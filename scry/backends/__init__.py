@@ -14,7 +14,7 @@ MODULES = {
     "vulkan": "scry.backends.vulkan",
     "cuda": "scry.backends.cuda",
     "wgpu": "scry.backends.wgpu",
-    "cpu": "scry.backends.interpreter",
+    "cpu": "scry.backends.cpu",
     "interpreter": "scry.backends.interpreter",
     "sanitizer": "scry.backends.interpreter",
 }

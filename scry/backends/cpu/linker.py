@@ -1,0 +1,49 @@
+"""Loads object files into this process."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from scry.codegen import llvm
+from scry.errors import UnsupportedError
+
+_numbers = itertools.count()
+
+compiling = threading.RLock()
+"""Held around all use of LLVM, so that a fork never copies one of its locks while that is taken."""
+
+
+class Library:
+    """Machine code, which stays loaded while this lives."""
+
+    def __init__(self, image: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+        builder = llvm.binding().JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        try:
+            self._loaded = builder.link(_engine(), f"scry{next(_numbers)}")
+        except RuntimeError as error:
+            raise UnsupportedError(f"its machine code can't be loaded: {error}") from None
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._loaded[name])
+
+
+@cache
+def _engine() -> Any:
+    return llvm.binding().create_lljit_compiler(suppress_errors=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
+    )

@@ -1,0 +1,81 @@
+"""Machine code for CPUs, with invocations as SIMD lanes. Cached code needs no compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from scry import cache
+from scry.codegen import llvm
+from scry.codegen.host.abi import Code
+from scry.codegen.host.target import Target
+from scry.codegen.ptx import Source
+from scry.codegen.ptx import _generator_stamp as stamp
+from scry.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from scry.ir.nodes import Function
+
+# In statements. LLVM can't be interrupted, and its time grows faster than the kernel.
+_MOST_OPTIMIZED = 4_000
+_MOST_COMPILED = 40_000
+
+
+def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
+    """The code, or why there is none. What no CPU device can run is an UnsupportedError."""
+
+    def make() -> bytes:
+        function = lower_source(source)
+        try:
+            return compile_function(function, target, subgroup_size).to_bytes()
+        except UnsupportedError as error:
+            raise _NotCompiled(str(error)) from None
+
+    try:
+        return Code.from_bytes(_cached(target, make, source.key, str(subgroup_size)))
+    except _NotCompiled as reason:
+        return str(reason)
+
+
+def assemble(text: str, target: Target) -> bytes:
+    """An object file from LLVM text."""
+    return _cached(target, lambda: _emit_object(text, target, 2), text)
+
+
+def lower_source(source: Source) -> Function:
+    from scry.ir import lower
+
+    slots = [(slot.set, slot.binding) for slot in source.slots]
+    return lower(source.module, slots, whole_blocks=True)
+
+
+def compile_function(function: Function, target: Target, subgroup_size: int) -> Code:
+    from scry.codegen.host.kernel import emit
+    from scry.ir.nodes import walk
+
+    size = sum(1 for _ in walk(function.body))
+    if size > _MOST_COMPILED:
+        raise UnsupportedError(f"it has {size:,} operations, and {_MOST_COMPILED:,} is the most")
+    text, code = emit(function, target, subgroup_size)
+    return code._replace(image=_emit_object(text, target, 2 if size <= _MOST_OPTIMIZED else 1))
+
+
+class _NotCompiled(Exception):
+    pass
+
+
+def _cached(target: Target, make: Callable[[], bytes], *parts: str) -> bytes:
+    version = str(llvm.binding().llvm_version_info)
+    key = cache.key(*parts, target.triple, target.cpu, target.features, version, stamp())
+    data = cache.load("cpu", key)
+    if data is None:
+        data = make()
+        cache.store("cpu", key, data)
+    return data
+
+
+def _emit_object(text: str, target: Target, level: int) -> bytes:
+    with target.machine(level) as machine:
+        module = llvm.parse(text, machine)
+        llvm.optimize(module, machine, level)
+        return bytes(machine.emit_object(module))

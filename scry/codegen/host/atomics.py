@@ -1,0 +1,93 @@
+"""Atomics. One thread runs a whole workgroup, so only those on buffers need the CPU's own."""
+
+from __future__ import annotations
+
+from scry.codegen.arithmetic import compute
+from scry.codegen.builder import NAMES, Operand, number
+from scry.codegen.host import subgroups
+from scry.codegen.host.places import Place, Places
+from scry.codegen.host.values import Values
+from scry.codegen.host.vectors import Vectors
+from scry.ir.nodes import Atomic
+from scry.ir.operations import AtomicOp, Op, Order, Space
+
+_OPCODES = {AtomicOp.EXCHANGE: "xchg", AtomicOp.SMIN: "min", AtomicOp.SMAX: "max"}
+_ORDERINGS = {
+    Order.RELAXED: "monotonic",
+    Order.ACQUIRE: "acquire",
+    Order.RELEASE: "release",
+    Order.ACQUIRE_RELEASE: "acq_rel",
+}
+_EXCHANGES = (AtomicOp.LOAD, AtomicOp.STORE, AtomicOp.EXCHANGE, AtomicOp.COMPARE_EXCHANGE)
+
+
+def atomic(b: Vectors, s: Atomic, values: Values, places: Places) -> None:
+    place = places.resolve(s.address)
+    args = [values.each(arg) for arg in s.args]
+    if not place.moving and (b.lanes == 1 or s.op is AtomicOp.LOAD):
+        old = _checked(b, s, place, args)
+    elif not place.moving and s.op not in _EXCHANGES and s.type.is_int:
+        # The gang's values are combined first, and contend for the element just once.
+        op, mask, each = Op(s.op), values.mask, b.splat(args[0], b.lanes)
+        old = _checked(b, s, place, [subgroups.reduce(b, op, each, mask)])
+        if s.result:
+            before = subgroups.scan(b, op, each, mask, exclusive=True)
+            old = compute(b, op, s.type, [old, before])
+            old = b.select(place.inside, old, number(s.type, 0, b.lanes))
+    else:
+        offsets, inside = places.spread(place, s.type.size)
+        given = [offsets, *args]
+        tables = [b.table(operand) for operand in given]
+        found = b.table(number(s.type, 0)) if s.result else ""
+        with b.each_lane(b.bits(b.both(values.mask, inside))) as lane:
+            offset, *own = (
+                b.load(operand.type, 1, b.entry(table, operand.type, lane))
+                for operand, table in zip(given, tables, strict=True)
+            )
+            old = _apply(b, s, b.at(place.pointer, offset), own)
+            if found:
+                b.store(old, b.entry(found, s.type, lane))
+        if found:
+            old = b.load(s.type, b.lanes, found)
+    if s.result:
+        values[s.result] = old
+
+
+def _checked(b: Vectors, s: Atomic, place: Place, args: list[Operand]) -> Operand:
+    old = b.hold(number(s.type, 0))
+    with b.when(place.inside):
+        b.set(old, _apply(b, s, place.pointer, args))
+    return b.get(old)
+
+
+def _apply(b: Vectors, s: Atomic, pointer: str, args: list[Operand]) -> Operand:
+    """One invocation's operation. Returns what the memory held, except for a store."""
+    if s.address.region.space is not Space.BUFFER:
+        return _plain(b, s, pointer, args)
+    type, order, align = s.type, _ORDERINGS[s.order], f"align {s.type.size}"
+    relaxed = s.order is Order.RELAXED
+    if s.op is AtomicOp.LOAD:
+        order = order if relaxed else "acquire"
+        return b.emit(
+            type, 1, f"load atomic volatile {NAMES[type]}, ptr {pointer} {order}, {align}"
+        )
+    if s.op is AtomicOp.STORE:
+        b.do(f"store atomic {args[0]}, ptr {pointer} {order if relaxed else 'release'}, {align}")
+        return args[0]
+    if s.op is AtomicOp.COMPARE_EXCHANGE:
+        failure = order if relaxed else "acquire"
+        pair = b.assign(f"cmpxchg ptr {pointer}, {args[0]}, {args[1]} {order} {failure}, {align}")
+        return b.emit(type, 1, f"extractvalue {{{NAMES[type]}, i1}} {pair}, 0")
+    opcode = _OPCODES.get(s.op, s.op)
+    return b.emit(type, 1, f"atomicrmw {opcode} ptr {pointer}, {args[0]} {order}, {align}")
+
+
+def _plain(b: Vectors, s: Atomic, pointer: str, args: list[Operand]) -> Operand:
+    old = b.load(s.type, 1, pointer)
+    if s.op is AtomicOp.COMPARE_EXCHANGE:
+        b.store(b.select(b.compare("eq", old, args[0]), args[1], old), pointer)
+    elif s.op not in _EXCHANGES:
+        b.store(compute(b, Op(s.op), s.type, [old, args[0]], precise=True), pointer)
+    elif args:
+        b.store(args[0], pointer)
+    return old

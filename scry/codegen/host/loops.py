@@ -1,0 +1,37 @@
+"""The loops that are known to be short, and which of them to unroll."""
+
+from __future__ import annotations
+
+from scry.codegen.ptx.loops import _count, _indexes_locals, _trips
+from scry.ir import nodes as n
+
+# Sizes are in statements. Vector code is slow to compile, so they are small.
+_UNROLLED_SIZE = 160
+_WANTED_UNROLLED_SIZE = 1_200  # If the shader asks, or it keeps an array in registers.
+_SHORT_SIZE = 50_000
+
+
+class Loops:
+    def __init__(self, body: n.Body) -> None:
+        self.trips: dict[n.Loop, int] = {}
+        self.unrolled: set[n.Loop] = set()
+        self._size(body)
+
+    def _size(self, body: n.Body) -> int:
+        """Counting each trip of the short loops."""
+        total = 0
+        for statement in body:
+            inner = sum(map(self._size, n.bodies(statement)))
+            total += 1 + (self._plan(statement, inner) if isinstance(statement, n.Loop) else inner)
+        return total
+
+    def _plan(self, loop: n.Loop, size: int) -> int:
+        counted = _count(loop, ()) if size <= _SHORT_SIZE else None
+        trips = _trips(counted) if counted else None
+        if counted is None or trips is None or trips * size > _SHORT_SIZE:
+            return size
+        self.trips[loop] = trips
+        most = _WANTED_UNROLLED_SIZE if loop.unroll or _indexes_locals(counted) else _UNROLLED_SIZE
+        if loop.unroll is not False and trips * size <= most:
+            self.unrolled.add(loop)
+        return trips * size

@@ -1,0 +1,253 @@
+"""Loads and stores: a scalar at a uniform address, a vector at consecutive ones, else by lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scry.codegen.builder import Operand, number, type_name
+from scry.codegen.host.places import Place, Places
+from scry.codegen.host.values import Values
+from scry.codegen.host.vectors import TRUE, Vectors
+from scry.ir import nodes as n
+from scry.ir.operations import Space, Type
+
+_WIDEST_STEP = 4  # In scalars. Further apart, shuffling costs as much as gathering.
+_NO_REORDERING = 'fence syncscope("singlethread") seq_cst'
+
+
+class _Run(NamedTuple):
+    """Lanes that are `step` scalars apart from `pointer` on, if `holds`."""
+
+    pointer: str
+    step: int
+    holds: Operand
+
+
+class Memory:
+    """With `masked_stores`, the CPU has an instruction that stores some lanes of a vector."""
+
+    def __init__(self, b: Vectors, values: Values, places: Places, *, masked_stores: bool) -> None:
+        self._b = b
+        self._values = values
+        self._places = places
+        self._masked_stores = masked_stores
+        self._helpers: dict[tuple[str, Type], None] = {}
+
+    def load(self, s: n.Load) -> None:
+        b, type = self._b, s.type
+        if s.volatile:
+            b.do(_NO_REORDERING)
+        place = self._places.resolve(s.address)
+        parts = [part for part, result in enumerate(s.results) if result]
+        if not place.moving:
+            lanes = b.lanes if place.space is Space.LOCAL else 1
+            pointer = self._places.readable(place.pointer, place.inside)
+            loaded = [b.load(type, lanes, b.at(pointer, i * type.size * lanes)) for i in parts]
+        elif run := self._run(place, type, range(_WIDEST_STEP + 1)):
+            loaded = self._load_run(place, run, type, parts)
+        else:
+            loaded = self._gather(place, type, parts)
+        for result, value in zip(n.results(s), loaded, strict=True):
+            self._values[result] = value
+
+    def store(self, s: n.Store) -> None:
+        b, values, type = self._b, self._values, s.values[0].type
+        if s.volatile:
+            b.do(_NO_REORDERING)
+        place = self._places.resolve(s.address)
+        if place.moving:
+            vectors = [values.vector(value) for value in s.values]
+            if run := self._run(place, type, [len(vectors)]):
+                self._store_run(place, run, vectors)
+            else:
+                self._scatter(place, vectors)
+        elif place.space is Space.LOCAL:
+            for part, value in enumerate(s.values):
+                pointer = b.at(place.pointer, part * type.size * b.lanes)
+                self._blend(values.vector(value), pointer, values.mask)
+        else:
+            with b.when(place.inside):
+                parts = [values.each(value) for value in s.values]
+                if any(part.lanes > 1 for part in parts):
+                    lane = b.lowest(b.bits(values.mask))
+                    parts = [b.pick(part, lane) for part in parts]
+                for position, scalar in enumerate(parts):
+                    b.store(scalar, b.at(place.pointer, position * type.size))
+
+    def _run(self, place: Place, type: Type, steps: Sequence[int]) -> _Run | None:
+        """One scalar comparison checks the bounds of all lanes, the inactive ones too."""
+        b, values, index = self._b, self._values, place.moving[0]
+        shape = values.shapes[index.value]
+        if len(place.moving) > 1 or place.space is Space.LOCAL or shape.step is None:
+            return None
+        step, rest = divmod(shape.step * index.stride, type.size)
+        if rest or step not in steps or not index.stride:
+            return None
+        first, holds = values[index.value], place.inside
+        if not shape.exact:
+            bases = b.binary("sub", first, b.series(Type.I32, shape.step))
+            first = b.extract(bases, 0)
+            holds = b.both(holds, b.all(b.compare("eq", bases, b.splat(first, b.lanes))))
+        span = number(Type.I32, (b.lanes - 1) * shape.step)
+        limit = b.intrinsic("usub.sat", values[index.length], span)
+        pointer = b.at(place.pointer, self._places.scaled(first, index.stride))
+        return _Run(pointer, step, b.both(holds, b.compare("ult", first, limit)))
+
+    def _load_run(self, place: Place, run: _Run, type: Type, parts: list[int]) -> list[Operand]:
+        b, size = self._b, type.size
+        whole, apart, end = b.label(), b.label(), b.label()
+        b.expect(run.holds, whole, apart)
+        b.begin(whole)
+        if run.step == 0:
+            fast = [b.splat(b.load(type, 1, b.at(run.pointer, i * size)), b.lanes) for i in parts]
+        elif run.step == 1:
+            fast = [b.load(type, b.lanes, b.at(run.pointer, i * size)) for i in parts]
+        else:
+            fast = self._deinterleave(run, type, parts)
+        b.jump(end)
+        b.begin(apart)
+        slow = [
+            b.call(type, b.lanes, self._helper("gather", type), *self._apart(place, i * size))
+            for i in parts
+        ]
+        b.jump(end)
+        b.begin(end)
+        return [b.phi([(x, whole), (y, apart)]) for x, y in zip(fast, slow, strict=True)]
+
+    def _deinterleave(self, run: _Run, type: Type, parts: list[int]) -> list[Operand]:
+        """Two loads, which overlap rather than read past the last lane's last part."""
+        b = self._b
+        count = (b.lanes - 1) * run.step + parts[-1] + 1
+        half = max(b.lanes * run.step // 2, -(-count // 2))
+        second = count - half
+        low = b.load(type, half, run.pointer)
+        high = b.load(type, half, b.at(run.pointer, second * type.size))
+        picks = ([lane * run.step + part for lane in range(b.lanes)] for part in parts)
+        return [
+            b.shuffle(low, high, (i if i < half else i - second + half for i in row))
+            for row in picks
+        ]
+
+    def _store_run(self, place: Place, run: _Run, vectors: list[Operand]) -> None:
+        b, mask, type = self._b, self._values.mask, vectors[0].type
+        shared = place.space is Space.WORKGROUP
+        maskable = self._masked_stores and type.size >= 4 and len(vectors) == 1
+        whole, apart, end = b.label(), b.label(), b.label()
+        b.expect(run.holds if shared or maskable else b.both(run.holds, b.all(mask)), whole, apart)
+        b.begin(whole)
+        data = self._interleave(vectors)
+        if shared and mask != TRUE:
+            self._blend(data, run.pointer, self._interleave([mask] * len(vectors)))
+        else:
+            if maskable and mask != TRUE:  # Some CPUs are slow at a masked store, even a full one.
+                full, partial = b.label(), b.label()
+                b.branch(b.all(mask), full, partial)
+                b.begin(partial)
+                name = f"llvm.masked.store.{data.suffix}.p0"
+                b.declare(f"declare void @{name}({data.llvm_type}, ptr, i32, {mask.llvm_type})")
+                b.do(f"call void @{name}({data}, ptr {run.pointer}, i32 1, {mask})")
+                b.jump(end)
+                b.begin(full)
+            b.store(data, run.pointer)
+        b.jump(end)
+        b.begin(apart)
+        for part, vector in enumerate(vectors):
+            arguments = ", ".join(self._apart(place, part * type.size))
+            lanes = b.bits(mask)
+            b.do(f"call void @{self._helper('scatter', type)}({arguments}, {vector}, {lanes})")
+        b.jump(end)
+        b.begin(end)
+
+    def _interleave(self, vectors: list[Operand]) -> Operand:
+        b, count = self._b, len(vectors)
+        if count == 1:
+            return vectors[0]
+        low, high = vectors[:2]
+        if count > 2:
+            low = b.shuffle(low, high, range(2 * b.lanes))
+            high = b.shuffle(vectors[2], vectors[-1], range(2 * b.lanes))
+        picks = (part * b.lanes + lane for lane in range(b.lanes) for part in range(count))
+        return b.shuffle(low, high, picks)
+
+    def _blend(self, value: Operand, pointer: str, mask: Operand) -> None:
+        """A masked store, to memory that no other thread uses."""
+        b = self._b
+        if mask != TRUE:
+            value = b.select(mask, value, b.load(value.type, value.lanes, pointer))
+        b.store(value, pointer)
+
+    def _gather(self, place: Place, type: Type, parts: list[int]) -> list[Operand]:
+        """All lanes read, and so none needs a branch: those out of bounds read element 0."""
+        b, exists = self._b, place.inside
+        offsets, inside = self._places.spread(place, type.size)
+        if place.space is Space.BUFFER:
+            for index in place.moving:
+                exists = b.both(exists, b.compare("ne", self._values[index.length], 0))
+            offsets = b.select(exists, offsets, number(offsets.type, 0, b.lanes))
+        start = self._places.readable(place.pointer, exists)
+        zeros, everyone = number(type, 0, b.lanes), b.splat(TRUE, b.lanes)
+        name, pointers = f"llvm.masked.gather.{zeros.suffix}.v{b.lanes}p0", f"<{b.lanes} x ptr>"
+        vector = zeros.llvm_type
+        b.declare(f"declare {vector} @{name}({pointers}, i32, {everyone.llvm_type}, {vector})")
+        loaded = []
+        for part in parts:
+            each = b.at(b.at(start, part * self._pitch(place, type)), offsets)
+            value = b.call(type, b.lanes, name, f"{pointers} {each}", "i32 1", everyone, zeros)
+            loaded.append(value if inside == TRUE else b.select(inside, value, zeros))
+        return loaded
+
+    def _scatter(self, place: Place, vectors: list[Operand]) -> None:
+        b, type = self._b, vectors[0].type
+        offsets, inside = self._places.spread(place, type.size)
+        where, tables = b.table(offsets), [b.table(vector) for vector in vectors]
+        with b.each_lane(b.bits(b.both(self._values.mask, inside))) as lane:
+            pointer = b.at(
+                place.pointer, b.load(offsets.type, 1, b.entry(where, offsets.type, lane))
+            )
+            for part, table in enumerate(tables):
+                value = b.load(type, 1, b.entry(table, type, lane))
+                b.store(value, b.at(pointer, part * self._pitch(place, type)))
+
+    def _pitch(self, place: Place, type: Type) -> int:
+        """The bytes from one component of a vector to the next."""
+        return type.size * (self._b.lanes if place.space is Space.LOCAL else 1)
+
+    def _apart(self, place: Place, offset: int) -> list[str]:
+        """The first arguments of a helper."""
+        b, values, (index,) = self._b, self._values, place.moving
+        length = b.select(place.inside, values[index.length], number(Type.I32, 0))
+        start = b.at(place.pointer, offset)
+        return [f"ptr {start}", str(values.vector(index.value)), str(length), f"i64 {index.stride}"]
+
+    def _helper(self, kind: str, type: Type) -> str:
+        self._helpers[kind, type] = None
+        return f"{kind}.{type.label}"
+
+    def define_helpers(self) -> None:
+        """The rare way of each run is a call, which keeps the kernel small and quick to compile."""
+        b = self._b
+        indices, stride = Operand(Type.I32, b.lanes, "%indices"), Operand(Type.I64, 1, "%stride")
+        length = Operand(Type.I32, 1, "%length")
+        for kind, type in self._helpers:
+            vector, gathers = type_name(type, b.lanes), kind == "gather"
+            data = number(type, 0, b.lanes) if gathers else Operand(type, b.lanes, "%data")
+            more = "" if gathers else f", {data}, i64 %lanes"
+            b.begin_function(
+                f"internal {vector if gathers else 'void'} @{kind}.{type.label}"
+                f"(ptr %start, {indices}, {length}, {stride}{more}) cold noinline #0"
+            )
+            lanes = b.bits(b.compare("ult", indices, b.splat(length, b.lanes)))
+            if not gathers:
+                lanes = b.binary("and", lanes, Operand(Type.I64, 1, "%lanes"))
+            where, table = b.table(indices), b.table(data)
+            with b.each_lane(lanes) as lane:
+                index = b.cast(
+                    "zext", b.load(Type.I32, 1, b.entry(where, Type.I32, lane)), Type.I64
+                )
+                pointer = b.at("%start", b.binary("mul", index, stride))
+                ends = [pointer, b.entry(table, type, lane)]
+                source, target = ends if gathers else reversed(ends)
+                b.store(b.load(type, 1, source), target)
+            b.do(f"ret {b.load(type, b.lanes, table)}" if gathers else "ret void")
+            b.end_function()

@@ -1,0 +1,54 @@
+"""The CPU that code is generated for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from scry.codegen import llvm
+
+# The first of these features that a CPU has gives the bits in its vectors.
+_VECTOR_BITS = {"+avx512f": 512, "+avx2": 256}
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str = ""
+
+    @property
+    def vector_bits(self) -> int:
+        present = self.features.split(",")
+        return next((bits for name, bits in _VECTOR_BITS.items() if name in present), 128)
+
+    @property
+    def lanes(self) -> int:
+        """The invocations in a gang. Two vectors of each value hide an instruction's latency."""
+        return min(2 * self.vector_bits // 32, 16)
+
+    @property
+    def masked_stores(self) -> bool:
+        return self.vector_bits > 128
+
+    def machine(self, level: int = 2) -> Any:
+        return llvm.target_machine(
+            self.triple,
+            self.cpu,
+            self.features,
+            opt=level,
+            reloc="pic",
+            codemodel="small",
+            jit=True,
+        )
+
+
+@cache
+def this_cpu() -> Target:
+    binding = llvm.binding()
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # On some systems LLVM can tell only the model, which implies them.
+        features = ""
+    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)

@@ -1,0 +1,188 @@
+"""A builder for one gang: masks, shuffles, loops over lanes, and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from scry.codegen.builder import Builder, Operand, number, type_name
+from scry.codegen.host.abi import ALIGNMENT
+from scry.ir.operations import Type
+
+TRUE = number(Type.BOOL, 1)
+_LIKELY = '!0 = !{!"branch_weights", i32 2000, i32 1}'
+
+
+class Cell(NamedTuple):
+    """A variable. `place` is a pointer into the stack, or an offset into the gang's context."""
+
+    type: Type
+    lanes: int
+    place: str | int
+
+
+class Vectors(Builder):
+    def __init__(self, lanes: int) -> None:
+        super().__init__()
+        self.lanes = lanes
+        self.context = ""
+        """Points to what the present gang keeps off the stack."""
+        self.context_size = 0
+        self._allocas = 0
+
+    def begin_function(self, header: str) -> None:
+        super().begin_function(header)
+        self._allocas = self.reserve()
+
+    def alloca(self, size: str, *, zeroed: int = 0) -> str:
+        """Room on the stack for the LLVM type `size`, with that many bytes cleared at the start."""
+        name = self.name()
+        self.insert(self._allocas, f"{name} = alloca {size}")
+        if zeroed:
+            self.insert(self._allocas, clear(name, zeroed))
+        return name
+
+    def lasting(self, size: int) -> int:
+        """The offset of new room in the context."""
+        start = self.context_size + -self.context_size % min(size, ALIGNMENT)
+        self.context_size = start + size
+        return start
+
+    def cell(self, type: Type, lanes: int, *, lasting: bool = False) -> Cell:
+        """A lasting one outlives a barrier. LLVM keeps the others in registers."""
+        stored = _stored(type)
+        if lasting:
+            return Cell(type, lanes, self.lasting(stored.size * lanes))
+        return Cell(type, lanes, self.alloca(type_name(stored, lanes)))
+
+    def get(self, cell: Cell) -> Operand:
+        value = self.load(_stored(cell.type), cell.lanes, self._pointer(cell))
+        return self.compare("slt", value, 0) if cell.type is Type.BOOL else value
+
+    def set(self, cell: Cell, value: Operand) -> None:
+        if value.type is Type.BOOL:
+            value = self.cast("sext", value, Type.I32)
+        self.store(self.splat(value, cell.lanes), self._pointer(cell))
+
+    def hold(self, value: Operand, *, lasting: bool = False) -> Cell:
+        cell = self.cell(value.type, value.lanes, lasting=lasting)
+        self.set(cell, value)
+        return cell
+
+    def _pointer(self, cell: Cell) -> str:
+        return cell.place if isinstance(cell.place, str) else self.at(self.context, cell.place)
+
+    def at(self, pointer: str, offset: Operand | int) -> str:
+        if isinstance(offset, int):
+            if not offset:
+                return pointer
+            offset = number(Type.I64, offset)
+        return self.assign(f"getelementptr i8, ptr {pointer}, {offset}")
+
+    def load(self, type: Type, lanes: int, pointer: str) -> Operand:
+        return self.emit(type, lanes, f"load {type_name(type, lanes)}, ptr {pointer}, align 1")
+
+    def store(self, value: Operand, pointer: str) -> None:
+        self.do(f"store {value}, ptr {pointer}, align 1")
+
+    def series(self, type: Type, step: int) -> Operand:
+        """`lane * step`."""
+        items = ", ".join(str(number(type, lane * step)) for lane in range(self.lanes))
+        return Operand(type, self.lanes, f"<{items}>")
+
+    def shuffle(self, x: Operand, y: Operand | None, picks: Iterable[int]) -> Operand:
+        """Lanes of `x`, and past those, of `y`."""
+        items = [f"i32 {pick}" for pick in picks]
+        other = y or x._replace(ref="poison")
+        order = f"<{len(items)} x i32> <{', '.join(items)}>"
+        return self.emit(x.type, len(items), f"shufflevector {x}, {other}, {order}")
+
+    def pick(self, vector: Operand, lane: Operand) -> Operand:
+        """One lane, which must exist."""
+        if vector.lanes == 1:
+            return vector
+        return self.emit(vector.type, 1, f"extractelement {vector}, {lane}")
+
+    def both(self, x: Operand, y: Operand) -> Operand:
+        lanes = max(x.lanes, y.lanes)
+        if x == TRUE or y == TRUE:
+            return y if x == TRUE else x
+        return self.binary("and", self.splat(x, lanes), self.splat(y, lanes))
+
+    def any(self, mask: Operand) -> Operand:
+        return self._vote("or", mask)
+
+    def all(self, mask: Operand) -> Operand:
+        return self._vote("and", mask)
+
+    def _vote(self, op: str, mask: Operand) -> Operand:
+        if mask.lanes == 1:
+            return mask
+        return self.call(Type.BOOL, 1, f"llvm.vector.reduce.{op}.{mask.suffix}", mask)
+
+    def bits(self, mask: Operand) -> Operand:
+        """An I64 with a bit for each lane."""
+        packed = self.assign(f"bitcast {self.splat(mask, self.lanes)} to i{self.lanes}")
+        if self.lanes == Type.I64.bits:
+            return Operand(Type.I64, 1, packed)
+        return self.emit(Type.I64, 1, f"zext i{self.lanes} {packed} to i64")
+
+    def lowest(self, bits: Operand) -> Operand:
+        """The position of the lowest bit that is set. One must be."""
+        return self.intrinsic("cttz", bits, "i1 true")
+
+    def expect(self, condition: Operand, then: str, otherwise: str) -> None:
+        """Branch on a condition that nearly always holds."""
+        self.declare(_LIKELY)
+        self.do(f"br {condition}, label %{then}, label %{otherwise}, !prof !0")
+
+    @contextmanager
+    def when(self, condition: Operand) -> Iterator[None]:
+        if condition == TRUE:
+            yield
+            return
+        then, end = self.label(), self.label()
+        self.branch(condition, then, end)
+        self.begin(then)
+        yield
+        self.jump(end)
+        self.begin(end)
+
+    def table(self, vector: Operand) -> str:
+        """A copy on the stack, for a loop over the lanes to read or change."""
+        pointer = self.alloca(type_name(vector.type, self.lanes))
+        self.store(self.splat(vector, self.lanes), pointer)
+        return pointer
+
+    def entry(self, table: str, type: Type, lane: Operand) -> str:
+        return self.assign(f"getelementptr {type_name(type)}, ptr {table}, {lane}")
+
+    @contextmanager
+    def each_lane(self, lanes: Operand) -> Iterator[Operand]:
+        """Write a loop over the lanes that `bits` gave, in ascending order."""
+        left, head, end = self.hold(lanes), self.label(), self.label()
+        self.branch(self.compare("ne", self.get(left), 0), head, end)
+        self.begin(head)
+        bits = self.get(left)
+        yield self.lowest(bits)
+        rest = self.binary("and", bits, self.binary("sub", bits, 1))
+        self.set(left, rest)
+        again = self.compare("ne", rest, 0)
+        self.do(f"br {again}, label %{head}, label %{end}, {self.unrolling('disable')}")
+        self.begin(end)
+
+    def unrolling(self, hint: str) -> str:
+        """What to write after a loop's branch back, to give LLVM this hint."""
+        name = f"!{self.label()[1:]}"
+        self.declare(f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.{hint}"}}}}')
+        return f"!llvm.loop {name}"
+
+
+def clear(pointer: str, size: int) -> str:
+    return f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)"
+
+
+def _stored(type: Type) -> Type:
+    # A mask as wide as the usual lane needs no packing and unpacking between blocks.
+    return Type.I32 if type is Type.BOOL else type
