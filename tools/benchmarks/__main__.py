@@ -15,6 +15,7 @@ SUITES = [
     "cuda",
     "startup",
     "graphs",
+    "cpu",
     "interpreter",
 ]
 

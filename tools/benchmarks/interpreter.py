@@ -98,7 +98,7 @@ def _cases(quick: bool) -> list[_Case]:
     ]
 
 
-def _software_vulkan() -> scry.Device:
+def software_vulkan() -> scry.Device:
     for info in scry.devices():
         if info.backend == "vulkan" and info.kind == "software":
             return scry.device(info.id)
@@ -117,7 +117,7 @@ def _working_memory(dispatch: Callable[[], None]) -> float:
 def run(report: Report) -> None:
     report.section("Interpreter and sanitizer")
     devices = {name: scry.device(name) for name in ("interpreter", "sanitizer")}
-    if lavapipe := report.optional("lavapipe", _software_vulkan):
+    if lavapipe := report.optional("lavapipe", software_vulkan):
         devices["lavapipe"] = lavapipe
     cases = _cases(report.quick)
     x, y = cases[0].x, np.zeros_like(cases[0].x)

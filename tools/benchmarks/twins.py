@@ -90,23 +90,27 @@ def saxpy(shrink: int) -> Twin:
     return Twin("saxpy", (256, 1), (n // 256, 1), arrays, scalars, body, check)
 
 
-def reduction(shrink: int) -> Twin:
+def reduction(shrink: int, *, warps: bool = True) -> Twin:
+    """With `warps` it ends in shuffles, which need subgroups of 32."""
     n, groups = (1 << 26) // shrink**2, 2048
-    body = """
-    int t = int(LOCAL.x);
-    float sum = 0.0f;
-    for (int i = int(GROUP.x) * 256 + t; i < n; i += int(GROUPS.x) * 256) sum += x[i];
-    partial[t] = sum;
-    barrier();
-    for (int step = 128; step >= 32; step >>= 1) {
-        if (t < step) partial[t] += partial[t + step];
-        barrier();
-    }
+    shuffles = """
     if (t < 32) {
         sum = partial[t];
         for (int step = 16; step > 0; step >>= 1) sum += subgroupShuffleXor(sum, step);
         if (t == 0) sums[GROUP.x] = sum;
     }
+    """
+    body = f"""
+    int t = int(LOCAL.x);
+    float sum = 0.0f;
+    for (int i = int(GROUP.x) * 256 + t; i < n; i += int(GROUPS.x) * 256) sum += x[i];
+    partial[t] = sum;
+    barrier();
+    for (int step = 128; step >= {32 if warps else 1}; step >>= 1) {{
+        if (t < step) partial[t] += partial[t + step];
+        barrier();
+    }}
+    {shuffles if warps else "if (t == 0) sums[GROUP.x] = partial[0];"}
     """
 
     def check(result: Array, x: Array, _: Array) -> None:
@@ -261,6 +265,37 @@ def stencil(shrink: int) -> Twin:
 
     arrays = {"before": ("float", _random(n, n)), "after": ("float", np.zeros((n, n), np.float32))}
     return Twin("2D stencil", (32, 8), (n // 32, n // 8), arrays, {"n": np.int32(n)}, body, check)
+
+
+def mandelbrot(shrink: int) -> Twin:
+    n, most = 4096 // shrink, 256
+    body = """
+    int x = int(GROUP.x * 16 + LOCAL.x), y = int(GROUP.y * 16 + LOCAL.y), count = 0;
+    float cx = float(x) * 3.0f / float(n) - 2.0f, cy = float(y) * 3.0f / float(n) - 1.5f;
+    float zx = 0.0f, zy = 0.0f;
+    while (count < most && zx * zx + zy * zy <= 4.0f) {
+        float next = zx * zx - zy * zy + cx;
+        zy = 2.0f * zx * zy + cy;
+        zx = next;
+        count++;
+    }
+    counts[y * n + x] = count;
+    """
+
+    def check(result: Array, _: Array) -> None:
+        steps = np.arange(0, n, 7) * 3 / n
+        c = (steps - 2)[None, :] + 1j * (steps - 1.5)[:, None]
+        z, expected = np.zeros_like(c), np.zeros(c.shape, np.int32)
+        for _count in range(most):
+            inside = abs(z) <= 2
+            z = np.where(inside, z * z + c, z)
+            expected += inside
+        # Near the set's edge, rounding decides.
+        np.testing.assert_array_less(np.mean(result[::7, ::7] != expected), 0.01)
+
+    arrays = {"counts": ("int", np.zeros((n, n), np.int32))}
+    scalars = {"n": np.int32(n), "most": np.int32(most)}
+    return Twin("Mandelbrot", (16, 16), (n // 16,) * 2, arrays, scalars, body, check)
 
 
 TARGETS = (saxpy, reduction, tiled_matmul, small_tiled_matmul, histogram, nbody, stencil)
