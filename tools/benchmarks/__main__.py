@@ -17,6 +17,7 @@ SUITES = [
     "graphs",
     "cpu",
     "interpreter",
+    "build",
 ]
 
 
