@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from contextvars import ContextVar
 from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
@@ -21,7 +22,7 @@ from scry._convert import NUMBERS, as_array, checked_dtype, convert, raw
 from scry._dtypes import DType
 from scry._memory import Memory
 from scry._pipelines import Pipelines
-from scry._router import Router
+from scry._router import Router, profiles
 from scry.backends.base import Backend, Queue, Span
 from scry.backends.pool import Pool
 from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
@@ -154,6 +155,9 @@ class Device:
     def close(self) -> None:
         """Wait for all work and release the device. Its buffers raise from then on."""
         if self._refuse(f"{self.info.id} is closed. Open it again with scry.device()."):
+            for profile in profiles:  # Timestamps go with the backend.
+                with suppress(DeviceError):
+                    profile._resolve()
             self._backend.close()
             self._pipelines.clear()
             self._pool.forget()
