@@ -53,11 +53,13 @@ def _kernel(report: Report, device: scry.Device, cupy: Any, twin: twins.Twin) ->
     buffers = [device.upload(array) for array in arrays]
     kernel = scry.Kernel(twin.glsl, name=twin.name)
 
+    # Each launches once before its clock starts, so that the device never waits for Python.
     def ours(repeats: int = _REPEATS) -> float:
+        kernel.dispatch_groups(twin.groups, *buffers, **twin.scalars)
         with device.timer() as timer:
             for _ in range(repeats):
                 kernel.dispatch_groups(twin.groups, *buffers, **twin.scalars)
-        return timer.seconds / repeats
+        return timer.seconds / _REPEATS
 
     cases = {"scry": ours}
     if cupy:
@@ -66,18 +68,19 @@ def _kernel(report: Report, device: scry.Device, cupy: Any, twin: twins.Twin) ->
 
         def theirs(repeats: int = _REPEATS) -> float:
             start, end = cupy.cuda.Event(), cupy.cuda.Event()
+            raw(twin.groups, twin.size, arguments)
             start.record()
             for _ in range(repeats):
                 raw(twin.groups, twin.size, arguments)
             end.record()
             end.synchronize()
-            return float(cupy.cuda.get_elapsed_time(start, end)) / 1000 / repeats
+            return float(cupy.cuda.get_elapsed_time(start, end)) / 1000 / _REPEATS
 
         cases["CUDA C"] = theirs
     for case in cases.values():
         buffers[-1].upload(arrays[-1])
         device.synchronize()
-        case(1)
+        case(0)
         twin.check(buffers[-1].download(), *arrays)
     seconds = medians(cases, self_timed=True)
     report.row(twin.name, "ms", {who: time * 1e3 for who, time in seconds.items()})

@@ -17,14 +17,15 @@ from scry.codegen.arithmetic import compute
 from scry.codegen.builder import NAMES, Builder, Operand, literal, number
 from scry.codegen.ptx import ahead
 from scry.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
-from scry.codegen.ptx.instructions import EXACT, FAST
+from scry.codegen.ptx.instructions import EXACT, FAST, scale_group
 from scry.codegen.ptx.loops import FULLY, NEVER, Counted, Loops
 from scry.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry.codegen.ptx.warps import FULL, Warp
 from scry.ir import nodes as n
-from scry.ir.operations import Builtin, Scope, Space, Type
+from scry.ir.operations import Builtin, Op, Scope, Space, Type
 
 _LOCAL_IDS = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)
+_GROUP_IDS = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
 _REGISTERS = {
     Builtin.GROUP_X: "ctaid.x",
     Builtin.GROUP_Y: "ctaid.y",
@@ -196,6 +197,10 @@ class _Emitter:
     def _simple(self, s: n.Statement) -> None:
         values = self._values
         match s:
+            case n.Compute(op=Op.MUL, args=(n.Input() as group, n.Const() as size)) if (
+                group.builtin in _GROUP_IDS
+            ):
+                values[s.result] = scale_group(self._b, self._value(group), self._value(size))
             case n.Compute():
                 args = [self._value(arg) for arg in s.args]
                 native = EXACT if s.precise else FAST

@@ -28,6 +28,13 @@ _sqrt = partial(_special, "sqrt.approx.ftz")
 _rsqrt = partial(_special, "rsqrt.approx.ftz")
 
 
+def scale_group(b: Builder, group: Operand, size: Operand) -> Operand:
+    """A workgroup's id times its size. If LLVM saw the low zeros, it would add the local id with an
+    `or`, which NVIDIA's assembler can't fuse with the product."""
+    call = f'call i32 asm "mul.lo.u32 $0, $1, $2;", "=r,r,n"({group}, {size})'
+    return b.emit(Type.I32, 1, f"{call} {PURE}")
+
+
 def _in_f32(operation: Callable[..., Operand], b: Builder, *args: Operand) -> Operand:
     wide = operation(b, *(b.cast("fpext", arg, Type.F32) for arg in args))
     return b.cast("fptrunc", wide, Type.F16)
