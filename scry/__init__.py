@@ -20,6 +20,8 @@ from scry.errors import (
 )
 
 if TYPE_CHECKING:
+    from scry import ops as ops
+    from scry._autotune import autotune
     from scry._buffer import Buffer
     from scry._device import Device
     from scry._event import Event
@@ -59,6 +61,7 @@ __all__ = [
     "Stream",
     "Timer",
     "UnsupportedError",
+    "autotune",
     "device",
     "devices",
     "empty",
@@ -87,6 +90,7 @@ _LAZY = {
     "ProfileEntry": "scry._profile",
     "Stream": "scry._stream",
     "Timer": "scry._timer",
+    "autotune": "scry._autotune",
     "device": "scry._selection",
     "devices": "scry._selection",
     "empty": "scry._shortcuts",
@@ -102,10 +106,12 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "ops":
+            return import_module("scry.ops")
         if name not in _LAZY:
             raise AttributeError(f"module 'scry' has no attribute {name!r}")
         globals()[name] = getattr(import_module(_LAZY[name]), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "ops"})

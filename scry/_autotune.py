@@ -1,0 +1,147 @@
+"""`autotune`: the quickest of a kernel's candidate constants, measured once for each device."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from scry import cache
+from scry._buffer import Buffer
+from scry._device import Device
+from scry._kernel import GridLike, Kernel
+from scry._selection import default_device
+from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
+
+Candidates = Mapping[Any, Iterable[Any]] | Iterable[Mapping[Any, Any]]
+
+_CACHE_KIND = "autotune"
+_ROUNDS = 7
+_LEAST_ROUNDS = 3
+_PATIENCE = 1.0  # Seconds, after which no more than the least rounds are run.
+
+_winners: dict[str, int] = {}  # For when the cache's folder can't be written.
+
+
+def autotune(
+    kernel: Kernel,
+    candidates: Candidates,
+    invocations: GridLike | Callable[[Kernel], GridLike],
+    /,
+    *args: Any,
+    **named: Any,
+) -> Kernel:
+    """`kernel`, specialized with the constants that make this dispatch quickest.
+
+    `candidates` maps each constant to its values, or lists whole sets of constants. `invocations`
+    may be a function of the candidate kernel. The arguments are copied, and never written.
+    """
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"autotune takes a Kernel, not {type(kernel).__name__}.")
+    options = _options(candidates)
+    given = [*args, *named.values()]
+    device = next((each.device for each in given if isinstance(each, Buffer)), None)
+    device = device or default_device()
+
+    variants: list[Kernel] = []
+    refusals: list[ScryError] = []
+    for option in options:
+        try:
+            variants.append(kernel.specialize(option))
+        except (CompileError, UnsupportedError) as error:
+            refusals.append(error)
+    grids = [invocations(each) if callable(invocations) else invocations for each in variants]
+    key = _key(device, variants, grids, [*map(_outline, given), *named])
+    if (winner := _recall(key, len(variants))) is not None:
+        return variants[winner]
+
+    device._refuse_in_graph("Tuning")
+    trial = _Trial(device, args, named)
+    times: dict[int, float] = {}
+    for position, variant in enumerate(variants):
+        try:
+            trial.seconds(variant, grids[position])  # This one also builds the pipeline.
+            times[position] = float("inf")
+        except UnsupportedError as error:
+            refusals.append(error)
+    if not times:
+        raise UnsupportedError(
+            f"autotune: no candidate for {kernel.name} runs on {device.info.id}. "
+            f"The first fails with: {refusals[0]}"
+        )
+
+    # They take turns, so that a changing clock touches all alike.
+    start = time.perf_counter()
+    for done in range(_ROUNDS if len(times) > 1 else 0):
+        if done >= _LEAST_ROUNDS and time.perf_counter() - start > _PATIENCE:
+            break
+        for position, best in times.items():
+            times[position] = min(best, trial.seconds(variants[position], grids[position]))
+    winner = _winners[key] = min(times, key=times.__getitem__)
+    cache.store(_CACHE_KIND, key, str(winner).encode())
+    return variants[winner]
+
+
+class _Trial:
+    """Times dispatches on copies of the arguments, each from the same contents."""
+
+    def __init__(self, device: Device, args: tuple[Any, ...], named: dict[str, Any]) -> None:
+        self._device = device
+        self._copies: dict[int, tuple[Any, Any]] = {}
+        self._args = [self._copy(value) for value in args]
+        self._named = {name: self._copy(value) for name, value in named.items()}
+
+    def seconds(self, kernel: Kernel, grid: GridLike) -> float:
+        for copy, original in self._copies.values():
+            if isinstance(copy, Buffer):
+                copy.copy_from(original)
+            else:
+                copy[...] = original
+        with self._device, self._device.timer() as timer:
+            kernel.dispatch(grid, *self._args, **self._named)
+        return timer.seconds
+
+    def _copy(self, value: Any) -> Any:
+        if not isinstance(value, Buffer | np.ndarray):
+            return value
+        if id(value) not in self._copies:  # One that is passed twice stays one.
+            self._copies[id(value)] = value.copy(), value
+        return self._copies[id(value)][0]
+
+
+def _options(candidates: Any) -> list[Mapping[Any, Any]]:
+    try:
+        if isinstance(candidates, Mapping):
+            combinations = itertools.product(*candidates.values())
+            options = [dict(zip(candidates, values, strict=True)) for values in combinations]
+        else:
+            options = list(candidates)
+    except TypeError:
+        options = []
+    if not options or not all(isinstance(option, Mapping) for option in options):
+        raise ArgumentError(
+            "autotune: candidates must map each constant to one or more values, or be a list of "
+            f"mappings of constants, not {candidates!r}."
+        )
+    return list(options)
+
+
+def _outline(value: object) -> object:
+    """What of an argument is taken to affect the winner."""
+    return (value.dtype, value.shape) if isinstance(value, Buffer | np.ndarray) else None
+
+
+def _key(device: Device, variants: list[Kernel], *details: object) -> str:
+    info = device.info
+    identity = (info.backend, info.name, info.driver, info.subgroup_size, info.limits)
+    kernels = (part for each in variants for part in (each.spirv, each.entry))
+    return cache.key(repr((identity, sorted(info.features), details)), *kernels)
+
+
+def _recall(key: str, count: int) -> int | None:
+    stored = cache.load(_CACHE_KIND, key)
+    winner = int(stored) if stored and stored.isdigit() else _winners.get(key)
+    return winner if winner is not None and winner < count else None

@@ -1,0 +1,95 @@
+"""`histogram`: how many elements fall in each bin."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from scry import ArgumentError, Buffer
+from scry.ops import _common, _reduce
+from scry.ops._common import F32, U32, DType, Input, Output, ceil_div, words
+from scry.ops._reduce import Indices
+from scry.ops._tuning import tuning_for
+
+_SHARED_BINS = 2048
+_ITEMS = 64
+
+
+def histogram(
+    x: Input[Any],
+    bins: SupportsIndex | ArrayLike = 10,
+    range: tuple[float, float] | None = None,
+    *,
+    out: Indices | None = None,
+) -> Indices:
+    """The counts of `np.histogram`. `bins` is how many equal ones span `range`, or their edges.
+
+    Without a `range` it waits for the extremes of `x`, and so can't be recorded in a graph.
+    """
+    x = _common.operand("histogram", "x", x, out)
+    device, edges = x.device, _edges(x, bins, range)
+    output = Output("histogram", out, (len(edges) - 1,), U32, device, x)
+    limits = _limits(edges, x.dtype)
+    _common.check_size("histogram", "the list of edges", len(limits), device)
+    output.target.fill(0)
+    if x.size and len(limits) > 1:
+        reached, group = len(limits) - 1, tuning_for(device).elementwise
+        kernel = _common.kernel(
+            "histogram",
+            GROUP=group,
+            LANES=1,
+            ITEMS=_ITEMS,
+            SHARED_BINS=_SHARED_BINS,
+            ORDER=_common.ORDERS[x.dtype],
+        )
+        with np.errstate(all="ignore"):
+            low, high = edges[[0, reached]].astype(F32)
+            origin, density = np.nan_to_num([low, np.float32(reached) / (high - low)])
+        kernel.dispatch_groups(
+            ceil_div(x.size, group * _ITEMS),
+            output.target,
+            words(x),
+            _common.table(device, limits.view(U32)),
+            count=x.size,
+            bins=reached,
+            origin=origin,
+            density=density,
+        )
+    return output.finish()
+
+
+def _edges(x: Buffer[Any], bins: Any, range: Any) -> NDArray[Any]:
+    """Exactly those that NumPy would use for this data."""
+    if isinstance(bins, str):
+        raise ArgumentError(f"ops.histogram: bins is a number or the edges, not {bins!r}.")
+    extremes = np.empty(0, x.dtype)
+    if range is None and x.size and isinstance(bins, int | np.integer):
+        least, most = _reduce.min(x), _reduce.max(x)
+        try:
+            extremes = np.concatenate([least.download(), most.download()])
+        except ArgumentError as error:
+            raise ArgumentError(f"ops.histogram reads back unless given range=. {error}") from None
+    try:
+        edges: NDArray[Any] = np.histogram_bin_edges(extremes, bins, range)
+        if len(edges) < 2 or edges.dtype.kind not in "fiu" or np.isnan(edges).any():
+            raise ValueError("there must be two or more edges, all numbers")
+    except (TypeError, ValueError, IndexError, MemoryError) as error:
+        raise ArgumentError(f"ops.histogram: {error}.") from None
+    return edges
+
+
+def _limits(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """The lowest value of `dtype` in each bin that it reaches, and the highest in the last."""
+    exact = edges.astype(np.float64)
+    if dtype == F32:
+        with np.errstate(over="ignore"):
+            near = exact.astype(F32)
+            above, below = (np.nextafter(near, np.float32(way)) for way in (np.inf, -np.inf))
+        lowest = np.where(near < exact, above, near)[:-1]
+        return np.append(lowest, np.where(near > exact, below, near)[-1])
+    bounds = np.iinfo(dtype)
+    lowest, highest = np.ceil(exact[:-1]), np.floor(exact[-1])
+    lowest = lowest[lowest <= bounds.max] if highest >= bounds.min else lowest[:0]
+    return np.append(lowest, highest).clip(bounds.min, bounds.max).astype(dtype)

@@ -1,0 +1,127 @@
+"""Stable sorting, by radix from the lowest digit."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsIndex
+
+from scry import Buffer
+from scry.ops import _common
+from scry.ops._common import U32, Input, Output, T, ceil_div, words
+from scry.ops._reduce import Indices
+from scry.ops._scan import scan
+from scry.ops._transpose import swap
+from scry.ops._tuning import tuning_for
+
+# Rows of up to this many times the radix are sorted by comparing all pairs. For longer ones, the
+# digits' counts take little room beside the keys.
+_SHORT = 4
+
+
+def sort(
+    x: Input[T], axis: SupportsIndex | None = -1, *, out: Buffer[T] | None = None
+) -> Buffer[T]:
+    """A sorted copy: ascending and stable, with NaN last. `axis=None` flattens it first."""
+    return _sort("sort", x, axis, out)
+
+
+def argsort(
+    x: Input[Any], axis: SupportsIndex | None = -1, *, out: Indices | None = None
+) -> Indices:
+    """The indices that sort `x` stably."""
+    return _sort("argsort", x, axis, out)
+
+
+def _sort(
+    op: str, given: object, axis: SupportsIndex | None, out: Buffer[Any] | None
+) -> Buffer[Any]:
+    x = _common.operand(op, "x", given, out)
+    at = None if axis is None else _common.axis_index(op, axis, x.shape)
+    outer, length, inner = _common.lines_along(at, x.shape)
+    rows, shape = _Rows(x, length), (x.size,) if at is None else x.shape
+    # The first pass of a radix sort is the last to read x, and writes only scratch memory.
+    read_first = op == "sort" and not rows.short
+    dtype = x.dtype if op == "sort" else U32
+    output = Output(op, out, shape, dtype, x.device, *([] if read_first else [x]))
+    arrange = rows.sort if op == "sort" else rows.argsort
+    keys, target = words(x), words(output.target)
+    if x.size and inner == 1:
+        arrange(keys, target)
+    elif x.size:
+        turned = x.device.empty(x.size, U32)
+        swap(keys, turned, outer, length, inner)
+        if read_first:
+            arrange(turned, turned)
+        else:
+            arrange(turned, target)
+            turned.copy_from(target)
+        swap(turned, target, outer, inner, length)
+    return output.finish()
+
+
+class _Rows:
+    """Sorts rows of `length` keys, with the size and dtype of `like`, given as words."""
+
+    def __init__(self, like: Buffer[Any], length: int) -> None:
+        self._device, self._size, self._length = like.device, like.size, length
+        self._tuning = tuning = tuning_for(like.device)
+        self._order = _common.ORDERS[like.dtype]
+        self._shifts = range(0, 32, tuning.digit_bits)
+        self._tiles = ceil_div(length, tuning.sort.size)
+        self._groups = like.size // (length or 1) * self._tiles
+        self.short = length <= _SHORT << tuning.digit_bits
+
+    def sort(self, keys: Indices, target: Indices) -> None:
+        if self.short:
+            self._compare_all(keys, target, gives_indices=False)
+            return
+        turns = (self._device.empty(self._size, U32), target)
+        for turn, shift in enumerate(self._shifts):
+            self._move(shift, turns[turn % 2], keys, self._ends(shift, keys))
+            keys = turns[turn % 2]
+
+    def argsort(self, keys: Indices, target: Indices) -> None:
+        """Indices and keys move in turn, so that three buffers do where four would be usual."""
+        if self.short:
+            self._compare_all(keys, target, gives_indices=True)
+            return
+        ring = [self._device.empty(self._size, U32) for _ in range(2)]
+        ring.insert(len(self._shifts) % 3, target)
+        for turn, shift in enumerate(self._shifts):
+            indices, free = ring[turn % 3], ring[(turn + 1) % 3]
+            ends = self._ends(shift, keys)
+            self._move(shift, free, keys, ends, indices)
+            if shift != self._shifts[-1]:
+                self._move(shift, indices, keys, ends)
+                keys = indices
+
+    def _ends(self, shift: int, keys: Indices) -> Indices:
+        """For each digit of each tile, where its keys end in the result."""
+        counts = self._device.empty(self._groups << self._tuning.digit_bits, U32)
+        self._run("sort_count", shift, (counts, keys), WIDTH=1 if self._length % 4 else 4)
+        scan(counts, counts)
+        return counts
+
+    def _move(self, shift: int, *buffers: Indices) -> None:
+        self._run("sort_move", shift, buffers, INDICES=len(buffers) > 3)
+
+    def _run(self, name: str, shift: int, buffers: tuple[Indices, ...], **defines: int) -> None:
+        tuning = self._tuning
+        kernel = _common.kernel(
+            name,
+            GROUP=tuning.sort.group,
+            LANES=tuning.lanes,
+            ITEMS=tuning.sort.items,
+            BITS=tuning.digit_bits,
+            ORDER=self._order,
+            **defines,
+        )
+        kernel.dispatch_groups(
+            self._groups, *buffers, count=self._length, tiles=self._tiles, shift=shift
+        )
+
+    def _compare_all(self, keys: Indices, target: Indices, *, gives_indices: bool) -> None:
+        kernel = _common.kernel("sort_short", GROUP=self._tuning.elementwise, ORDER=self._order)
+        size, count = self._size, self._length
+        kernel.dispatch(
+            size, target, keys, count=count, size=size, gives_indices=int(gives_indices)
+        )

@@ -1,0 +1,94 @@
+"""The constants that the shaders are built with, and the choice of them for a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scry import Device
+
+_NVIDIA = 0x10DE
+
+
+class Tile(NamedTuple):
+    """Invocations in a workgroup, and how many items each takes."""
+
+    group: int
+    items: int
+
+    @property
+    def size(self) -> int:
+        return self.group * self.items
+
+
+class Blocking(NamedTuple):
+    """A product's tile for a workgroup, the depth of one step, and the tile for an invocation."""
+
+    rows: int
+    columns: int
+    depth: int
+    own_rows: int
+    own_columns: int
+
+
+@dataclass(frozen=True)
+class Tuning:
+    lanes: int
+    """The invocations that cooperate through subgroup operations; 1 uses none."""
+    look_back: bool
+    """Whether a workgroup may wait for one that started before it."""
+    busy_groups: int
+    """About how many workgroups it takes to fill the device."""
+    elementwise: int
+    reduce: Tile
+    scan: Tile
+    sort: Tile
+    digit_bits: int
+    stencil: Tile
+    transpose: Tile
+    products: tuple[Blocking, ...]
+    """Largest first."""
+
+
+# Within the least that Vulkan and WebGPU promise: 128 invocations and 16 KiB for a workgroup.
+PORTABLE = Tuning(
+    lanes=1,
+    look_back=False,
+    busy_groups=32,
+    elementwise=128,
+    reduce=Tile(128, 8),
+    scan=Tile(128, 4),
+    sort=Tile(64, 16),
+    digit_bits=4,
+    stencil=Tile(128, 2),
+    transpose=Tile(128, 8),
+    products=(Blocking(64, 64, 8, 8, 4),),
+)
+
+# These GPUs have one subgroup size, fill subgroups in order, and never starve a running workgroup.
+NVIDIA = Tuning(
+    lanes=32,
+    look_back=True,
+    busy_groups=128,
+    elementwise=256,
+    reduce=Tile(256, 16),
+    scan=Tile(256, 8),
+    sort=Tile(256, 24),
+    digit_bits=8,
+    stencil=Tile(256, 4),
+    transpose=Tile(256, 16),
+    products=(Blocking(128, 128, 16, 8, 8), Blocking(64, 64, 16, 4, 4)),
+)
+
+
+def tuning_for(device: Device) -> Tuning:
+    info = device.info
+    fits = (
+        info.vendor_id == _NVIDIA
+        and info.is_gpu
+        and "subgroups" in info.features
+        and info.subgroup_size == NVIDIA.lanes
+        and min(info.limits.workgroup_invocations, info.limits.workgroup_size[0]) >= 1024
+        and info.limits.workgroup_memory >= 48 << 10
+    )
+    return NVIDIA if fits else PORTABLE

@@ -1,0 +1,21 @@
+// What both kernels of a radix sort's pass share. Each row of `count` keys is cut into `tiles`.
+
+#include "teams.glsl"
+#include "order.glsl"
+
+#define RADIX (1 << BITS)
+#define TILE (GROUP * ITEMS)
+
+layout(push_constant) uniform Parameters {
+    uint count;
+    uint tiles;
+    uint shift;
+};
+
+#define ROW (gl_WorkGroupID.x / tiles)
+#define START (gl_WorkGroupID.x % tiles * TILE)
+
+uint digit_of(uint bits) { return key_of(bits) >> shift & (RADIX - 1u); }
+
+// Counts lie by row, digit and tile, so that their running sums are places in the sorted rows.
+uint slot_of(uint digit) { return (ROW * RADIX + digit) * tiles + gl_WorkGroupID.x % tiles; }

@@ -1,0 +1,140 @@
+// What expressions can call, with NumPy's results where GLSL leaves them undefined.
+
+// As a call, this keeps infinite constants out of the module: not every translator takes them.
+float from_bits(uint bits) { return uintBitsToFloat(bits); }
+float not_a_number() { return from_bits(0x7FC00000u); }
+float infinity() { return from_bits(0x7F800000u); }
+
+// These test bits, because a driver may assume that no float is NaN.
+uint magnitude(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }
+bool is_nan(float x) { return magnitude(x) > 0x7F800000u; }
+bool is_inf(float x) { return magnitude(x) == 0x7F800000u; }
+bool is_finite(float x) { return magnitude(x) < 0x7F800000u; }
+float copy_sign(float x, float y) {
+    return from_bits(magnitude(x) | (floatBitsToUint(y) & 0x80000000u));
+}
+
+float minimum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
+float maximum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
+int minimum(int a, int b) { return min(a, b); }
+int maximum(int a, int b) { return max(a, b); }
+uint minimum(uint a, uint b) { return min(a, b); }
+uint maximum(uint a, uint b) { return max(a, b); }
+
+float absolute(float x) { return abs(x); }
+int absolute(int x) { return abs(x); }
+uint absolute(uint x) { return x; }
+float sign_of(float x) { return is_nan(x) ? x : sign(x); }
+int sign_of(int x) { return sign(x); }
+uint sign_of(uint x) { return min(x, 1u); }
+
+// Division rounds down, so a remainder has the divisor's sign. Integers divided by zero give zero.
+uint floor_divide(uint a, uint b) { return b == 0u ? 0u : a / max(b, 1u); }
+uint remainder(uint a, uint b) { return a % max(b, 1u); }
+int floor_divide(int a, int b) {
+    uint top = uint(abs(a)), bottom = uint(abs(b));
+    int whole = int(floor_divide(top, bottom));
+    return (a < 0) == (b < 0) ? whole : -whole - int(remainder(top, bottom) != 0u);
+}
+int remainder(int a, int b) { return b == 0 ? 0 : a - floor_divide(a, b) * b; }
+
+// Long division of the significands: a - b * floor(a / b) would lose the low bits.
+float truncated_remainder(float a, float b) {
+    if (!is_finite(a) || is_nan(b) || magnitude(b) == 0u) return not_a_number();
+    if (magnitude(a) < magnitude(b)) return a;
+    uint high = max(magnitude(a) >> 23, 1u), low = max(magnitude(b) >> 23, 1u);
+    uint divisor = magnitude(b) - ((low - 1u) << 23);
+    uint rest = (magnitude(a) - ((high - 1u) << 23)) % divisor;
+    for (uint left = high - low; left > 0u; left -= min(left, 8u)) {
+        rest = (rest << min(left, 8u)) % divisor;
+    }
+    return copy_sign(float(rest) / 8388608.0 * from_bits(low << 23), a);
+}
+float remainder(float a, float b) {
+    float rest = truncated_remainder(a, b);
+    return rest != 0.0 && (rest < 0.0) != (b < 0.0) ? rest + b : rest;
+}
+float floor_divide(float a, float b) {
+    if (b == 0.0) return a / b;
+    float rest = truncated_remainder(a, b);
+    return roundEven((a - rest) / b) - float(rest != 0.0 && (rest < 0.0) != (b < 0.0));
+}
+
+uint shift_left(uint a, uint b) { return b < 32u ? a << (b & 31u) : 0u; }
+uint shift_right(uint a, uint b) { return b < 32u ? a >> (b & 31u) : 0u; }
+int shift_left(int a, int b) { return int(shift_left(uint(a), uint(b))); }
+int shift_right(int a, int b) { return a >> min(uint(b), 31u); }
+
+uint power(uint base, uint exponent) {
+    uint result = 1u;
+    for (; exponent != 0u; exponent >>= 1) {
+        if ((exponent & 1u) != 0u) result *= base;
+        base *= base;
+    }
+    return result;
+}
+int power(int base, int exponent) {
+    return exponent < 0 && abs(base) != 1 ? 0 : int(power(uint(base), uint(abs(exponent))));
+}
+float power(float base, float exponent) {
+    if (exponent == 0.0 || base == 1.0) return 1.0;
+    if (is_nan(base) || is_nan(exponent)) return not_a_number();
+    if (base < 0.0 && is_finite(base) && exponent != floor(exponent)) return not_a_number();
+    float size = abs(base) == 1.0 ? 1.0 : pow(abs(base), exponent);
+    if (base == 0.0 || is_inf(base)) size = (base == 0.0) == (exponent < 0.0) ? infinity() : 0.0;
+    return fract(exponent * 0.5) == 0.5 ? copy_sign(size, base) : size;
+}
+
+float log_ten(float x) { return log2(x) * 0.30102999566; }
+// Near zero, series keep the precision that the plain formulas cancel away.
+float log_one_plus(float x) {
+    float s = x / (2.0 + x), s2 = s * s;
+    float series = 2.0 * s * (1.0 + s2 * (1.0 / 3.0 + s2 * (0.2 + s2 * (1.0 / 7.0 + s2 / 9.0))));
+    return abs(x) < 0.3 ? series : log(1.0 + x);
+}
+float exp_minus_one(float x) {
+    float tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0));
+    return abs(x) < 0.3 ? x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail))) : exp(x) - 1.0;
+}
+
+// Some drivers' own tanh overflows to NaN.
+float stable_tanh(float x) {
+    float e = exp_minus_one(-2.0 * abs(x));
+    return copy_sign(e / (2.0 + e), x);
+}
+float tanh_grad(float x) {
+    float e = exp(-2.0 * abs(x));
+    return 4.0 * e / ((1.0 + e) * (1.0 + e));
+}
+float sigmoid(float x) {
+    float e = exp(-abs(x));
+    return (x < 0.0 ? e : 1.0) / (1.0 + e);
+}
+float sigmoid_grad(float x) { return 0.25 * tanh_grad(0.5 * x); }
+float relu_grad(float x) { return is_nan(x) ? x : float(x > 0.0); }
+
+// 1 - erf(|x|), to 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+float error_tail(float x) {
+    float t = 1.0 / (1.0 + 0.3275911 * abs(x));
+    float high = 1.421413741 + t * (-1.453152027 + t * 1.061405429);
+    return t * (0.254829592 + t * (-0.284496736 + t * high)) * exp(-x * x);
+}
+float error_function(float x) {
+    float x2 = x * x;
+    float series = 1.0 - x2 * (1.0 / 3.0 - x2 * (0.1 - x2 * (1.0 / 42.0 - x2 / 216.0)));
+    return abs(x) < 0.4 ? 1.1283791671 * x * series : copy_sign(1.0 - error_tail(x), x);
+}
+float normal_cdf(float x) {
+    float tail = 0.5 * error_tail(x * 0.70710678119);
+    return x < 0.0 ? tail : 1.0 - tail;
+}
+float gelu(float x) { return x * normal_cdf(x); }
+float gelu_grad(float x) { return normal_cdf(x) + x * 0.3989422804 * exp(-0.5 * x * x); }
+
+float gelu_logit(float x) { return 1.5957691216 * x * (1.0 + 0.044715 * x * x); }
+float gelu_tanh(float x) { return x * sigmoid(gelu_logit(x)); }
+float gelu_tanh_grad(float x) {
+    float near = clamp(x, -20.0, 20.0);  // Further out, the slope below would overflow.
+    float slope = 1.5957691216 * (1.0 + 0.134145 * near * near);
+    return sigmoid(gelu_logit(x)) + near * slope * sigmoid_grad(gelu_logit(x));
+}

@@ -1,0 +1,109 @@
+#version 460
+// One step of a reduction: from (outer, count, inner) to (outer, chunks, inner).
+//
+// With ACROSS, an invocation folds a chunk alone, and its neighbours the chunks beside that one.
+// Otherwise `inner` is 1 and a workgroup shares a chunk.
+//
+// With SUM, the elements are added. Otherwise it finds the first maximum, or with LEAST the first
+// minimum. The steps then hand on indices into `x`, which the later ones (INDIRECT) read.
+
+#include "include/teams.glsl"
+#include "include/cells.glsl"
+
+layout(binding = 0) writeonly buffer Result { T result[]; };
+layout(binding = 1) readonly buffer X { CELL x[]; };
+layout(push_constant) uniform Parameters {
+    uint count;
+    uint inner;
+    uint chunks;
+    uint results;
+    uint gives;  // For an extreme: one of the three below.
+    uint axis_length;
+};
+
+#if SUM
+#define State T
+const State NOTHING = State(0);
+State combine(State a, State b) { return a + b; }
+State fold(State state, uint i) {
+    CELL cell = x[i];
+#if WIDTH == 4
+    return state + ((cell.x + cell.y) + (cell.z + cell.w));
+#else
+    return state + cell;
+#endif
+}
+T finish(State state) { return state; }
+
+#else
+#include "include/order.glsl"
+const uint FLAT_INDEX = 0u, VALUE = 1u, AXIS_INDEX = 2u;
+#if INDIRECT
+layout(binding = 2) readonly buffer Winners { uint winners[]; };
+#endif
+
+#define State uvec2  // How extreme, and where.
+const State NOTHING = State(0u, ~0u);
+State combine(State a, State b) { return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a; }
+uint extremity(uint bits) { return LEAST == 1 && !is_nan(bits) ? ~key_of(bits) : key_of(bits); }
+State fold(State state, uint i) {
+#if INDIRECT
+    i = winners[i];
+#endif
+    CELL cell = x[i];
+    EACH_ELEMENT(state = combine(state, State(extremity(PART(cell)), i * WIDTH + K));)
+    return state;
+}
+T finish(State state) {
+    if (gives == FLAT_INDEX) return state.y;
+    if (gives == AXIS_INDEX) return state.y / inner % axis_length;
+    return ELEMENT(x[state.y / WIDTH], state.y % WIDTH);
+}
+#endif
+
+#if ACROSS
+void main() {
+    uint id = gl_GlobalInvocationID.x;
+    if (id >= results) return;
+    uint line = id / inner / chunks, start = id / inner % chunks * ITEMS;
+    uint first = (line * count + start) * inner + id % inner;
+    State state = NOTHING;
+    for (uint i = 0u; i < min(count - start, ITEMS); i++) state = fold(state, first + i * inner);
+    result[id] = finish(state);
+}
+
+#else
+const uint RUN = min(TEAMS, 8u);
+shared State states[TEAMS];
+
+void main() {
+    uint id = gl_WorkGroupID.x, cells = count / WIDTH;
+    uint start = id % chunks * (GROUP * ITEMS), first = id / chunks * cells + start + THREAD;
+    State state = NOTHING;
+    if (cells - start >= GROUP * ITEMS) {
+        [[unroll]] for (uint i = 0u; i < ITEMS; i++) state = fold(state, first + i * GROUP);
+    } else {
+        for (uint i = THREAD; i < cells - start; i += GROUP) state = fold(state, first - THREAD + i);
+    }
+
+#if LANES > 1
+    [[unroll]] for (uint apart = 1u; apart < LANES; apart *= 2u) {
+        state = combine(state, subgroupShuffleXor(state, apart));
+    }
+#endif
+    if (LANE == 0u) states[TEAM] = state;
+    barrier();
+#if TEAMS > 8
+    if (THREAD < RUN) {
+        state = NOTHING;
+        [[unroll]] for (uint i = 0u; i < TEAMS; i += RUN) state = combine(state, states[i + THREAD]);
+        states[THREAD] = state;
+    }
+    barrier();
+#endif
+    if (THREAD == 0u) {
+        [[unroll]] for (uint i = 1u; i < RUN; i++) state = combine(state, states[i]);
+        result[id] = finish(state);
+    }
+}
+#endif
