@@ -12,19 +12,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from scry.codegen.arithmetic import compute
-from scry.codegen.builder import Operand, number
+from scry.codegen.builder import Operand, literal, number
 from scry.codegen.host import subgroups
 from scry.codegen.host.atomics import atomic
 from scry.codegen.host.memory import Memory
 from scry.codegen.host.places import Places
 from scry.codegen.host.shapes import Shapes
 from scry.codegen.host.survey import Survey
-from scry.codegen.host.target import Target
 from scry.codegen.host.values import Values
 from scry.codegen.host.vectors import TRUE, Cell, Vectors
 from scry.errors import UnsupportedError
 from scry.ir import nodes as n
-from scry.ir.operations import Scope, Space, Type
+from scry.ir.operations import Op, Scope, Space, Type
 
 
 class Scheduler(Protocol):
@@ -52,14 +51,13 @@ class Statements:
         self,
         b: Vectors,
         scheduler: Scheduler,
-        target: Target,
         shapes: Shapes,
         survey: Survey,
         unrolled: Collection[n.Loop],
     ) -> None:
         self.values = Values(b, shapes, survey, self.simple)
         self.places = Places(b, self.values)
-        self.memory = Memory(b, self.values, self.places, masked_stores=target.masked_stores)
+        self.memory = Memory(b, self.values, self.places)
         self._b = b
         self._scheduler = scheduler
         self._shapes = shapes
@@ -88,6 +86,12 @@ class Statements:
     def simple(self, s: n.Statement) -> None:
         b, values = self._b, self.values
         match s:
+            case n.Compute() if known := self._shapes.constant(s.result):
+                values[s.result] = literal(known)
+            case n.Compute(op=Op.AND | Op.OR | Op.XOR) if s.result.type is Type.BOOL:
+                values[s.result] = b.logic(s.op, values[s.args[0]], values[s.args[1]])
+            case n.Compute(op=Op.NOT) if s.result.type is Type.BOOL:
+                values[s.result] = b.logic("xor", values[s.args[0]], TRUE)
             case n.Compute():
                 # The base of an exact result comes from the bases of its arguments.
                 read = values.__getitem__ if self._shapes[s.result].exact else values.each
@@ -132,7 +136,7 @@ class Statements:
     def _arrive(self, arrived: Cell | None) -> None:
         b = self._b
         if arrived:
-            b.set(arrived, b.binary("or", b.get(arrived), b.splat(self.values.mask, b.lanes)))
+            b.set(arrived, b.logic("or", b.get(arrived), self.values.mask))
 
     def _go_on(self, mask: Operand, otherwise: str) -> None:
         """Continue with these lanes, if there are any."""
@@ -155,7 +159,7 @@ class Statements:
 
     def _part(self, s: n.If) -> None:
         b, condition, mask = self._b, self.values[s.condition], self.values.mask
-        masks = b.both(mask, condition), b.both(mask, b.binary("xor", condition, 1))
+        masks = b.both(mask, condition), b.both(mask, b.logic("xor", condition, TRUE))
         sides = list(zip(masks, n.bodies(s), strict=True))
         kept = arrived = None
         if s in self._survey.thinning:

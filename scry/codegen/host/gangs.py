@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import prod
 
+from scry.codegen.host.facts import Facts
 from scry.codegen.host.shapes import Shape, Shapes
 from scry.errors import UnsupportedError
 from scry.ir import fold
@@ -72,8 +73,9 @@ def seat(function: n.Function, preferred: int, subgroup_size: int) -> Gangs:
         taken = define(Op.ULT, place, total)
 
     given = {place: Shape(1, True, lanes.bit_length() - 1)} if lanes > 1 else {}
-    shapes = Shapes((*prelude, *function.body), lanes, given)
-    return Gangs(lanes, -(-pitch * size_y * size_z // lanes), place, tuple(prelude), taken, shapes)
+    body, count = (*prelude, *function.body), -(-pitch * size_y * size_z // lanes)
+    shapes = Shapes(body, lanes, given, Facts(body, {place: count * lanes - 1}))
+    return Gangs(lanes, count, place, tuple(prelude), taken, shapes)
 
 
 def _has_subgroups(function: n.Function) -> bool:

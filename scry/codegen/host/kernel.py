@@ -39,12 +39,12 @@ class _Kernel:
         self._survey = Survey(
             function.body, seating.shapes.divergent, loops.trips, barriers=seating.count > 1
         )
-        self._b = b = Vectors(seating.lanes)
+        self._b = b = Vectors(seating.lanes, target)
         width = f'"min-legal-vector-width"="{target.vector_bits}"'
         b.declare(f'attributes #0 = {{ nounwind "no-stack-arg-probe" {width} }}')
         b.begin_function(f"void @{ENTRY}({_PARAMETERS}) #0")
         unrolled = loops.unrolled - self._survey.suspending
-        self._statements = Statements(b, self, target, seating.shapes, self._survey, unrolled)
+        self._statements = Statements(b, self, seating.shapes, self._survey, unrolled)
         self._fuel = b.hold(b.load(Type.I64, 1, "%thread"))
         self._state = b.cell(Type.I32, 1, lasting=True)
         self._again = b.cell(Type.BOOL, 1)
@@ -73,8 +73,11 @@ class _Kernel:
         b.do(f"br {more}, label %{group}, label %{self._end}, {b.unrolling('disable')}")
         b.begin(self._end)
         b.store(b.get(self._fuel), "%thread")
+        if b.target.has_avx:
+            b.do("call void @llvm.x86.avx.vzeroupper()")
         b.do("ret void")
         b.end_function()
+        self._define_refuel()
         statements.memory.define_helpers()
         contexts = context_size * (self._gangs.count if suspends else 1)
         alignment, waits = _atomic_alignment(function), _may_wait(function)
@@ -142,6 +145,16 @@ class _Kernel:
         b.begin(done)
         return size
 
+    def _define_refuel(self) -> None:
+        b = self._b
+        b.begin_function(
+            f"internal {b.target.rare_calls} void @refuel(ptr %thread) cold noinline #0"
+        )
+        refuel = b.assign(f"load ptr, ptr {b.at('%thread', REFUEL_OFFSET)}")
+        b.store(b.emit(Type.I64, 1, f"call i64 {refuel}(ptr %thread)"), "%thread")
+        b.do("ret void")
+        b.end_function()
+
     def suspend(self) -> None:
         b = self._b
         self._resumptions.append(b.label())
@@ -157,8 +170,8 @@ class _Kernel:
         b.set(self._fuel, left)
         b.expect(b.compare("sgt", left, 0), onward, empty)
         b.begin(empty)
-        refuel = b.assign(f"load ptr, ptr {b.at('%thread', REFUEL_OFFSET)}")
-        given = b.emit(Type.I64, 1, f"call i64 {refuel}(ptr %thread) cold nounwind")
+        b.do(f"call {b.target.rare_calls} void @refuel(ptr %thread)")
+        given = b.load(Type.I64, 1, "%thread")
         b.set(self._fuel, given)
         b.branch(b.compare("sgt", given, 0), onward, self._end)
         b.begin(onward)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scry.codegen.builder import Operand, number, type_name
+from scry.codegen.builder import Operand, number
 from scry.codegen.host.places import Place, Places
 from scry.codegen.host.values import Values
 from scry.codegen.host.vectors import TRUE, Vectors
@@ -25,13 +25,10 @@ class _Run(NamedTuple):
 
 
 class Memory:
-    """With `masked_stores`, the CPU has an instruction that stores some lanes of a vector."""
-
-    def __init__(self, b: Vectors, values: Values, places: Places, *, masked_stores: bool) -> None:
+    def __init__(self, b: Vectors, values: Values, places: Places) -> None:
         self._b = b
         self._values = values
         self._places = places
-        self._masked_stores = masked_stores
         self._helpers: dict[tuple[str, Type], None] = {}
 
     def load(self, s: n.Load) -> None:
@@ -107,10 +104,11 @@ class Memory:
             fast = self._deinterleave(run, type, parts)
         b.jump(end)
         b.begin(apart)
-        slow = [
-            b.call(type, b.lanes, self._helper("gather", type), *self._apart(place, i * size))
-            for i in parts
-        ]
+        slow = []
+        for part in parts:
+            table = b.table(number(type, 0))
+            self._call_helper("gather", type, place, part, table, TRUE)
+            slow.append(b.load(type, b.lanes, table))
         b.jump(end)
         b.begin(end)
         return [b.phi([(x, whole), (y, apart)]) for x, y in zip(fast, slow, strict=True)]
@@ -132,7 +130,7 @@ class Memory:
     def _store_run(self, place: Place, run: _Run, vectors: list[Operand]) -> None:
         b, mask, type = self._b, self._values.mask, vectors[0].type
         shared = place.space is Space.WORKGROUP
-        maskable = self._masked_stores and type.size >= 4 and len(vectors) == 1
+        maskable = b.target.masked_stores and type.size >= 4 and len(vectors) == 1
         whole, apart, end = b.label(), b.label(), b.label()
         b.expect(run.holds if shared or maskable else b.both(run.holds, b.all(mask)), whole, apart)
         b.begin(whole)
@@ -153,9 +151,7 @@ class Memory:
         b.jump(end)
         b.begin(apart)
         for part, vector in enumerate(vectors):
-            arguments = ", ".join(self._apart(place, part * type.size))
-            lanes = b.bits(mask)
-            b.do(f"call void @{self._helper('scatter', type)}({arguments}, {vector}, {lanes})")
+            self._call_helper("scatter", type, place, part, b.table(vector), mask)
         b.jump(end)
         b.begin(end)
 
@@ -213,41 +209,33 @@ class Memory:
         """The bytes from one component of a vector to the next."""
         return type.size * (self._b.lanes if place.space is Space.LOCAL else 1)
 
-    def _apart(self, place: Place, offset: int) -> list[str]:
-        """The first arguments of a helper."""
+    def _call_helper(
+        self, kind: str, type: Type, place: Place, part: int, table: str, mask: Operand
+    ) -> None:
+        """Copy one component of each active lane that is in bounds, to or from a table."""
         b, values, (index,) = self._b, self._values, place.moving
-        length = b.select(place.inside, values[index.length], number(Type.I32, 0))
-        start = b.at(place.pointer, offset)
-        return [f"ptr {start}", str(values.vector(index.value)), str(length), f"i64 {index.stride}"]
-
-    def _helper(self, kind: str, type: Type) -> str:
+        indices = values.vector(index.value)
+        inside = b.both(place.inside, b.compare("ult", indices, values.vector(index.length)))
         self._helpers[kind, type] = None
-        return f"{kind}.{type.label}"
+        b.do(
+            f"call {b.target.rare_calls} void @{kind}.{type.label}(ptr {b.at(place.pointer, part * type.size)}, "
+            f"i64 {index.stride}, ptr {b.table(indices)}, ptr {table}, {b.bits(b.both(mask, inside))})"
+        )
 
     def define_helpers(self) -> None:
         """The rare way of each run is a call, which keeps the kernel small and quick to compile."""
         b = self._b
-        indices, stride = Operand(Type.I32, b.lanes, "%indices"), Operand(Type.I64, 1, "%stride")
-        length = Operand(Type.I32, 1, "%length")
         for kind, type in self._helpers:
-            vector, gathers = type_name(type, b.lanes), kind == "gather"
-            data = number(type, 0, b.lanes) if gathers else Operand(type, b.lanes, "%data")
-            more = "" if gathers else f", {data}, i64 %lanes"
             b.begin_function(
-                f"internal {vector if gathers else 'void'} @{kind}.{type.label}"
-                f"(ptr %start, {indices}, {length}, {stride}{more}) cold noinline #0"
+                f"internal {b.target.rare_calls} void @{kind}.{type.label}"
+                "(ptr %start, i64 %stride, ptr %indices, ptr %table, i64 %lanes) cold noinline #0"
             )
-            lanes = b.bits(b.compare("ult", indices, b.splat(length, b.lanes)))
-            if not gathers:
-                lanes = b.binary("and", lanes, Operand(Type.I64, 1, "%lanes"))
-            where, table = b.table(indices), b.table(data)
-            with b.each_lane(lanes) as lane:
-                index = b.cast(
-                    "zext", b.load(Type.I32, 1, b.entry(where, Type.I32, lane)), Type.I64
-                )
-                pointer = b.at("%start", b.binary("mul", index, stride))
-                ends = [pointer, b.entry(table, type, lane)]
-                source, target = ends if gathers else reversed(ends)
+            with b.each_lane(Operand(Type.I64, 1, "%lanes")) as lane:
+                index = b.load(Type.I32, 1, b.entry("%indices", Type.I32, lane))
+                wide = b.cast("zext", index, Type.I64)
+                pointer = b.at("%start", b.binary("mul", wide, Operand(Type.I64, 1, "%stride")))
+                ends = [pointer, b.entry("%table", type, lane)]
+                source, target = ends if kind == "gather" else reversed(ends)
                 b.store(b.load(type, 1, source), target)
-            b.do(f"ret {b.load(type, b.lanes, table)}" if gathers else "ret void")
+            b.do("ret void")
             b.end_function()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scry.ir import fold
+from scry.codegen.host.facts import Facts
 from scry.ir import nodes as n
 from scry.ir.operations import AtomicOp, Op, Space, SubgroupOp, Type
 
@@ -42,12 +42,14 @@ UNIFORM = Shape(0, True)
 class Shapes:
     """`given` has the shapes of the inputs that aren't uniform."""
 
-    def __init__(self, body: n.Body, lanes: int, given: Mapping[n.Value, Shape]) -> None:
+    def __init__(
+        self, body: n.Body, lanes: int, given: Mapping[n.Value, Shape], facts: Facts
+    ) -> None:
         self.divergent: set[n.Label] = set()
         """Of the blocks that some lanes may leave before others."""
         self._lanes = lanes
         self._shapes = dict(given)
-        self._constants: dict[n.Value, n.Const] = {}
+        self._facts = facts
         self._partings: dict[n.Label, int] = {}
         # What flows round a loop starts at its best, and only ever gets worse.
         self._changed = lanes > 1
@@ -56,12 +58,12 @@ class Shapes:
             self._body(body, 0)
 
     def __getitem__(self, value: n.Value) -> Shape:
-        if const := self._constant(value):
+        if const := self.constant(value):
             return Shape(0, True, _trailing_zeros(const.bits))
         return self._shapes.get(value, UNIFORM)
 
-    def _constant(self, value: n.Value) -> n.Const | None:
-        return value if isinstance(value, n.Const) else self._constants.get(value)
+    def constant(self, value: n.Value) -> n.Const | None:
+        return self._facts.constant(value)
 
     def _body(self, body: n.Body, partings: int) -> None:
         """`partings` counts the statements around, at whose ends other lanes may be waiting."""
@@ -111,10 +113,6 @@ class Shapes:
         return Shape(0, all(shape.exact for shape in indices))
 
     def _compute(self, s: n.Compute) -> Shape:
-        constants = [const for arg in s.args if (const := self._constant(arg))]
-        foldable = len(constants) == len(s.args) and s.result.type is Type.I32
-        if foldable and (folded := fold.fold(s.op, Type.I32, constants)):
-            self._constants[s.result] = folded
         shapes = [self[arg] for arg in s.args]
         if s.result.type is Type.I32 and (shape := self._integer(s, shapes)):
             return shape if abs(shape.step or 0) <= _MOST_STEP else VARYING
@@ -126,7 +124,7 @@ class Shapes:
         """The shape of an operation that keeps a step, or whose zeros matter."""
         if len(shapes) < 2:
             return None
-        op, (x, y), right = s.op, shapes[-2:], self._constant(s.args[-1])
+        op, (x, y), right = self._facts.unsigned(s), shapes[-2:], self.constant(s.args[-1])
         if op is Op.SELECT and shapes[0].uniform and x.step == y.step:
             return x.join(y)
         if x.step is None or y.step is None:
@@ -135,7 +133,7 @@ class Shapes:
         if op in (Op.ADD, Op.SUB):
             step = x.step + y.step if op is Op.ADD else x.step - y.step
             return Shape(step, exact, min(x.zeros, y.zeros))
-        if op in (Op.MUL, Op.AND) and (left := self._constant(s.args[0])):
+        if op in (Op.MUL, Op.AND) and (left := self.constant(s.args[0])):
             x, y, right = y, x, left
         if op is Op.MUL and (right or not (x.step or y.step)):
             step = (x.step or 0) * (right.signed if right else 0)

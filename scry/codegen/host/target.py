@@ -32,16 +32,24 @@ class Target:
     def masked_stores(self) -> bool:
         return self.vector_bits > 128
 
+    @property
+    def mask_registers(self) -> bool:
+        return self.vector_bits > 256
+
+    @property
+    def has_avx(self) -> bool:
+        return "+avx" in self.features.split(",")
+
+    @property
+    def rare_calls(self) -> str:
+        """A calling convention in which a call costs the code around it few registers."""
+        return "preserve_allcc" if self.has_avx and "windows" not in self.triple else "ccc"
+
     def machine(self, level: int = 2) -> Any:
-        return llvm.target_machine(
-            self.triple,
-            self.cpu,
-            self.features,
-            opt=level,
-            reloc="pic",
-            codemodel="small",
-            jit=True,
-        )
+        # LLVM would clear the upper halves of the registers that `rare_calls` has just restored.
+        features = self.features + ",-vzeroupper" * self.has_avx
+        options = {"opt": level, "reloc": "pic", "codemodel": "small", "jit": True}
+        return llvm.target_machine(self.triple, self.cpu, features, **options)
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scry.codegen.builder import Builder, Operand, number, type_name
 from scry.codegen.host.abi import ALIGNMENT
+from scry.codegen.host.target import Target
 from scry.ir.operations import Type
 
 TRUE = number(Type.BOOL, 1)
@@ -23,8 +24,12 @@ class Cell(NamedTuple):
 
 
 class Vectors(Builder):
-    def __init__(self, lanes: int) -> None:
+    """Without mask registers, a mask is kept as wide as a lane, so that none is ever packed."""
+
+    def __init__(self, lanes: int, target: Target) -> None:
         super().__init__()
+        self.target = target
+        self._wide: dict[Operand, Operand] = {}
         self.lanes = lanes
         self.context = ""
         """Points to what the present gang keeps off the stack."""
@@ -58,11 +63,11 @@ class Vectors(Builder):
 
     def get(self, cell: Cell) -> Operand:
         value = self.load(_stored(cell.type), cell.lanes, self._pointer(cell))
-        return self.compare("slt", value, 0) if cell.type is Type.BOOL else value
+        return self._narrow(value) if cell.type is Type.BOOL else value
 
     def set(self, cell: Cell, value: Operand) -> None:
         if value.type is Type.BOOL:
-            value = self.cast("sext", value, Type.I32)
+            value = self._widen(value)
         self.store(self.splat(value, cell.lanes), self._pointer(cell))
 
     def hold(self, value: Operand, *, lasting: bool = False) -> Cell:
@@ -105,10 +110,32 @@ class Vectors(Builder):
         return self.emit(vector.type, 1, f"extractelement {vector}, {lane}")
 
     def both(self, x: Operand, y: Operand) -> Operand:
-        lanes = max(x.lanes, y.lanes)
-        if x == TRUE or y == TRUE:
+        if TRUE in (x, y):
             return y if x == TRUE else x
-        return self.binary("and", self.splat(x, lanes), self.splat(y, lanes))
+        return self.logic("and", x, y)
+
+    def logic(self, opcode: str, x: Operand, y: Operand) -> Operand:
+        """`and`, `or` or `xor` of masks or scalars."""
+        lanes = max(x.lanes, y.lanes)
+        if lanes == 1 or self.target.mask_registers:
+            return self.binary(opcode, self.splat(x, lanes), self.splat(y, lanes))
+        x, y = (self.splat(self._widen(operand), lanes) for operand in (x, y))
+        return self._narrow(self.binary(opcode, x, y))
+
+    def _widen(self, mask: Operand) -> Operand:
+        if mask in self._wide:
+            return self._wide[mask]
+        wide = self.cast("sext", mask, Type.I32)
+        if mask.lanes == 1 or self.target.mask_registers or not mask.ref.startswith("%"):
+            return wide
+        # The fence costs nothing, and hides from the optimizer that it could use bits again.
+        hidden = self.intrinsic("arithmetic.fence", self.cast("bitcast", wide, Type.F32))
+        return self.cast("bitcast", hidden, Type.I32)
+
+    def _narrow(self, wide: Operand) -> Operand:
+        mask = self.compare("slt", wide, 0)
+        self._wide[mask] = wide
+        return mask
 
     def any(self, mask: Operand) -> Operand:
         return self._vote("or", mask)
@@ -184,5 +211,4 @@ def clear(pointer: str, size: int) -> str:
 
 
 def _stored(type: Type) -> Type:
-    # A mask as wide as the usual lane needs no packing and unpacking between blocks.
     return Type.I32 if type is Type.BOOL else type
