@@ -174,7 +174,7 @@ class _Emitter:
         for position, s in enumerate(body):
             if isinstance(s, n.If | n.Block):
                 mask, meeting = self._mask, None
-                if position < mask_needed_until:
+                if position < mask_needed_until and s not in self._loops.unanimous:
                     meeting = _Meeting(self._b.label())
                     self._around.append(meeting)
                 goes_on = self._if(s) if isinstance(s, n.If) else self._block(s)

@@ -67,6 +67,8 @@ class Loops:
     def __init__(self, body: n.Body, constant: Collection[n.Region]) -> None:
         self._unrolling: dict[n.Loop, str] = {}
         self.checked_ahead: dict[n.Loop, Counted] = {}
+        self.unanimous: set[n.If] = set()
+        """Tests that all lanes in the loop pass or fail alike, as its trip count is a constant."""
         self._constant = constant
         self._size(body)
 
@@ -87,6 +89,9 @@ class Loops:
         if counted is None:
             return size
         trips = _trips(counted)
+        test = counted.test.statement
+        if trips is not None and not any(map(n.bodies, (*test.then, *test.otherwise))):
+            self.unanimous.add(test)
         spaces = {space for index, space, _ in counted.indices if index.value in counted.linear}
         # Lanes choose between the two copies of the loop on their own, so can't cooperate in it.
         alone = not any(isinstance(s, n.Loop | n.Barrier | n.Subgroup) for s in n.walk(loop.body))
