@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use crate::spirv::{instructions, push, BOUND, HEADER_WORDS};
 use crate::Failure;
 
+const OP_MEMBER_NAME: u32 = 6;
 const OP_TYPE_ARRAY: u32 = 28;
 const OP_TYPE_STRUCT: u32 = 30;
 const OP_TYPE_POINTER: u32 = 32;
@@ -37,6 +38,7 @@ struct Rewriter<'a> {
 
 pub fn plain_workgroup_types(words: &[u32]) -> Result<Vec<u32>, Failure> {
     let mut this = Rewriter { output: words[..HEADER_WORDS].to_vec(), ..Default::default() };
+    let (mut member_names, mut names_end) = (Vec::new(), 0);
     for (opcode, instruction) in instructions(words) {
         match (opcode, &instruction[1..]) {
             (OP_TYPE_POINTER, &[id, WORKGROUP, ty]) if this.aggregates.contains_key(&ty) => {
@@ -60,6 +62,10 @@ pub fn plain_workgroup_types(words: &[u32]) -> Result<Vec<u32>, Failure> {
             (OP_TYPE_ARRAY | OP_TYPE_STRUCT, &[id, ..]) => {
                 this.aggregates.insert(id, instruction);
             }
+            (OP_MEMBER_NAME, &[ty, ..]) => {
+                member_names.push((ty, &instruction[2..]));
+                names_end = this.output.len() + instruction.len();
+            }
             (OP_CONSTANT, &[_, id, value, ..]) => {
                 this.constants.insert(id, value);
             }
@@ -72,6 +78,13 @@ pub fn plain_workgroup_types(words: &[u32]) -> Result<Vec<u32>, Failure> {
         }
         this.output.extend(instruction);
     }
+    let mut twin_names = Vec::new();
+    for (ty, rest) in member_names {
+        if let Some(&twin) = this.twins.get(&ty) {
+            push(&mut twin_names, OP_MEMBER_NAME, &[&[twin], rest].concat());
+        }
+    }
+    this.output.splice(names_end..names_end, twin_names);
     Ok(this.output)
 }
 

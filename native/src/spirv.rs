@@ -38,6 +38,8 @@ pub fn write(
         lang_version: (1, 3),
         flags: spv::WriterFlags::DEBUG | spv::WriterFlags::LABEL_VARYINGS,
         fake_missing_bindings: true,
+        // Compute has no such inputs, and many devices lack the capability that this declares.
+        use_storage_input_output_16: false,
         zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,
         debug_info: Some(spv::DebugInfo {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from contextlib import AbstractContextManager, suppress
+from queue import SimpleQueue
 from typing import Protocol
 
 from scry.errors import ScryError
@@ -35,35 +36,35 @@ class Flusher:
 
     def __init__(self) -> None:
         self.submitters: list[Submitter] = []
-        self._awake = threading.Event()
+        self._asleep = True
+        self._alarm: SimpleQueue[None] = SimpleQueue()
         self._stopped = False
         self._thread = threading.Thread(target=self._run, name="scry-flush", daemon=True)
         with suppress(RuntimeError):  # At exit no thread starts, and closing submits the work.
             self._thread.start()
 
     def wake(self) -> None:
-        if not self._awake.is_set():
-            self._awake.set()
+        if self._asleep:
+            self._asleep = False
+            self._alarm.put(None)
 
     def stop(self) -> None:
         self._stopped = True
-        self._awake.set()
+        self._alarm.put(None)
         if self._thread.is_alive():
             self._thread.join()
 
     def _run(self) -> None:
-        idle, seen = 0, 0
-        while self._awake.wait() and not self._stopped:
-            time.sleep(_TICK_SECONDS)
-            self._flush(pause=False)
-            submitted = sum(submitter.submitted for submitter in self.submitters)
-            idle, seen = idle + 1 if submitted == seen else 0, submitted
-            if idle >= _IDLE_TICKS:
-                idle = 0
-                self._awake.clear()
-                if self._stopped:
-                    return
-                self._flush(pause=True)
+        while not self._stopped:
+            self._alarm.get()
+            idle, seen = 0, 0
+            while idle < _IDLE_TICKS and not self._stopped:
+                time.sleep(_TICK_SECONDS)
+                self._flush(pause=False)
+                submitted = sum(submitter.submitted for submitter in self.submitters)
+                idle, seen = idle + 1 if submitted == seen else 0, submitted
+            self._asleep = True
+            self._flush(pause=True)  # So that the next recording calls `wake`.
 
     def _flush(self, *, pause: bool) -> None:
         for submitter in self.submitters:

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from scry.backends.base import Backend, Call, Command, ExportedMemory, Program, Queue, Span
+from scry.backends.flusher import Flusher
 from scry.backends.vulkan.adapter import UNIFIED_MEMORY, adapters
 from scry.backends.vulkan.api import NULL
 from scry.backends.vulkan.call import VulkanCall
 from scry.backends.vulkan.commands import Commands
-from scry.backends.vulkan.flusher import Flusher
 from scry.backends.vulkan.gpu import MAX_QUEUES, Gpu
 from scry.backends.vulkan.memory import Allocator, Block
 from scry.backends.vulkan.pipeline import Pipeline, PipelineBuilder
@@ -48,51 +48,32 @@ class VulkanBackend(Backend):
         self.queue = self._add_queue()
 
     def allocate(self, size: int) -> Block:
-        with self._gpu.in_use():
-            return self._allocator.on_device(size)
+        return self._gpu.guarded(self._allocator.on_device, size)
 
     def free(self, block: Block) -> None:
-        with self._gpu.in_use():
-            self._allocator.free(block)
+        self._gpu.guarded(self._allocator.free, block)
 
     def build(self, program: Program) -> Pipeline:
-        with self._gpu.in_use():
-            return self._builder.build(program)
+        return self._gpu.guarded(self._builder.build, program)
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
         return VulkanCall(program, pipeline, spans, "robust_access" in self.info.features)
 
     def capture(self, commands: Sequence[Command]) -> Commands:
-        gpu = self._gpu
-        with gpu.in_use():
-            graph, recorder = Commands(gpu, gpu.adapter.family, reusable=True), Recorder(gpu)
-            self._graphs.add(graph)
-            recorder.begin(graph)
-            for method, args in commands:
-                getattr(recorder, method)(*args)
-            recorder.end_label()
-            recorder.barrier()  # For the next replay, or whatever else follows.
-            if UNIFIED_MEMORY in gpu.adapter.flags:
-                recorder.show_host()
-            gpu.check(gpu.functions.vkEndCommandBuffer(graph.handle), "vkEndCommandBuffer")
-            return graph
+        return self._gpu.guarded(self._record, commands)
 
     def release(self, handle: Any) -> None:
-        with self._gpu.in_use():
-            if isinstance(handle, Pipeline):
-                self._builder.destroy(handle)
-            else:
-                self._graphs.discard(handle)
-                handle.destroy()
+        destroy = self._builder.destroy if isinstance(handle, Pipeline) else self._destroy_graph
+        self._gpu.guarded(destroy, handle)
 
     def open_queue(self) -> Queue:
-        with self._lock, self._gpu.in_use():
+        with self._lock:
             index = next(self._stream_indexes)
-            return self._queues[index] if index < len(self._queues) else self._add_queue()
+            known = index < len(self._queues)
+            return self._queues[index] if known else self._gpu.guarded(self._add_queue)
 
     def export(self, block: Block) -> ExportedMemory | None:
-        with self._gpu.in_use():
-            return self._allocator.export(block)
+        return self._gpu.guarded(self._allocator.export, block)
 
     def close(self) -> None:
         gpu = self._gpu
@@ -103,9 +84,6 @@ class VulkanBackend(Backend):
         gpu.refuse(f"{self.info.id} is closed.")
         self._flusher.stop()
         gpu.wait_until_unused()
-        for device_queue in (*gpu.queues, gpu.copy_queue):
-            with device_queue.lock:  # Let any recording that began before the refusal end.
-                pass
         gpu.functions.vkDeviceWaitIdle(gpu.handle)
         for submitter in (self._copy_engine, *(queue.submitter for queue in self._queues)):
             submitter.close()
@@ -115,6 +93,24 @@ class VulkanBackend(Backend):
         self._allocator.close()
         gpu.functions.vkDestroyDevice(gpu.handle, NULL)
         gpu.on_refusal.clear()
+
+    def _record(self, commands: Sequence[Command]) -> Commands:
+        gpu = self._gpu
+        graph, recorder = Commands(gpu, gpu.adapter.family, reusable=True), Recorder(gpu)
+        self._graphs.add(graph)
+        recorder.begin(graph)
+        for method, args in commands:
+            getattr(recorder, method)(*args)
+        recorder.end_label()
+        recorder.barrier()  # For the next replay, or whatever else follows.
+        if UNIFIED_MEMORY in gpu.adapter.flags:
+            recorder.show_host()
+        gpu.check(gpu.functions.vkEndCommandBuffer(graph.handle), "vkEndCommandBuffer")
+        return graph
+
+    def _destroy_graph(self, graph: Commands) -> None:
+        self._graphs.discard(graph)
+        graph.destroy()
 
     def _add_queue(self) -> VulkanQueue:
         """Where the device has fewer queues than there are streams, they take turns on one."""

@@ -30,7 +30,7 @@ class Batch(Commands):
     def __init__(self, gpu: Gpu, family: int) -> None:
         super().__init__(gpu, family, reusable=False)
         self.serial = 0
-        self.waiters = 0  # Threads that are blocked on the fence, which mustn't be reset.
+        self.waiters: set[int] = set()  # Threads that block on the fence, so it can't be reset.
         self.stamps: list[Stamp] = []
         self.semaphores: list[Any] = []  # From other queues: waited for, then destroyed.
         self._queries = NULL

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from scry.backends.vulkan import features
 from scry.backends.vulkan.adapter import Adapter
@@ -14,6 +13,9 @@ from scry.backends.vulkan.instance import instance
 from scry.errors import DeviceError
 
 MAX_QUEUES = 4
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class DeviceQueue(NamedTuple):
@@ -40,8 +42,7 @@ class Gpu:
         self.queues = [self._queue(adapter.family, i) for i in range(counts[adapter.family])]
         own_engine = adapter.copy_family != adapter.family
         self.copy_queue = self._queue(adapter.copy_family, 0) if own_engine else self.queues[-1]
-        self._users = 0
-        self._idle = threading.Condition()
+        self._holds: dict[int, threading.RLock] = {}
 
     def check(self, result: int, what: str) -> None:
         """Raise unless `result` is a success."""
@@ -73,23 +74,20 @@ class Gpu:
     def destroy(self, kind: str, handle: Any) -> None:
         getattr(self.functions, f"vkDestroy{kind}")(self.handle, handle, NULL)
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Keeps `close` from destroying anything while the caller holds no queue's lock."""
-        with self._idle:
+    def guarded(self, function: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
+        """Call `function` if the device is open, and keep `close` waiting until it returns."""
+        # A lock for each thread, since Ctrl-C could leave a counter wrong for ever.
+        thread = threading.get_ident()
+        with self._holds.get(thread) or self._holds.setdefault(thread, threading.RLock()):
             if self.refusal:
                 raise DeviceError(self.refusal)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._idle:
-                self._users -= 1
-                self._idle.notify_all()
+            return function(*args, **named)
 
     def wait_until_unused(self) -> None:
-        with self._idle:
-            self._idle.wait_for(lambda: not self._users)
+        """After `refuse`, let all calls that began before it end."""
+        for lock in (*self._holds.values(), *(q.lock for q in (*self.queues, self.copy_queue))):
+            with lock:
+                pass
 
     def _queue(self, family: int, index: int) -> DeviceQueue:
         out = ffi.new("VkQueue *")

@@ -63,8 +63,7 @@ class VulkanQueue(Queue):
                     return
         if mapped:
             self.submitter.wait_for_use(allocation)
-            with self._gpu.in_use():
-                copy_bytes(allocation.block.bytes_of(target), data)
+            self._gpu.guarded(copy_bytes, allocation.block.bytes_of(target), data)
         else:
             self._transfers.write(self.submitter, target, data)
 
@@ -72,8 +71,7 @@ class VulkanQueue(Queue):
         allocation = source.allocation
         if allocation.block.readable:
             self.submitter.wait_for_use(allocation)
-            with self._gpu.in_use():
-                copy_bytes(out, allocation.block.bytes_of(source))
+            self._gpu.guarded(copy_bytes, out, allocation.block.bytes_of(source))
         else:
             self._transfers.read(self.submitter, source, out)
 

@@ -57,6 +57,7 @@ class Submitter:
         self._wake = wake
         self._flying: deque[Batch] = deque()
         self._spare: list[Batch] = []
+        self._made: list[Batch] = []
         self._host_reads = UNIFIED_MEMORY in gpu.adapter.flags
         # A software device needs the core that polling would take.
         self._poll_seconds = _POLL_SECONDS if polls and gpu.adapter.info.is_gpu else 0.0
@@ -146,25 +147,25 @@ class Submitter:
     def wait(self, serial: int, timeout: float | None) -> bool:
         if serial <= self._finished:
             return True
-        start = time.perf_counter()
-        with self.lock:
-            if serial > self.submitted:
-                self.flush()
-            self._check()
-            if serial <= self._finished:
-                return True
-            batch = self._flying[serial - self._flying[0].serial]
-            patience = self._poll_seconds if timeout is None else min(timeout, self._poll_seconds)
-            if self._poll(batch, start + patience):
-                return True
-            if timeout == 0:
-                return False
-            batch.waiters += 1
+        start, thread = time.perf_counter(), threading.get_ident()
+        waiters: set[int] = set()
         try:
+            with self.lock:
+                if serial > self.submitted:
+                    self.flush()
+                self._check()
+                if serial <= self._finished:
+                    return True
+                batch = self._flying[serial - self._flying[0].serial]
+                patience = min(self._poll_seconds, 1 if timeout is None else timeout)
+                finished = self._poll(batch, start + patience)
+                if finished or timeout == 0:
+                    return finished
+                waiters = batch.waiters
+                waiters.add(thread)
             return self._block(batch, None if timeout is None else start + timeout)
         finally:
-            with self.lock:
-                batch.waiters -= 1
+            waiters.discard(thread)
 
     def last_use(self, allocation: Allocation) -> int:
         """The serial of the last unfinished batch that may use it, or 0. The lock is held."""
@@ -202,8 +203,8 @@ class Submitter:
     def close(self) -> None:
         """The device is idle, and refuses new work."""
         with self.lock:
-            for batch in (*self._flying, *self._spare, *filter(None, [self.batch])):
-                batch.destroy_all()
+            while self._made:
+                self._made.pop().destroy_all()
             self._flying.clear()
             self._spare.clear()
             self.batch, self.count = None, 0
@@ -216,12 +217,16 @@ class Submitter:
         flying = self._flying
         # The newest was submitted a moment ago; asking about it would only delay a wait.
         while len(flying) > 1 and not flying[0].waiters and self._has_finished(flying[0]):
-            batch = flying.popleft()
+            batch = flying[0]
             batch.retire()
-            self._spare.append(batch)
-        batch = self._spare.pop() if self._spare else Batch(self._gpu, self._family)
-        self.recorder.begin(batch)
-        self.batch = batch
+            self._spare += [batch]  # No call comes between these two, so no Ctrl-C can.
+            del flying[0]
+        if not self._spare:
+            self._made.append(Batch(self._gpu, self._family))
+            self._spare.append(self._made[-1])
+        self.recorder.begin(self._spare[-1])
+        batch = self.batch = self._spare[-1]
+        del self._spare[-1]
         return batch
 
     def _has_finished(self, batch: Batch) -> bool:
@@ -238,15 +243,12 @@ class Submitter:
         return True
 
     def _block(self, batch: Batch, deadline: float | None) -> bool:
-        gpu = self._gpu
+        gpu, wait = self._gpu, self._gpu.functions.vkWaitForFences
         while True:
             left = _SLICE_SECONDS if deadline is None else max(deadline - time.perf_counter(), 0)
             nanoseconds = int(min(left, _SLICE_SECONDS) * 1e9)
             try:
-                with gpu.in_use():
-                    result = gpu.functions.vkWaitForFences(
-                        gpu.handle, 1, batch.fence, 1, nanoseconds
-                    )
+                result = gpu.guarded(wait, gpu.handle, 1, batch.fence, 1, nanoseconds)
             except DeviceError:
                 if batch.serial > self._finished:
                     raise

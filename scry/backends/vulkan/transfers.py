@@ -62,10 +62,10 @@ class Transfers:
         def move(slot: int, start: int, size: int) -> Mark:
             return carrier.send(target.part(start, size), staging.slots[slot].part(0, size))
 
-        with staging.lock, self._gpu.in_use():
-            staging.prepare()
+        with staging.lock:
+            self._gpu.guarded(staging.prepare)
             try:
-                staging.ring.upload(data, move)
+                self._gpu.guarded(staging.ring.upload, data, move)
             finally:
                 if large:
                     carrier.mark().wait()
@@ -80,10 +80,10 @@ class Transfers:
         def move(slot: int, start: int, size: int) -> Mark:
             return carrier.send(staging.slots[slot].part(0, size), source.part(start, size), True)
 
-        with staging.lock, self._gpu.in_use():
-            staging.prepare()
+        with staging.lock:
+            self._gpu.guarded(staging.prepare)
             try:
-                staging.ring.download(out, move)
+                self._gpu.guarded(staging.ring.download, out, move)
             except BaseException:
                 carrier.mark().wait()  # Nothing may still read the source once it is returned.
                 raise
@@ -91,9 +91,9 @@ class Transfers:
     def _read_small(self, queue: Submitter, source: Span, out: Bytes) -> bool:
         """One copy, in the batch of the work before it. False if other threads have all slots."""
         if not self._small.slots:
-            with self._small.lock, self._gpu.in_use():
+            with self._small.lock:
                 if not self._small.slots:
-                    self._small.prepare()
+                    self._gpu.guarded(self._small.prepare)
                     self._free_small += self._small.slots
         try:
             slot = self._free_small.pop()
