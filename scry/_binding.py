@@ -26,14 +26,16 @@ def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -
     """How many bytes of a view of `nbytes` the shader sees."""
     if resource.uniform:
         nbytes = min(nbytes, resource.fixed_size)
-    elif not resource.strides:  # A shader may index on past a vector that ends its block.
-        nbytes = min(nbytes, info.limits.storage_binding_size)
-    elif nbytes > info.limits.storage_binding_size:
-        raise LimitError(
-            f"{kernel}: the buffer for {resource} has {nbytes:,} bytes, but the limit for one "
-            f"binding on {info.id} is {info.limits.storage_binding_size} "
-            f"({info.limits.storage_binding_size >> 20} MiB). Bind it in slices: buffer[a:b]."
-        )
+    else:
+        most = info.limits.storage_binding_size
+        if not resource.strides:  # A shader may index on past a vector that ends its block.
+            nbytes = min(nbytes, most)
+        if nbytes > most or resource.fixed_size > most:
+            raise LimitError(
+                f"{kernel}: {resource} would bind {max(nbytes, resource.fixed_size):,} bytes, but "
+                f"the limit for one binding on {info.id} is {most} ({most >> 20} MiB). "
+                "Bind it in slices: buffer[a:b]."
+            )
     return nbytes
 
 
@@ -43,7 +45,7 @@ def direct(resource: Resource, span: Span, info: DeviceInfo) -> Span | None:
     alignment = limits.uniform_alignment if resource.uniform else limits.storage_alignment
     if span.offset % alignment or span.size < _least_size(resource, info):
         return None
-    return span.part(0, _whole_words(resource, span.size))
+    return span.part(0, _whole_words(resource, span.size)) if span.size % 4 else span
 
 
 @dataclass
@@ -51,7 +53,8 @@ class _Copy:
     view: Span
     scratch: Buffer[np.uint8]
     written: bool
-    before: Buffer[np.uint8] | None = None
+    merge: tuple[Buffer[np.uint8], Buffer[np.uint8]] | None = None
+    """Where another binding writes here too: room for the view's bytes before and after."""
 
 
 class ScratchCopies:
@@ -72,27 +75,26 @@ class ScratchCopies:
             copy = _Copy(view, device._scratch((size + 3) & -4), any(r.stores for r in users))
             rivals = (o for r, o in pairs if r.stores and o != view and o.overlaps(view))
             if copy.written and any(rivals):
-                copy.before = device._scratch((view.size + 3) & -4)
+                words = (view.size + 3) & -4
+                copy.merge = device._scratch(words), device._scratch(words)
             self._copies[view] = copy
         self.spans = [self._stand_in(resource, view) for resource, view in pairs]
 
     def copy_in(self) -> None:
         for copy in self._copies.values():
-            for target in (copy.scratch, copy.before):
-                if target is not None:
-                    self._load(target, copy.view)
+            self._load(copy.scratch, copy.view)
+            if copy.merge:
+                self._load(copy.merge[0], copy.view)
 
     def copy_out(self) -> None:
         for copy in self._copies.values():
             if not (copy.written and copy.view.size):
                 continue
             result = copy.scratch
-            if copy.before is not None:  # Another binding wrote here too: keep its bytes.
-                result = self._device._scratch(copy.before.nbytes)
+            if copy.merge:  # Keep the other binding's bytes wherever this one changed nothing.
+                before, result = copy.merge
                 self._load(result, copy.view)
-                builtin("merge_changes").dispatch(
-                    result.nbytes // 4, copy.before, copy.scratch, result
-                )
+                builtin("merge_changes").dispatch(result.nbytes // 4, before, copy.scratch, result)
             self._device._queue.copy(copy.view, result._span().part(0, copy.view.size))
 
     def _load(self, target: Buffer[np.uint8], view: Span) -> None:

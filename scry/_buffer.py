@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 T_co = TypeVar("T_co", bound=np.generic, covariant=True)
 U = TypeVar("U", bound=np.generic)
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
+View = tuple[int, DType, tuple[int, ...], bool]
 
 _BYTE = np.dtype(np.uint8)
+_MAX_AXES = 32
 
 
 class Buffer(Generic[T_co]):
@@ -91,7 +93,8 @@ class Buffer(Generic[T_co]):
             result: NDArray[T_co] = np.empty(shape, dtype)
         else:
             self._check_out(out)
-            result = out if out.flags.c_contiguous else np.empty(shape, dtype)
+            in_place = out.flags.c_contiguous and out.dtype == dtype
+            result = out if in_place else np.empty(shape, dtype)
         self._device._read(span, raw(result))
         if out is None or out is result:
             return result
@@ -193,27 +196,25 @@ class Buffer(Generic[T_co]):
 
     def __getitem__(self, rows: slice | SupportsIndex) -> Buffer[T_co]:
         """A view of a range of the first axis, or with several axes, of one row."""
-        self._span()
-        count, rest = len(self), self.shape[1:]
-        row_size = prod(rest) * self.dtype.itemsize
+        offset, dtype, shape, typed = self._view
         try:
-            picked = range(count)[rows]
+            picked = range(shape[0])[rows]
         except (TypeError, ValueError, IndexError) as error:
             raise ArgumentError(
-                f"Can't take [{rows!r}] of a buffer of shape {self.shape}: {error}. "
+                f"Can't take [{rows!r}] of a buffer of shape {shape}: {error}. "
                 "A buffer is sliced along its first axis, as buffer[a:b]."
             ) from None
+        row_size, rest = self._nbytes // (shape[0] or 1), shape[1:]
         if isinstance(picked, int):
             if not rest:
                 raise ArgumentError(f"To read one element, use buffer[{picked}:{picked + 1}].")
-            return self._derive(picked * row_size, self.dtype, rest, self._view[3])
+            return self._derive((offset + picked * row_size, dtype, rest, typed), row_size)
         if picked.step != 1:
             raise ArgumentError(
                 f"A slice of a buffer is contiguous; its step can't be {picked.step}."
             )
-        return self._derive(
-            picked.start * row_size, self.dtype, (len(picked), *rest), self._view[3]
-        )
+        view = (offset + picked.start * row_size, dtype, (len(picked), *rest), typed)
+        return self._derive(view, len(picked) * row_size)
 
     @overload
     def view(self, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
@@ -222,6 +223,10 @@ class Buffer(Generic[T_co]):
     def view(self, dtype: DTypeLike) -> Buffer[Any]:
         """The same bytes as another dtype. As in NumPy, the last axis makes up the difference."""
         new, shape = checked_dtype(dtype), self.shape
+        if new != np.dtype(dtype):
+            raise ArgumentError(
+                f"A buffer is in this machine's byte order, so can't be viewed as {dtype!r}."
+            )
         if new.itemsize != self.dtype.itemsize:
             row_size = prod(shape[-1:]) * self.dtype.itemsize
             if row_size % new.itemsize:
@@ -230,7 +235,9 @@ class Buffer(Generic[T_co]):
                     f"which has {new.itemsize}."
                 )
             shape = (*shape[:-1], row_size // new.itemsize)
-        return self._derive(0, new.base, shape + new.shape, True)
+        if new.shape and len(shape) > 1 and shape[-1] == 1:  # Each row is one vector already.
+            shape = shape[:-1]
+        return self._derive((self._view[0], new.base, shape + new.shape, True), self._nbytes)
 
     def reshape(self, shape: ShapeLike, *more: SupportsIndex) -> Buffer[T_co]:
         """A view with another shape, in which one length may be -1."""
@@ -239,17 +246,17 @@ class Buffer(Generic[T_co]):
         new = tuple(self.size // (known or 1) if length == -1 else length for length in lengths)
         if lengths.count(-1) > 1 or prod(new) != self.size:
             raise ArgumentError(f"Can't reshape a buffer of shape {self.shape} to {lengths}.")
-        return self._derive(0, self.dtype, new, self._view[3])
+        return self._derive((self._view[0], self.dtype, new, self._view[3]), self._nbytes)
 
     def untyped(self) -> Buffer[np.uint8]:
         """A view of the bytes, which any binding accepts."""
-        return self._derive(0, _BYTE, (self._nbytes,), False)
+        return self._derive((self._view[0], _BYTE, (self._nbytes,), False), self._nbytes)
 
     def overlaps(self, other: Buffer[Any]) -> bool:
         """Whether the two share any byte."""
         if not isinstance(other, Buffer):
             raise ArgumentError(f"overlaps takes a Buffer, not {type(other).__name__}.")
-        return self._span().overlaps(other._span())
+        return self._span().overlaps(other._span()) and bool(self._nbytes and other._nbytes)
 
     def free(self) -> None:
         """Give the memory back now. Work that already uses it is unaffected."""
@@ -287,11 +294,11 @@ class Buffer(Generic[T_co]):
             raise ArgumentError(f"{self!r} was used after free().")
         return tuple.__new__(Span, (allocation, allocation.offset + self._view[0], self._nbytes))
 
-    def _derive(self, start: int, dtype: DType, shape: tuple[int, ...], typed: bool) -> Buffer[Any]:
-        self._span()
-        view = (self._view[0] + start, dtype, shape, typed)
+    def _derive(self, view: View, nbytes: int) -> Buffer[Any]:
+        if self._lease.allocation is None or self._device._refusal:
+            self._span()
         base = self if self._base is None else self._base
-        return Buffer(self._device, self._lease, view, prod(shape) * dtype.itemsize, base)
+        return Buffer(self._device, self._lease, view, nbytes, base)
 
     def _check_shape(self, shape: tuple[int, ...], what: str) -> None:
         """Either side may be flat, but a transposed shape is surely a mistake."""
@@ -301,7 +308,7 @@ class Buffer(Generic[T_co]):
     def _check_out(self, out: object) -> None:
         if not isinstance(out, np.ndarray):
             raise ArgumentError(f"out must be a NumPy array, not {type(out).__name__}.")
-        if out.dtype != self.dtype:
+        if out.dtype != self.dtype and not np.can_cast(self.dtype, out.dtype, "equiv"):
             raise ArgumentError(
                 f"The buffer holds {describe(self.dtype)}, but out holds {describe(out.dtype)}."
             )
@@ -318,4 +325,6 @@ def as_shape(shape: Any, *, allow_unknown: bool = False) -> tuple[int, ...]:
         raise ArgumentError(f"A shape is an int or a sequence of ints, not {shape!r}.") from None
     if lengths and min(lengths) < -allow_unknown:
         raise ArgumentError(f"A shape can't have a negative length: {lengths}.")
+    if len(lengths) > _MAX_AXES or (0 in lengths and prod(filter(None, lengths)) >> 48 > 0):
+        raise ArgumentError(f"No array can have the shape {lengths}.")
     return lengths

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from scry.errors import ArgumentError
 from scry.spirv.reflect import Block
 from scry.spirv.types import (
     Array,
@@ -21,8 +24,11 @@ from scry.spirv.types import (
 
 DType = np.dtype[Any]
 
-# Marks the dtype of a scalar that std140 pads, which is otherwise the same as a vector's.
-PADDED_SCALAR = "scry.padded_scalar"
+# The metadata of a subarray that std140 pads: the shape that is left of its last axis. The usual
+# padding, of three components to four, has none, since np.save warns of metadata.
+_UNPADDED = "scry.unpadded"
+_MAX_ITEMSIZE = 2**31 - 1
+_MAX_AXES = 31
 
 
 def block_dtype(block: Block, count: int | None = None) -> DType:
@@ -65,14 +71,21 @@ def element_dtype(array: Array) -> DType:
     if array.stride % row_size:
         return with_itemsize(np.dtype([("value", dtype)]), array.stride)
     shape = (array.stride // row_size, *rest)
-    if dtype.shape:
-        return np.dtype((dtype.base, shape))
-    return np.dtype((dtype, shape), metadata={PADDED_SCALAR: True})
+    if rest or (dtype.shape, shape) == ((3,), (4,)):
+        return _shaped(dtype.base, shape, dtype.metadata)
+    return _shaped(dtype.base, shape, {_UNPADDED: dtype.shape})
 
 
 def subarray(element: DType, count: int) -> DType:
     """`count` elements, flattened into one subarray where NumPy would nest two."""
-    return np.dtype((element.base, (count, *element.shape)))
+    return _shaped(element.base, (count, *element.shape), element.metadata)
+
+
+def unpadded_shape(dtype: DType) -> tuple[int, ...]:
+    """The shape of a subarray without its padding. Any four components may be a padded three."""
+    if dtype.metadata and _UNPADDED in dtype.metadata:
+        return (*dtype.shape[:-1], *dtype.metadata[_UNPADDED])
+    return (*dtype.shape[:-1], 3) if dtype.shape[-1:] == (4,) else dtype.shape
 
 
 def fields_of(dtype: DType) -> dict[str, tuple[DType, int]]:
@@ -114,7 +127,24 @@ def _struct_dtype(struct: Struct, count: int, room: int | None) -> DType:
     return _structured(fields, size)
 
 
+def _shaped(base: DType, shape: tuple[int, ...], metadata: Mapping[str, Any] | None) -> DType:
+    _check_size(base.itemsize * prod(shape))
+    if len(shape) > _MAX_AXES:
+        raise ArgumentError(f"A NumPy dtype can't hold arrays that nest {len(shape)} deep.")
+    dtype = np.dtype((base, shape))
+    return np.dtype(dtype, metadata=dict(metadata)) if metadata else dtype
+
+
+def _check_size(itemsize: int) -> None:
+    if itemsize > _MAX_ITEMSIZE:
+        raise ArgumentError(
+            f"A NumPy dtype holds at most {_MAX_ITEMSIZE:,} bytes, but this one needs "
+            f"{itemsize:,}. Bind buffer.untyped() instead."
+        )
+
+
 def _structured(fields: dict[str, tuple[DType, int]], itemsize: int) -> DType:
+    _check_size(itemsize)
     formats = [dtype for dtype, _ in fields.values()]
     offsets = [offset for _, offset in fields.values()]
     return np.dtype(

@@ -26,25 +26,13 @@ def count_of(value: Any, what: str) -> int:
 
 def workgroups(kernel: str, grid: Any, unit: Grid, workgroup_size: Grid) -> Grid:
     """How many workgroups cover `grid`, if each covers `unit` of it."""
-    what = f"{kernel}: the grid, which comes first,"
-    is_sequence = isinstance(grid, (tuple, list)) or getattr(grid, "ndim", 0) == 1
-    if not is_sequence:
-        x, y, z = count_of(grid, what), 1, 1
-    elif 1 <= len(grid) <= 3 and not hasattr(grid, "download"):
-        x, y, z, *_ = (
-            *(count_of(count, f"{kernel}: each count of the grid") for count in grid),
-            1,
-            1,
-        )
-    else:
-        raise ArgumentError(f"{what} is an int or (x, y, z), not {grid!r}.")
-    groups = (-(-x // unit[0]), -(-y // unit[1]), -(-z // unit[2]))
-    for axis, count, size in zip("xyz", groups, workgroup_size, strict=True):
-        if count * size > ID_RANGE or count >= ID_RANGE:
-            raise ArgumentError(
-                f"{kernel}: {count} workgroups of {size} in {axis} have ids that don't fit "
-                "32 bits. Use more axes, or let each invocation do more."
-            )
+    counts = grid if type(grid) is tuple and 0 < len(grid) < 4 else _counts(kernel, grid)
+    x, y, z = (*counts, 1, 1)[:3]
+    if not (type(x) is type(y) is type(z) is int and x | y | z >= 0):
+        x, y, z = (count_of(count, f"{kernel}: each count of the grid") for count in (x, y, z))
+    groups = x, y, z = -(-x // unit[0]), -(-y // unit[1]), -(-z // unit[2])
+    if x * workgroup_size[0] | y * workgroup_size[1] | z * workgroup_size[2] >= ID_RANGE:
+        _check_ids(kernel, groups, workgroup_size)
     return groups
 
 
@@ -67,3 +55,22 @@ def pieces(groups: Grid, limits: Grid) -> Iterator[tuple[Grid, bytes]]:
             min(limits[2], groups[2] - z),
         )
         yield counts, struct.pack("<3I4x3I4x", x, y, z, *groups)
+
+
+def _counts(kernel: str, grid: Any) -> tuple[Any, ...]:
+    what = f"{kernel}: the grid, which comes first,"
+    if not isinstance(grid, (tuple, list)) and getattr(grid, "ndim", 0) != 1:
+        return (count_of(grid, what),)
+    if not 1 <= len(grid) <= 3 or hasattr(grid, "download"):
+        raise ArgumentError(f"{what} is an int or (x, y, z), not {grid!r:.200}.")
+    return tuple(grid)
+
+
+def _check_ids(kernel: str, groups: Grid, workgroup_size: Grid) -> None:
+    for axis, count, size in zip("xyz", groups, workgroup_size, strict=True):
+        if count * size > ID_RANGE or count >= ID_RANGE:
+            raise ArgumentError(
+                f"{kernel}: {count if count < 1 << 128 else 'so many'} workgroups of {size} in "
+                f"{axis} have ids that don't fit 32 bits. "
+                "Use more axes, or let each invocation do more."
+            )

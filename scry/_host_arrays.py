@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scry import _typecheck
-from scry._convert import Array, as_array, checked_dtype, convert, unpack
-from scry._dtypes import block_dtype
+from scry._convert import Array, as_array, checked_dtype, convert, is_python, unpack
+from scry._dtypes import DType, block_dtype, dtype_of
 from scry.errors import ArgumentError
-from scry.spirv.reflect import Resource
+from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array as ArrayType
 from scry.spirv.types import Struct, Type, runtime_array
 
@@ -54,30 +54,27 @@ class HostArrays:
         self._kernel = kernel
         self.arrays: list[HostArray] = []
 
-    def add(self, resource: Resource, value: Array | list[Any] | tuple[Any, ...]) -> HostArray:
-        start = f"{self._kernel}: {resource}"
+    def add(self, resource: Resource, value: object) -> HostArray:
         if not isinstance(value, np.ndarray):
-            if resource.stores:
-                raise ArgumentError(
-                    f"{start} is written, and the result can't go back into a "
-                    f"{type(value).__name__}. Pass a NumPy array or a Buffer."
-                )
-            value = self._from_list(resource, value)
+            value = self._from_python(resource, value)
         array = as_array(value)
         if resource.stores and not array.flags.writeable:
-            raise ArgumentError(f"{start} is written, but the array is read-only. Pass a copy.")
-        if resource.stores and any(
-            n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True)
-        ):
-            raise ArgumentError(f"{start} is written, but the array repeats its own memory.")
-        packed = self._pack(resource, array)
+            raise ArgumentError(
+                f"{self._kernel}: {resource} is written, but the array is read-only. Pass a copy."
+            )
+        if resource.stores and _repeats(array):
+            raise ArgumentError(
+                f"{self._kernel}: {resource} is written, but the array repeats its own memory. "
+                "Pass a copy."
+            )
+        added = HostArray(resource, array, self._pack(resource, array), resource.stores)
         for known in self.arrays:
-            if _same_view(known.original, array) and known.packed.dtype == packed.dtype:
-                if resource.stores and not known.written:
-                    known.original, known.packed, known.written = array, packed, True
+            if _same_memory(known, added):
+                if added.written and not known.written:
+                    known.original, known.packed, known.written = array, added.packed, True
                 return known
-        self.arrays.append(HostArray(resource, array, packed, resource.stores))
-        return self.arrays[-1]
+        self.arrays.append(added)
+        return added
 
     def check_overlap(self) -> None:
         for first, second in combinations(self.arrays, 2):
@@ -88,23 +85,47 @@ class HostArrays:
                 )
 
     def _pack(self, resource: Resource, array: Array) -> Array:
+        what = f"{self._kernel}: the array for {resource}"
+        if array.dtype.kind in "OUST":
+            raise ArgumentError(f"{what} holds {array.dtype}, not numbers.")
         dtype = checked_dtype(array.dtype)
         if dtype.names and not _typecheck.fits(resource, dtype, array.shape):
-            structs = [b for b in resource.blocks if block_dtype(b).base.names]
-            named = [b for b in structs if block_dtype(b).base.names == dtype.names]
-            for block in (named or structs)[:1]:
-                dtype = block_dtype(block, _count(block.content, array)).base
-        packed = convert(array, dtype, cast=False, what=f"the array for {resource}")
+            layouts = [_layout(block, array) for block in resource.blocks]
+            structs = [layout for layout in layouts if layout.names]
+            named = [layout for layout in structs if set(layout.names or ()) == set(dtype.names)]
+            dtype = (named or structs or [dtype])[0]
+        packed = convert(array, dtype, cast=False, what=what)
         _typecheck.check(self._kernel, resource, packed.dtype, packed.shape, "array")
         return packed
 
-    def _from_list(self, resource: Resource, value: list[Any] | tuple[Any, ...]) -> Array:
-        dtype = block_dtype(resource.blocks[0])
-        what = f"{self._kernel}: the list for {resource}"
+    def _from_python(self, resource: Resource, value: object) -> Array:
+        """A list, or for a binding that is no array, also a number, a mapping or a record."""
+        block, given = resource.blocks[0], type(value).__name__
+        is_single = not isinstance(block.content, ArrayType) and not resource.strides
+        is_value = is_python(value) or isinstance(value, (np.number, np.void))
+        if not (isinstance(value, (list, tuple, range)) or (is_single and is_value)):
+            raise ArgumentError(
+                f"{self._kernel}: {resource} is {block.content}, which takes a Buffer or a "
+                f"NumPy array, not {given}. Push constants and uniforms go by keyword."
+            )
+        if resource.stores:
+            raise ArgumentError(
+                f"{self._kernel}: {resource} is written, and the result can't go back into a "
+                f"{given}. Pass a NumPy array or a Buffer."
+            )
+        dtype, what = block_dtype(block), f"{self._kernel}: the {given} for {resource}"
         array = convert(value, dtype.base, cast=False, what=what)
         if _typecheck.fits(resource, array.dtype, array.shape):
             return array
         return convert(array, dtype, cast=False, what=what)
+
+
+def _layout(block: Block, array: Array) -> DType:
+    """The record into which a structured array is repacked."""
+    members = block.fields.members
+    if len(members) == 1 and array.dtype.names == (members[0].name,):
+        return dtype_of(block.fields, _count(block.fields, array) or 0)
+    return block_dtype(block, _count(block.content, array)).base
 
 
 def _count(content: Type, array: Array) -> int | None:
@@ -120,18 +141,28 @@ def _count(content: Type, array: Array) -> int | None:
     return int(array.shape[outer]) if array.ndim > outer else 0
 
 
-def _same_view(first: Array, second: Array) -> bool:
-    if first is second:
-        return True
-    if first.dtype != second.dtype or first.size != second.size:
+def _repeats(array: Array) -> bool:
+    """Whether two elements may share bytes, which no slice or transpose brings about."""
+    if array.flags.c_contiguous:
         return False
-    dense = first.flags.c_contiguous and second.flags.c_contiguous
+    reach = array.itemsize
+    for step, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and step < reach:
+            return True
+        reach += step * (length - 1)
+    return False
+
+
+def _same_memory(known: HostArray, added: HostArray) -> bool:
+    """Whether the two are the same bytes, both on the host and on the device."""
+    first, second = known.original, added.original
+    if not np.may_share_memory(first, second) or first.ctypes.data != second.ctypes.data:
+        return False
+    if known.packed is first and added.packed is second:
+        return first.nbytes == second.nbytes
+    dense = first.flags.c_contiguous and second.flags.c_contiguous and first.size == second.size
     same_steps = dense or (first.shape == second.shape and first.strides == second.strides)
-    return (
-        same_steps
-        and np.may_share_memory(first, second)
-        and first.ctypes.data == second.ctypes.data
-    )
+    return same_steps and first.dtype == second.dtype and known.packed.dtype == added.packed.dtype
 
 
 def _overlap(first: Array, second: Array) -> bool:

@@ -34,6 +34,7 @@ Defines = Mapping[str, str | int | float | None]
 _ONE = (1, 1, 1)
 _HAND_WRITTEN = {".ptx": "ptx", ".cu": "cuda"}
 _MAX_VARIANTS = 64
+_SMALL_GRID = 1 << 30  # Below this, ids surely fit.
 
 
 @dataclass(frozen=True)
@@ -205,34 +206,18 @@ class Kernel:
 
     def dispatch(self, invocations: GridLike, /, *args: Any, **named: Any) -> None:
         """Run at least this many invocations, in whole workgroups. It returns before they end."""
-        # A call that was seen before is two dictionary look-ups and one `struct.pack`. Whatever
-        # goes wrong with those, the general path handles or explains.
-        try:
-            plan = self._plans[len(args), *named]
-            values = (*args, *named.values())
-            buffers = plan.buffers(values)
-            call, most_x, most_y, most_z = plan.calls[*map(plan.identity, buffers)]
-            push = plan.pack(*plan.scalars(values))
-            if type(invocations) is int:
-                groups = x, y, z = -(-invocations // self._size[0]), 1, 1
-            else:
-                groups = x, y, z = _grid.workgroups(self._name, invocations, self._size, self._size)
-        except Exception:
-            pass
+        size = self._size
+        if type(invocations) is int and 0 < invocations < _SMALL_GRID:
+            self._run((-(-invocations // size[0]), 1, 1), args, named)
         else:
-            if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
-                buffers[0]._device._queue.dispatch(call, groups, push)
-                return
-        self._launch(_grid.workgroups(self._name, invocations, self._size, self._size), args, named)
+            self._run(_grid.workgroups(self._name, invocations, size, size), args, named)
 
     def dispatch_groups(self, groups: GridLike, /, *args: Any, **named: Any) -> None:
         """Run this many workgroups."""
-        size = self._size
-        if type(groups) is int and 0 < groups * size[0] < _grid.ID_RANGE:
-            self.dispatch(groups * size[0], *args, **named)
+        if type(groups) is int and 0 < groups * self._size[0] < _SMALL_GRID:
+            self._run((groups, 1, 1), args, named)
         else:
-            x, y, z = _grid.workgroups(self._name, groups, _ONE, size)
-            self.dispatch((x * size[0], y * size[1], z * size[2]), *args, **named)
+            self._run(_grid.workgroups(self._name, groups, _ONE, self._size), args, named)
 
     def dispatch_indirect(self, buffer: Buffer[Any], /, *args: Any, **named: Any) -> None:
         """Run as many workgroups as the first three uint32 of `buffer` say when its turn comes."""
@@ -295,6 +280,25 @@ class Kernel:
 
             self._launcher_made = Launcher(self._name, self._specialized.shader, self._interface)
         return self._launcher_made
+
+    def _run(self, groups: Grid, args: tuple[Any, ...], named: dict[str, Any]) -> None:
+        # A call that was seen before is two dictionary look-ups and one `struct.pack`. Whatever
+        # goes wrong with those, the general path handles or explains.
+        try:
+            plan = self._plans[len(args), *named]
+            key, device, push, blocks = plan.recall(*args, *named.values())
+            call, most_x, most_y, most_z, uniforms = plan.calls[key]
+        except Exception:
+            pass
+        else:
+            x, y, z = groups
+            if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
+                if uniforms is None:
+                    device._queue.dispatch(call, groups, push)
+                    return
+                if uniforms.dispatch(device, call, groups, push, blocks):
+                    return
+        self._launch(groups, args, named)
 
     def _launch(
         self, grid: Grid | Buffer[Any], args: tuple[Any, ...], named: dict[str, Any]

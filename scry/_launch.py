@@ -6,40 +6,33 @@ more than one piece of work. Nothing reaches the device until every check has pa
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry import _binding, _grid, _typecheck
+from scry import _binding, _grid, _repeat, _typecheck
 from scry._buffer import Buffer
 from scry._hand_written import HandWrittenShader
 from scry._host_arrays import HostArray, HostArrays
 from scry._import import Tensors, is_tensor
 from scry._indirect import IndirectGuard
 from scry._programs import Programs
+from scry._repeat import Ready, Uniforms
 from scry._selection import default_device
-from scry._signature import Plan, Signature, Source, Values
-from scry.backends.base import Call, Grid, Program, Span
+from scry._signature import Members, Plan, Signature, Source, Values
+from scry.backends.base import Grid, Program, Span
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._device import Device
     from scry.compiler import Shader
-    from scry.spirv.reflect import Interface
+    from scry.spirv.reflect import Interface, Resource
 
 _MAX_CHECKED = 4096
 
 Argument = Buffer[Any] | HostArray | bytes | None
-
-
-class Ready(NamedTuple):
-    """A call that has been checked and bound, and the largest grid that is one launch of it."""
-
-    call: Call
-    most_x: int
-    most_y: int
-    most_z: int
+_REPEATABLE = frozenset({Buffer, bytes, type(None)})
 
 
 class Launcher:
@@ -52,75 +45,78 @@ class Launcher:
 
     def launch(self, plan: Plan, values: Values, grid: Grid | Buffer[Any]) -> None:
         """`grid` is counts of workgroups, or the buffer that holds them."""
-        push = plan.push(values)
+        push = plan.push.pack(values) if plan.push else b""
         arrays, tensors = HostArrays(self._name), Tensors(self._name, values)
-        arguments = [self._argument(source, values, arrays, tensors) for source in plan.sources]
+        arguments = [
+            self._argument(resource, source, values, arrays, tensors)
+            for resource, source in plan.sources
+        ]
         device = self._device([*arguments, grid])
         if arrays.arrays:
             device._refuse_in_graph("A NumPy array or a list as an argument")
             arrays.check_overlap()
-        program = self.programs.prepare(device)
-        used = [
-            (s.resource, a) for s, a in zip(plan.sources, arguments, strict=True) if s.resource.used
+        program, info = self.programs.prepare(device), device.info
+        sizes = [
+            _binding.bound_size(self._name, resource, _nbytes(arguments[at]), info)
+            for at, resource in plan.used
         ]
-        info = device.info
-        sizes = [_binding.bound_size(self._name, r, _nbytes(a), info) for r, a in used]
-        if isinstance(grid, tuple) and not all(grid):
+        if isinstance(grid, tuple) and 0 in grid:
             return
 
         # These buffers must outlive the issuing of the work, or the pool could hand them out.
-        buffers = [_materialize(argument, device) for _, argument in used]
-        views = [buffer._span().part(0, size) for buffer, size in zip(buffers, sizes, strict=True)]
-        in_place = [
-            _binding.direct(r, view, info) for (r, _), view in zip(used, views, strict=True)
-        ]
-        spans = [span for span in in_place if span is not None]
-        if len(spans) == len(views):
-            ready = self._run(device, plan, program, spans, grid, push)
-            if plan.direct and all(type(argument) is Buffer for argument in arguments):
-                device._pipelines.remember(plan, tuple(map(plan.identity, arguments)), ready)
-        else:
-            copies = _binding.ScratchCopies(device, [resource for resource, _ in used], views)
+        buffers: dict[int, Buffer[Any]] = {}
+        views, spans = [], []
+        for (at, resource), size in zip(plan.used, sizes, strict=True):
+            buffer = buffers[at] = _materialize(arguments[at], device)
+            view = buffer._span()
+            views.append(view if size == view.size else view.part(0, size))
+            if span := _binding.direct(resource, views[-1], info):
+                spans.append(span)
+        if len(spans) < len(views):
+            copies = _binding.ScratchCopies(device, [resource for _, resource in plan.used], views)
             copies.copy_in()
-            self._run(device, plan, program, copies.spans, grid, push)
+            self._run(device, plan, self._bind(device, plan, program, copies.spans), grid, push)
             copies.copy_out()
+        else:
+            ready = self._bind(device, plan, program, spans)
+            self._run(device, plan, ready, grid, push)
+            _remember(device, plan, values, arguments, buffers, ready)
         tensors.hand_back()
         for array in arrays.arrays:
             array.write_back()
 
     def _argument(
-        self, source: Source, values: Values, arrays: HostArrays, tensors: Tensors
+        self,
+        resource: Resource,
+        source: Source,
+        values: Values,
+        arrays: HostArrays,
+        tensors: Tensors,
     ) -> Argument:
-        resource = source.resource
-        if source.members is not None:
-            return source.members.pack(values)
+        if isinstance(source, Members):
+            return source.pack(values)
         value = values[source.index]
         if not isinstance(value, (Buffer, np.ndarray)) and is_tensor(value):
             value = tensors.add(resource, value, resource.stores)
         if isinstance(value, Buffer):
-            if value._lease.allocation is None:
-                raise ArgumentError(f"{self._name}: the buffer for {resource} was freed.")
-            _, dtype, shape, typed = value._view
-            key = (resource.set, resource.binding, dtype, shape)
-            if typed and key not in self._checked:
-                _typecheck.check(self._name, resource, dtype, shape, "buffer")
-                if len(self._checked) >= _MAX_CHECKED:
-                    self._checked.clear()
-                self._checked.add(key)
+            self._check_buffer(resource, value)
             return value
         if value is None:
             if resource.used:
                 raise ArgumentError(f"{self._name}: {resource} is used, so it can't be None.")
             return None
-        is_array = isinstance(value, np.ndarray)
-        if source.packer and not (is_array and _typecheck.fits(resource, value.dtype, value.shape)):
-            return source.packer.whole(value)
-        if is_array or isinstance(value, (list, tuple)):
-            return arrays.add(resource, value)
-        raise ArgumentError(
-            f"{self._name}: {resource} is {resource.blocks[0].content}, which takes a Buffer or a "
-            f"NumPy array, not {type(value).__name__}. Push constants and uniforms go by keyword."
-        )
+        return source.convert(value) if source.convert else arrays.add(resource, value)
+
+    def _check_buffer(self, resource: Resource, buffer: Buffer[Any]) -> None:
+        if buffer._lease.allocation is None:
+            raise ArgumentError(f"{self._name}: the buffer for {resource} was freed.")
+        _, dtype, shape, typed = buffer._view
+        key = (resource.set, resource.binding, dtype, shape)
+        if typed and key not in self._checked:
+            _typecheck.check(self._name, resource, dtype, shape, "buffer")
+            if len(self._checked) >= _MAX_CHECKED:
+                self._checked.clear()
+            self._checked.add(key)
 
     def _device(self, arguments: Sequence[object]) -> Device:
         devices = {argument._device for argument in arguments if isinstance(argument, Buffer)}
@@ -135,16 +131,9 @@ class Launcher:
         return devices.pop() if devices else default_device()
 
     def _run(
-        self,
-        device: Device,
-        plan: Plan,
-        program: Program,
-        spans: Sequence[Span],
-        grid: Grid | Buffer[Any],
-        push: bytes,
-    ) -> Ready:
-        ready = self._bind(device, plan, program, spans)
-        call, most = ready.call, ready[1:]
+        self, device: Device, plan: Plan, ready: Ready, grid: Grid | Buffer[Any], push: bytes
+    ) -> None:
+        call, most = ready.call, ready[1:4]
         if isinstance(grid, Buffer):
             counts = IndirectGuard.of(device).checked(device, grid, most)
             device._queue.dispatch_indirect(call, counts._span(), push)
@@ -154,9 +143,8 @@ class Launcher:
             offset_program = self.programs.offset
             for piece, offsets in _grid.pieces(grid, most):
                 hidden = device._constant(offsets)
-                call = self._bind(device, plan, offset_program, [*spans, hidden._span()]).call
-                device._queue.dispatch(call, piece, push)
-        return ready
+                shifted = self._bind(device, plan, offset_program, [*call.spans, hidden._span()])
+                device._queue.dispatch(shifted.call, piece, push)
 
     def _bind(self, device: Device, plan: Plan, program: Program, spans: Sequence[Span]) -> Ready:
         key = (program, *spans)
@@ -168,6 +156,27 @@ class Launcher:
             if spans:
                 device._pipelines.remember(plan, key, ready)
         return ready
+
+
+def _remember(
+    device: Device,
+    plan: Plan,
+    values: Values,
+    arguments: Sequence[Argument],
+    buffers: Mapping[int, Buffer[Any]],
+    ready: Ready,
+) -> None:
+    """Hand the call to the fast path, if a buffer decides its device and no array is in it."""
+    kinds = tuple(map(type, arguments))
+    if Buffer not in kinds or not _REPEATABLE.issuperset(kinds):
+        return
+    if bytes in kinds:
+        if device._queue is device._router:  # A graph or a stream now owns the uniforms' memory.
+            return
+        blocks = {at: data for at, data in enumerate(arguments) if isinstance(data, bytes)}
+        uniforms = Uniforms(device, list(blocks.values()), [buffers.get(at) for at in blocks])
+        ready = Ready(*ready[:4], uniforms)
+    _repeat.remember(device, plan, values, kinds, ready)
 
 
 def _nbytes(argument: Argument) -> int:

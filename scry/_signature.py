@@ -8,67 +8,64 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
+from functools import partial
 from typing import Any
 
-from scry._packing import Packer
+import numpy as np
+
+from scry import _typecheck
+from scry._convert import as_array
+from scry._packing import Form, Packer
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Interface, Resource
+from scry.spirv.types import extent, round_up
 
 Values = tuple[Any, ...]
-WholePush = tuple[Callable[[Values], Values], Callable[..., bytes]]  # Its selector and packer.
 _PUSH = -1  # In place of a resource's index.
 
 
 @dataclass(frozen=True)
 class Members:
-    """A block that is given member by member."""
+    """A block that is given member by member, at these indexes."""
 
     packer: Packer
-    names: tuple[str, ...]
-    select: Callable[[Values], Values]
+    form: Form
+    indexes: tuple[int, ...]
 
     def pack(self, values: Values) -> bytes:
-        return self.packer.members(self.names, self.select(values))
+        return self.packer.members(self.form, [values[index] for index in self.indexes])
 
 
 @dataclass(frozen=True)
-class Source:
-    """Where a resource's value is: in `members` if there are any, else at `index`."""
+class Whole:
+    """A binding or a block that is one value. A storage binding has nothing to `convert` it."""
 
-    resource: Resource
-    packer: Packer | None
-    index: int = 0
-    members: Members | None = None
+    index: int
+    convert: Callable[[Any], bytes] | None
+
+    def pack(self, values: Values) -> bytes:
+        return self.convert(values[self.index]) if self.convert else b""
+
+
+Source = Members | Whole
 
 
 class Plan:
-    """One shape of call.
+    """One shape of call: the source of each resource that is given, and of the push constants.
 
-    `buffers`, `scalars` and `pack` are C-level callables for the fast path. `calls` holds the
-    calls that have been checked and bound, by the identity of the buffers.
+    `calls` holds the calls that have been checked and bound, and `recall` finds one in it from the
+    values; see `scry._repeat`.
     """
 
-    __slots__ = ("__weakref__", "buffers", "calls", "direct", "pack", "push", "scalars", "sources")
+    __slots__ = ("__weakref__", "calls", "push", "readers", "recall", "sources", "used")
 
-    # All that decides how a buffer binds. The pool reuses allocations, so a loop that makes and
-    # drops buffers finds its calls again; a freed buffer has no allocation, and finds none.
-    identity = attrgetter("_lease.allocation", "_view")
-
-    def __init__(self, sources: Sequence[Source], push: Members | WholePush | None) -> None:
+    def __init__(self, sources: Sequence[tuple[Resource, Source]], push: Source | None) -> None:
         self.sources = tuple(sources)
+        self.used = tuple((at, r) for at, (r, _) in enumerate(sources) if r.used)
+        self.push = push
         self.calls: dict[tuple[Any, ...], Any] = {}
-        indexes = [source.index for source in sources if source.members is None]
-        self.direct = bool(indexes) and not any(source.members for source in sources)
-        self.buffers = _selector(indexes if self.direct else [])
-        self.push: Callable[[Values], bytes]
-        self.pack: Callable[..., bytes]
-        if isinstance(push, Members):
-            self.scalars, self.pack = push.select, push.packer.compile(push.names)
-            self.push = push.pack
-        else:
-            self.scalars, self.pack = push or (_selector([]), bytes)
-            self.push = lambda values: self.pack(*self.scalars(values))
+        self.readers: dict[tuple[type, ...], Callable[..., Any]] = {}
+        self.recall: Any = None
 
 
 class Signature:
@@ -79,14 +76,14 @@ class Signature:
         self._resources = interface.resources
         self._push_used = interface.push_size > 0
         self._blocks: dict[int, Block] = {
-            index: resource.blocks[0]
+            index: _uniform_block(resource)
             for index, resource in enumerate(self._resources)
             if resource.uniform
         }
         if interface.push:
             self._blocks[_PUSH] = interface.push
         self._packers = {
-            index: Packer(block, kernel, self._describe(index))
+            index: Packer(block, kernel, self._describe(index), uniform=index != _PUSH)
             for index, block in self._blocks.items()
         }
 
@@ -98,22 +95,24 @@ class Signature:
         if positionals > len(open_):
             listed = ", ".join(map(self._describe, open_))
             raise ArgumentError(
-                f"{self._kernel}: {positionals} positional arguments were given, but beside the "
-                f"keywords there is room for {len(open_)}{': ' * bool(listed)}{listed}."
+                f"{self._kernel}: too many positional arguments: {positionals} after the grid, "
+                f"where the keywords leave room for {len(open_)}{': ' * bool(listed)}{listed}."
             )
         whole.update(zip(open_, range(positionals), strict=False))
 
-        sources = []
+        sources: list[tuple[Resource, Source]] = []
         for index, resource in enumerate(self._resources):
-            packer = self._packers.get(index)
             if index in whole:
-                sources.append(Source(resource, packer, index=whole[index]))
+                convert = None
+                if resource.uniform:
+                    convert = partial(_whole_uniform, self._kernel, resource, self._packers[index])
+                sources.append((resource, Whole(whole[index], convert)))
             elif index in members:
-                sources.append(Source(resource, packer, members=self._members(index, members)))
+                sources.append((resource, self._members(index, members)))
             elif resource.used:
                 raise self._missing(index)
         if _PUSH in whole:
-            return Plan(sources, (_selector([whole[_PUSH]]), self._whole_push))
+            return Plan(sources, Whole(whole[_PUSH], self._whole_push))
         return Plan(sources, self._members(_PUSH, members) if _PUSH in self._blocks else None)
 
     def _whole_push(self, value: object) -> bytes:
@@ -159,9 +158,8 @@ class Signature:
 
     def _members(self, index: int, members: dict[int, dict[str, int]]) -> Members:
         packer, given = self._packers[index], members.get(index, {})
-        packer.require(given)
-        names = packer.order(list(given))
-        return Members(packer, names, _selector([given[name] for name in names]))
+        form = packer.form(given)
+        return Members(packer, form, tuple(given[name] for name in form.names))
 
     def _describe(self, index: int) -> str:
         return "the push constants" if index == _PUSH else str(self._resources[index])
@@ -198,8 +196,18 @@ class Signature:
         )
 
 
-def _selector(indexes: Sequence[int]) -> Callable[[Values], Values]:
-    """Picks these items, always as a tuple."""
-    if len(indexes) > 1:
-        return itemgetter(*indexes)
-    return itemgetter(slice(indexes[0], indexes[0] + 1) if indexes else slice(0))
+def _uniform_block(resource: Resource) -> Block:
+    """The alias whose members can be given: one that the entry reads, and of those the largest."""
+    read = [block for block in resource.blocks if block.used_fields] or [resource.blocks[0]]
+    block = max(read, key=lambda alias: extent(alias.fields))
+    if len(read) > 1:  # The others may read any of its bytes.
+        return block._replace(used_fields=frozenset(m.name for m in block.fields.members))
+    return block
+
+
+def _whole_uniform(kernel: str, resource: Resource, packer: Packer, value: object) -> bytes:
+    if isinstance(value, np.ndarray) and _typecheck.fits(resource, value.dtype, value.shape):
+        _typecheck.check(kernel, resource, value.dtype, value.shape, "array")
+        size = round_up(resource.fixed_size, 4)
+        return as_array(value).tobytes()[:size].ljust(size, b"\0")
+    return packer.whole(value)

@@ -46,9 +46,9 @@ def _holds(content: Type, dtype: DType, shape: Shape) -> bool:
     expected = element_dtype(content) if isinstance(content, Array) else dtype_of(content)
     if not _same_base(content, expected.base, dtype):
         return False
-    element = content.element if isinstance(content, Array) else content
-    if expected.base.names is None and expected.itemsize != _data_size(element):
-        return shape[-len(expected.shape) :] == expected.shape
+    if expected.base.names is None and expected.itemsize != _data_size(_element(content)):
+        flat = isinstance(content, Array) and len(shape) < 2
+        return not flat and shape[-len(expected.shape) :] == expected.shape
     return True
 
 
@@ -85,11 +85,16 @@ def _same_member(type_: Type, given: DType) -> bool:
     if not _same_base(type_, expected.base, given.base):
         return False
     if isinstance(type_, Array) and type_.length is None:
-        return bool(given.shape) and given.shape[1:] == expected.shape[1:]
+        dense = type_.stride == _data_size(type_.element)
+        return given.shape[1:] == expected.shape[1:] or (dense and len(given.shape) == 1)
     if isinstance(type_, Vector) and type_.count == 3 and given.shape == (4,):
         return True
     dense = expected.itemsize == _data_size(type_)
     return given.shape == expected.shape or (dense and prod(given.shape) == prod(expected.shape))
+
+
+def _element(content: Type) -> Type:
+    return content.element if isinstance(content, Array) else content
 
 
 def _data_size(type_: Type) -> int:
@@ -106,10 +111,11 @@ def _mismatch(
 ) -> ArgumentError:
     declared = " or ".join(dict.fromkeys(str(block.content) for block in resource.blocks))
     start = f"{kernel}: {resource} is {declared}"
-    block = resource.blocks[0]
+    # Of several aliases, explain the one that was most likely meant.
+    block = max(resource.blocks, key=lambda alias: _likeness(block_dtype(alias).base, dtype))
     expected = block_dtype(block)
     header = not isinstance(block.content, Array) and runtime_array(block.content)
-    asked = f"kernel.dtype({resource.name!r}{', count' if header else ''})"
+    asked = f"kernel.dtype({block.names[0]!r}{', count' if header else ''})"
     upload = f"Upload it with scry.upload(data, dtype={asked})."
     if expected.base.names is not None:
         if header and _same_fields(block.fields, dtype):
@@ -124,12 +130,17 @@ def _mismatch(
         )
     if dtype == expected.base:
         padded = ", ".join(map(str, expected.shape))
+        padded = f"n, {padded}" if isinstance(block.content, Array) else padded
         return ArgumentError(
             f"{start}, padded to {expected.itemsize} bytes an element, so it takes shape "
-            f"(n, {padded}), but the {holder} has shape {shape}.\n{upload}"
+            f"({padded}), but the {holder} has shape {shape}.\n{upload}"
         )
     if not np.can_cast(dtype, np.float64, "same_kind"):
         upload = f"Reinterpret it with .view(np.{expected.base}), or bind it with .untyped()."
-    elif not expected.shape:
+    elif not expected.shape or expected.itemsize == _data_size(_element(block.content)):
         upload = f"Upload it with scry.upload(data, dtype=np.{expected.base})."
     return ArgumentError(f"{start}, but the {holder} holds {describe(dtype)}.\n{upload}")
+
+
+def _likeness(expected: DType, given: DType) -> tuple[bool, bool]:
+    return expected == given, expected.names == given.names

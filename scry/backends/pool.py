@@ -154,6 +154,14 @@ class Pool:
         allocation.lease = weakref.ref(lease)
         return lease
 
+    def discharge(self, lease: Lease) -> None:
+        """Make an allocation scry's own, as if it had been made with `charge` off."""
+        allocation = lease.allocation
+        if isinstance(allocation, _Pooled):
+            with self._lock:
+                self._used -= allocation.charged
+                allocation.charged = 0
+
     def borrow(self, address: int, size: int, owner: object) -> Lease:
         """A lease on another library's memory, which is valid while `owner` lives."""
         self.tidy()
@@ -276,6 +284,8 @@ class Pool:
             allocation.arena.give(allocation.offset, allocation.offset + allocation.size)
 
     def _trim(self) -> None:
+        self._freeing()  # Cached calls hold the memory of their uniform blocks.
+        self._collect()
         self._cool(self._take_spare(lambda _: True), timeout=None)
         for arena in [a for a in self._arenas if a.gaps == [(0, a.size)]]:
             self._arenas.remove(arena)

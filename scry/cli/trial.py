@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from scry import _dtypes, _grid
 from scry._host_arrays import HostArrays
+from scry._signature import Whole
 from scry.cli import flags
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Resource
@@ -46,7 +47,7 @@ class Trial:
             if self._keywords.count(keyword) > 1:
                 raise ArgumentError(f"{kernel.name}: {keyword!r} was given twice.")
         plan = kernel._launcher.signature.plan(len(positional), self._keywords)
-        self._resources = {s.index: s.resource for s in plan.sources if s.members is None}
+        self._resources = {s.index: each for each, s in plan.sources if isinstance(s, Whole)}
         texts = [*positional, *(found[2] for found in named)]
         self._values = [self._value(text, self._resources.get(at)) for at, text in enumerate(texts)]
         self._written = {at: each.name for at, each in self._resources.items() if each.stores}

@@ -186,9 +186,7 @@ class _Reader:
         (binding,) = decorations.get(Decoration.Binding, (0,))
         block = self.block(variable, f"set{set_}_" * bool(set_) + f"binding{binding}")
         struct = self._pointee(variable)
-        uniform = variable.args[
-            0
-        ] == StorageClass.Uniform and Decoration.BufferBlock not in module.decorations(struct.id)
+        uniform = not self._is_storage(variable)
         read_only = Decoration.NonWritable in decorations or all(
             Decoration.NonWritable in module.decorations(struct.id, index)
             for index in range(len(struct.args))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from scry.errors import UnsupportedError
@@ -73,6 +74,15 @@ class Struct:
     def __str__(self) -> str:
         return self.name or "struct"
 
+    # Cached, or structs that each hold the last one twice would take exponential time.
+    @cached_property
+    def extent(self) -> int:
+        return max((m.offset + extent(m.type) for m in self.members), default=0)
+
+    @cached_property
+    def alignment(self) -> int:
+        return max((alignment(m.type) for m in self.members), default=1)
+
 
 Type = Scalar | Vector | Matrix | Array | Struct
 
@@ -90,9 +100,10 @@ def extent(type_: Type, runtime_length: int = 0) -> int:
             length = type_.length or runtime_length
             return (length - 1) * type_.stride + extent(type_.element) if length else 0
         case Struct():
-            return max(
-                (m.offset + extent(m.type, runtime_length) for m in type_.members), default=0
-            )
+            if runtime_length and runtime_array(type_):
+                last = max(type_.members, key=lambda member: member.offset)
+                return last.offset + extent(last.type, runtime_length)
+            return type_.extent
 
 
 def alignment(type_: Type) -> int:
@@ -107,7 +118,7 @@ def alignment(type_: Type) -> int:
         case Array():
             return alignment(type_.element)
         case Struct():
-            return max((alignment(m.type) for m in type_.members), default=1)
+            return type_.alignment
 
 
 def runtime_array(type_: Type) -> Array | None:
