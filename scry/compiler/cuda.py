@@ -15,7 +15,7 @@ from scry.errors import ArgumentError, CompileError
 _REFLECTED_ARCH = 90  # Only the signature is taken from this compile.
 
 _SCALARS = {
-    "float": "f4", "double": "f8", "__half": "f2", "bool": "u1",
+    "float": "f4", "double": "f8", "__half": "f2",
     "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8",
     "unsigned char": "u1", "unsigned short": "u2", "unsigned": "u4", "unsigned long long": "u8",
 }  # fmt: skip

@@ -73,8 +73,6 @@ def test_a_tensor_is_kept_until_its_work_is_done(cupy):
     del array
     assert pool.used_bytes() == held
     assert out.download().tolist() == [2, 1, 1, 1]
-    for _ in range(2):
-        scry.device().synchronize()
     assert pool.used_bytes() < held
 
 

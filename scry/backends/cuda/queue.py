@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections import deque
-from ctypes import c_char_p, c_void_p
-from ctypes import cast as cast_pointer
-from typing import TYPE_CHECKING, Any, cast
+from ctypes import c_char_p, c_void_p, cast
+from typing import TYPE_CHECKING, Any
 
 from scry.backends.base import Command, Grid, Mark, Queue, Span
 from scry.backends.cuda.driver import NOT_READY, SUCCESS, Context
@@ -29,7 +28,7 @@ _BATCHES_AHEAD = 2
 _pack_config = struct.Struct("=7I4xQ16x").pack  # A CUlaunchConfig with no attributes.
 _pack_pointer = struct.Struct("P").pack
 # Where a bytes object's data lies, counted from its id.
-_BYTES_DATA = (cast_pointer(c_char_p(b"."), c_void_p).value or 0) - id(b".")
+_BYTES_DATA = (cast(c_char_p(b"."), c_void_p).value or 0) - id(b".")
 
 
 class CudaQueue(Queue):
@@ -97,7 +96,9 @@ class CudaQueue(Queue):
                     self._context.call("cuGraphLaunch", part, self._stream)
                     self._count(_BATCH // 16)
 
-    def mark(self) -> EventMark:
+    def mark(self) -> Mark:
+        if self._context.query_stream(self._pointer) == SUCCESS:
+            return Mark()
         return self._marks.record(self._stream)
 
     def finish(self) -> None:
@@ -113,14 +114,13 @@ class CudaQueue(Queue):
         self.mark().wait()
 
     def wait_for(self, mark: Mark) -> None:
-        self._context.call("cuStreamWaitEvent", self._stream, cast(EventMark, mark).event, 0)
+        self._hold(self._stream, mark)
 
     def precede(self, stream: int | None) -> None:
         if stream is None:
             self.finish()
         elif stream != self.stream:
-            mark = self.mark()
-            self._context.call("cuStreamWaitEvent", stream, mark.event, 0)
+            self._hold(stream, self.mark())
 
     def follow(self, stream: int) -> None:
         self.wait_for(self._marks.record(stream))
@@ -137,6 +137,10 @@ class CudaQueue(Queue):
         self._context.destroy("cuStreamSynchronize", self._stream)
         self._transfers.destroy()
         self._context.destroy("cuStreamDestroy", self._stream)
+
+    def _hold(self, stream: object, mark: Mark) -> None:
+        if isinstance(mark, EventMark):
+            self._context.call("cuStreamWaitEvent", stream, mark.event, 0)
 
     def _copy(self, target: int, source: int, size: int) -> None:
         self._context.call("cuMemcpyDtoDAsync", target, source, size, self._stream)
