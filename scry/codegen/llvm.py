@@ -47,4 +47,6 @@ def optimize(module: Any, machine: Any, level: int = 3, *, unroll: bool = True) 
     with llvm.create_pass_builder(machine, tuning) as passes:
         manager = passes.getModulePassManager()
         manager.run(module, passes)
-        manager.close()
+        # The manager's own `close` frees nothing, as its base classes are in the wrong order.
+        llvm.NewPassManager._dispose(manager)
+        manager.detach()
