@@ -15,6 +15,8 @@ SUITES = [
     "cuda",
     "startup",
     "graphs",
+    "endurance",
+    "ops",
     "cpu",
     "interpreter",
     "build",

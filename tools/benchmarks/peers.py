@@ -362,4 +362,4 @@ class CuPy(Contender):
 
 
 def _floats_at(address: int, count: int) -> Floats:
-    return np.frombuffer((ctypes.c_float * count).from_address(address), np.float32)
+    return np.ctypeslib.as_array((ctypes.c_float * count).from_address(address))

@@ -167,7 +167,9 @@ _CAPABILITIES = {
     Capability.DotProductInput4x8Bit: "shaderIntegerDotProduct",
     Capability.DotProductInput4x8BitPacked: "shaderIntegerDotProduct",
     Capability.WorkgroupMemoryExplicitLayoutKHR: "workgroupMemoryExplicitLayout",
-    Capability.WorkgroupMemoryExplicitLayout8BitAccessKHR: "workgroupMemoryExplicitLayout8BitAccess",
+    Capability.WorkgroupMemoryExplicitLayout8BitAccessKHR: (
+        "workgroupMemoryExplicitLayout8BitAccess"
+    ),
     Capability.WorkgroupMemoryExplicitLayout16BitAccessKHR: (
         "workgroupMemoryExplicitLayout16BitAccess"
     ),

@@ -85,7 +85,8 @@ class Gpu:
 
     def wait_until_unused(self) -> None:
         """After `refuse`, let all calls that began before it end."""
-        for lock in (*self._holds.values(), *(q.lock for q in (*self.queues, self.copy_queue))):
+        locks: list[Any] = list(self._holds.values())
+        for lock in locks + [queue.lock for queue in (*self.queues, self.copy_queue)]:
             with lock:
                 pass
 
