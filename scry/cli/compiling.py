@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from scry.cli import signatures
 from scry.cli.plan import EXTENSIONS, Key, Target
 from scry.cli.products import Product, Wanted
 from scry.codegen.ptx import abi
-from scry.compiler import compile_file, files, folders, list_entries
+from scry.compiler import Shader, compile_file, files, list_entries
+from scry.compiler.declarations import outline
 from scry.compiler.relocate import relocate
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
 
@@ -23,7 +25,8 @@ def build_target(target: Target, wanted: Wanted) -> Product:
     """A user's error is returned in the product, so that a build can report them all."""
     product = Product(probes={target.path: files.fingerprint(target.path)})
     try:
-        for kernel in kernels_of(target, product.probes, portable=True):
+        for name, shader in shaders_of(target, product.probes):
+            kernel = _portable_kernel(name, shader, target, wanted)
             product.records[kernel.name] = _encode(kernel, wanted, product) if wanted.bundle else {}
             product.declared += declared_keys(kernel)
             if wanted.python:
@@ -31,28 +34,45 @@ def build_target(target: Target, wanted: Wanted) -> Product:
             for form in wanted.emit:
                 product.files.update(_emit(kernel, form, wanted.ptx))
     except ScryError as error:
-        return Product(product.probes, _located(error, target.path))
+        return Product(product.probes, located(error, target.path))
     return product
 
 
-def kernels_of(target: Target, probes: files.Probes, *, portable: bool) -> Iterator[Kernel]:
-    """`portable` shortens the names of their files, as a bundle needs."""
-    path, folders_ = target.path, target.include_dirs
+def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shader]]:
+    """Each entry point, compiled, and the name of its kernel."""
+    path, searched = target.path, target.include_dirs
     if path.lower().endswith((".cu", ".ptx")):
         raise UnsupportedError("the scry command takes GLSL, WGSL and SPIR-V, not CUDA C or PTX.")
     # A build's macros are for its sources. SPIR-V among them has no use for any.
     defines = None if path.lower().endswith(".spv") else target.defines
     entries: tuple[str, ...] = ("main",)
     if not path.lower().endswith((".comp", ".glsl")):
-        entries = list_entries(path, defines=defines, include_dirs=folders_, probes=probes)
-    naming = () if target.exact_name else {*entries} if len(target.entries) < 2 else target.entries
+        entries = list_entries(path, defines=defines, include_dirs=searched, probes=probes)
+    several = max(len(entries), len(target.entries)) > 1 and not target.exact_name
     for entry in target.entries or entries or (None,):
         shader = compile_file(
-            path, entry=entry, defines=defines, include_dirs=folders_, probes=probes
+            path, entry=entry, defines=defines, include_dirs=searched, probes=probes
         )
-        shader = relocate(shader, folders_) if portable else shader
-        name = folders.kernel_name(target.name, entry, naming)
-        yield with_constants(Kernel._from_shader(shader, None, files.printable(name)), target)
+        yield files.printable(f"{target.name}.{entry}" if several else target.name), shader
+
+
+def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
+    return with_constants(Kernel._from_shader(shader, None, name), target)
+
+
+def _portable_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
+    shader = relocate(original, target.include_dirs)
+    if shader.language == "glsl" and not (wanted.python or wanted.emit or wanted.ptx):
+        # Only errors and constants matter here, and reflecting the code would take twice as long
+        # as compiling it. The outline errs on the strict side, so the whole has the last word.
+        with contextlib.suppress(ScryError):
+            kernel = Kernel._from_shader(shader, None, name, outline(shader.spirv))
+            return with_constants(kernel, target)
+    try:
+        return make_kernel(name, shader, target)
+    except CompileError:
+        make_kernel(name, original, target)  # The same error, with the paths that the user knows.
+        raise
 
 
 def declared_keys(kernel: Kernel) -> list[Key]:
@@ -107,7 +127,7 @@ def _translate(kernel: Kernel, form: str) -> str:
     return translate.translate_spirv(module.to_bytes(), kernel.entry, form)
 
 
-def _located(error: ScryError, path: str) -> str:
+def located(error: ScryError, path: str) -> str:
     """Editors look for `file:line:col:`, so an error about a whole file is put at its start."""
     message, file = str(error), files.printable(path)
     if isinstance(error, CompileError) and error.file is not None:

@@ -9,9 +9,9 @@ from scry._catalogs import is_bundle_folder
 from scry._kernel import Kernel
 from scry._library import load, unknown_name
 from scry.cli.builder import unknown_constant
-from scry.cli.compiling import declared_keys, kernels_of, with_constants
+from scry.cli.compiling import declared_keys, located, make_kernel, shaders_of, with_constants
 from scry.cli.plan import Project, Target, find_targets
-from scry.errors import ArgumentError
+from scry.errors import ArgumentError, CompileError, ScryError
 
 
 def open_kernels(source: str, name: str | None, given: Target) -> list[Kernel]:
@@ -32,7 +32,7 @@ def open_kernels(source: str, name: str | None, given: Target) -> list[Kernel]:
             if not likely:
                 raise unknown_name(f"'{source}' has no kernel", name, [t.name for t in targets])
             targets = likely
-        kernels = [kernel for each in targets for kernel in kernels_of(each, {}, portable=False)]
+        kernels = [kernel for target in targets for kernel in _compile(target)]
         names = [kernel.name for kernel in kernels]
         if name is not None and name not in names:
             raise unknown_name(f"'{source}' has no kernel", name, names)
@@ -50,6 +50,13 @@ def open_kernel(source: str, name: str | None, given: Target) -> Kernel:
             f"'{source}' has {len(kernels)} kernels. Choose one with --kernel: {names:.600}."
         )
     return kernels[0]
+
+
+def _compile(target: Target) -> list[Kernel]:
+    try:
+        return [make_kernel(name, shader, target) for name, shader in shaders_of(target, {})]
+    except ScryError as error:
+        raise CompileError(located(error, target.path)) from None
 
 
 def _is_bundle(source: str) -> bool:

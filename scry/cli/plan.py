@@ -41,7 +41,7 @@ class Target:
             include_dirs=(*self.include_dirs, *outer.include_dirs),
             constants={**outer.constants, **self.constants},
             shared_constants={**outer.shared_constants, **self.shared_constants},
-            exact_name=self.exact_name or outer.exact_name,
+            exact_name=self.exact_name if self.entries else outer.exact_name,
         )
 
 

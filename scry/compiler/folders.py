@@ -32,10 +32,6 @@ def stem(path: str) -> str:
     return short if short != name else os.path.splitext(name)[0]
 
 
-def kernel_name(base: str, entry: str | None, entries: Collection[str]) -> str:
-    return f"{base}.{entry}" if len(entries) > 1 else base
-
-
 def find_kernels(folder: str, skip: Collection[str] = ()) -> list[str]:
     """The shaders in a folder and below it, less those that only serve as includes.
 

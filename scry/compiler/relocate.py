@@ -8,8 +8,9 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
+from scry.compiler.declarations import split
 from scry.compiler.shader import Shader
-from scry.spirv.module import Instruction, Module, read_string, string_words
+from scry.spirv.module import Instruction, read_string, string_words
 from scry.spirv.names import Op
 
 # What another compiler leaves in a module. A format of debugPrintf is a string too, but has a %.
@@ -64,8 +65,8 @@ def _rewrite(spirv: bytes, rename: Callable[[str], str]) -> bytes:
         old = read_string(inst.args)[0]
         return inst if rename(old) == old else inst._replace(args=string_words(rename(old)))
 
-    module = Module.parse(spirv)
+    module, code = split(spirv)
     # OpModuleProcessed records another compiler's command line.
     kept = (inst for inst in module.instructions if inst.op != Op.ModuleProcessed)
     result = module.replace(map(rewritten, kept))
-    return spirv if result.instructions == module.instructions else result.to_bytes()
+    return spirv if result.instructions == module.instructions else result.to_bytes() + code

@@ -108,3 +108,17 @@ def test_options_are_part_of_the_key():
     source = "@compute @workgroup_size(N) fn a() {} @compute @workgroup_size(N) fn b() {}"
     variants = [compile_shader(source, entry=e, defines={"N": n}) for e in "ab" for n in (1, 2)]
     assert len({shader.spirv for shader in variants}) == 4
+
+
+def test_the_oldest_entries_go_past_the_limit(folder, monkeypatch):
+    monkeypatch.setenv("SCRY_CACHE_MAX_MIB", "1")
+    folder.mkdir()
+    (folder / "mine.txt").write_bytes(bytes(2 << 20))
+    keys = [cache.key(str(number)) for number in range(40)]
+    for age, key in enumerate(keys):
+        cache.store("kind", key, bytes(100_000))
+        os.utime(folder / "kind" / f"{key}.scry", (age, age))
+        assert cache.usage()["kind"].nbytes <= 1 << 20
+    kept = [key for key in keys if cache.load("kind", key)]
+    assert len(kept) >= 7 and kept == keys[-len(kept) :]
+    assert (folder / "mine.txt").exists()
