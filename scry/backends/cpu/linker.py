@@ -38,7 +38,8 @@ class Library:
 
 @cache
 def _engine() -> Any:
-    return llvm.binding().create_lljit_compiler(suppress_errors=True)
+    # JITLink keeps code and its constants together, as their 32-bit offsets need.
+    return llvm.binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 if hasattr(os, "register_at_fork"):

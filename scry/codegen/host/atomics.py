@@ -36,17 +36,15 @@ def atomic(b: Vectors, s: Atomic, values: Values, places: Places) -> None:
             old = b.select(place.inside, old, number(s.type, 0, b.lanes))
     else:
         offsets, inside = places.spread(place, s.type.size)
-        given = [offsets, *args]
-        tables = [b.table(operand) for operand in given]
         found = b.table(number(s.type, 0)) if s.result else ""
-        with b.each_lane(b.bits(b.both(values.mask, inside))) as lane:
-            offset, *own = (
-                b.load(operand.type, 1, b.entry(table, operand.type, lane))
-                for operand, table in zip(given, tables, strict=True)
-            )
-            old = _apply(b, s, b.at(place.pointer, offset), own)
+
+        def step(lane: Operand, offset: Operand, *own: Operand) -> None:
+            held = _apply(b, s, b.at(place.pointer, offset), list(own))
             if found:
-                b.store(old, b.entry(found, s.type, lane))
+                b.store(held, b.entry(found, s.type, lane))
+
+        quick = place.space is not Space.BUFFER
+        b.by_lane(b.both(values.mask, inside), [offsets, *args], step, quick=quick)
         if found:
             old = b.load(s.type, b.lanes, found)
     if s.result:

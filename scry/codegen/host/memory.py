@@ -196,14 +196,13 @@ class Memory:
     def _scatter(self, place: Place, vectors: list[Operand]) -> None:
         b, type = self._b, vectors[0].type
         offsets, inside = self._places.spread(place, type.size)
-        where, tables = b.table(offsets), [b.table(vector) for vector in vectors]
-        with b.each_lane(b.bits(b.both(self._values.mask, inside))) as lane:
-            pointer = b.at(
-                place.pointer, b.load(offsets.type, 1, b.entry(where, offsets.type, lane))
-            )
-            for part, table in enumerate(tables):
-                value = b.load(type, 1, b.entry(table, type, lane))
-                b.store(value, b.at(pointer, part * self._pitch(place, type)))
+
+        def step(_: Operand, offset: Operand, *parts: Operand) -> None:
+            pointer = b.at(place.pointer, offset)
+            for position, part in enumerate(parts):
+                b.store(part, b.at(pointer, position * self._pitch(place, type)))
+
+        b.by_lane(b.both(self._values.mask, inside), [offsets, *vectors], step, quick=True)
 
     def _pitch(self, place: Place, type: Type) -> int:
         """The bytes from one component of a vector to the next."""
@@ -217,9 +216,10 @@ class Memory:
         indices = values.vector(index.value)
         inside = b.both(place.inside, b.compare("ult", indices, values.vector(index.length)))
         self._helpers[kind, type] = None
+        start, lanes = b.at(place.pointer, part * type.size), b.bits(b.both(mask, inside))
         b.do(
-            f"call {b.target.rare_calls} void @{kind}.{type.label}(ptr {b.at(place.pointer, part * type.size)}, "
-            f"i64 {index.stride}, ptr {b.table(indices)}, ptr {table}, {b.bits(b.both(mask, inside))})"
+            f"call {b.target.rare_calls} void @{kind}.{type.label}"
+            f"(ptr {start}, i64 {index.stride}, ptr {b.table(indices)}, ptr {table}, {lanes})"
         )
 
     def define_helpers(self) -> None:

@@ -49,7 +49,8 @@ class Target:
         # LLVM would clear the upper halves of the registers that `rare_calls` has just restored.
         features = self.features + ",-vzeroupper" * self.has_avx
         options = {"opt": level, "reloc": "pic", "codemodel": "small", "jit": True}
-        return llvm.target_machine(self.triple, self.cpu, features, **options)
+        triple = self.triple + "-elf" * ("windows" in self.triple)  # LLVM is better at loading ELF.
+        return llvm.target_machine(triple, self.cpu, features, **options)
 
 
 @cache

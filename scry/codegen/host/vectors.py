@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from scry.codegen.host.target import Target
 from scry.ir.operations import Type
 
 TRUE = number(Type.BOOL, 1)
+_MOST_UNROLLED = 8  # Loops over lanes, in one kernel. Each is slow to compile.
 _LIKELY = '!0 = !{!"branch_weights", i32 2000, i32 1}'
 
 
@@ -34,7 +35,7 @@ class Vectors(Builder):
         self.context = ""
         """Points to what the present gang keeps off the stack."""
         self.context_size = 0
-        self._allocas = 0
+        self._allocas = self._unrolled = 0
 
     def begin_function(self, header: str) -> None:
         super().begin_function(header)
@@ -197,6 +198,29 @@ class Vectors(Builder):
         self.set(left, rest)
         again = self.compare("ne", rest, 0)
         self.do(f"br {again}, label %{head}, label %{end}, {self.unrolling('disable')}")
+        self.begin(end)
+
+    def by_lane(
+        self, mask: Operand, operands: Sequence[Operand], step: Callable[..., None], *, quick: bool
+    ) -> None:
+        """Call `step` to write what each lane of a mask does, given its number and its operands.
+
+        A `quick` step takes less time than a loop adds, so for a full mask it is unrolled.
+        """
+        end, vectors = self.label(), [self.splat(operand, self.lanes) for operand in operands]
+        if quick and self._unrolled < _MOST_UNROLLED:
+            self._unrolled += 1
+            full, partial = self.label(), self.label()
+            self.branch(self.all(mask), full, partial)
+            self.begin(full)
+            for lane in (number(Type.I64, position) for position in range(self.lanes)):
+                step(lane, *(self.pick(vector, lane) for vector in vectors))
+            self.jump(end)
+            self.begin(partial)
+        tables = [(vector.type, self.table(vector)) for vector in vectors]
+        with self.each_lane(self.bits(mask)) as lane:
+            step(lane, *(self.load(t, 1, self.entry(table, t, lane)) for t, table in tables))
+        self.jump(end)
         self.begin(end)
 
     def unrolling(self, hint: str) -> str:
