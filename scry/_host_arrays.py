@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scry import _typecheck
+from scry._buffer import Buffer
 from scry._convert import Array, as_array, checked_dtype, convert, is_python, unpack
 from scry._dtypes import DType, block_dtype, dtype_of
+from scry.backends.base import HOST
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array as ArrayType
 from scry.spirv.types import Struct, Type, runtime_array
 
 if TYPE_CHECKING:
-    from scry._buffer import Buffer
     from scry._device import Device
 
 _OVERLAP_EFFORT = 100_000  # Exact overlap is NP-hard; past this, assume it.
@@ -33,14 +34,29 @@ class HostArray:
     """Contiguous, in the shader's layout. It is `original` where that was so already."""
     written: bool
     buffer: Buffer[Any] | None = None
+    in_place: bool = False
 
     def upload(self, device: Device) -> Buffer[Any]:
+        """A copy, or the array's own memory if the device can use that."""
         if self.buffer is None:
-            self.buffer = device.upload(self.packed)
+            packed, home = self.packed, device._backend.home
+            # A view is bound in whole words, which must all be the array's.
+            fits = packed.nbytes > 0 and packed.nbytes % 4 == 0
+            self.in_place = fits and home is not None and home.kind == HOST
+            if self.in_place:
+                lease = device._pool.borrow(packed.ctypes.data, packed.nbytes, None)
+                view = (0, packed.dtype, packed.shape, True)
+                self.buffer = Buffer(device, lease, view, packed.nbytes)
+            else:
+                self.buffer = device.upload(packed)
         return self.buffer
 
     def write_back(self) -> None:
-        if self.written and self.buffer is not None:
+        if self.in_place and self.buffer is not None:
+            self.buffer.device._queue.finish()  # After this, only the user holds the memory.
+            if self.written and self.packed is not self.original:
+                unpack(self.original, self.packed)
+        elif self.written and self.buffer is not None:
             if self.packed is self.original:
                 self.buffer.download(out=self.original)
             else:
