@@ -13,6 +13,7 @@ from benchmarks.harness import Report
 SUITES = [
     "vulkan",
     "cuda",
+    "webgpu",
     "startup",
     "graphs",
     "endurance",

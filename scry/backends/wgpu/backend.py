@@ -18,7 +18,7 @@ from scry.backends.wgpu.pipeline import Builder, Pipeline
 from scry.backends.wgpu.queue import WgpuQueue
 from scry.backends.wgpu.submitter import Submitter
 from scry.codegen.wgsl import Binding, Options, Shader
-from scry.errors import DeviceError
+from scry.errors import ScryError
 
 _MEASURE = Shader(
     """
@@ -72,8 +72,8 @@ class WgpuBackend(Backend):
         return int(size[0])
 
     def close(self) -> None:
-        with suppress(DeviceError):  # A lost device has nothing left to wait for.
-            self.queue.mark().wait()
+        with suppress(ScryError):  # A lost device has nothing left to wait for.
+            self.queue.drain()
         self._gpu.refuse()
         self._flusher.stop()
         self._submitter.close()

@@ -75,7 +75,8 @@ def _fits(variant: Variant, ranges: Sequence[Range]) -> bool:
 
 def _uniform(gpu: Gpu, data: bytes) -> Handle:
     buffer = gpu.buffer(len(data), lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst)
-    with gpu.in_use():
+    with gpu.lock:
+        gpu.check()
         lib.wgpuQueueWriteBuffer(gpu.queue, buffer.raw, 0, data, len(data))
         gpu.check()
     return buffer

@@ -143,7 +143,7 @@ class Gpu:
         faults, _reports.faults = _reports.faults, []
         kind, message = min(faults, key=lambda fault: fault[0] != _LOST)
         message = " ".join(message.removeprefix("Validation Error").split())
-        message = message.removeprefix("Caused by: ")
+        message = message.removeprefix("Caused by: ").partition(" ┌─")[0]  # Not the excerpt.
         if kind == _LOST:
             self.lose(message)
             return DeviceError(self.refusal)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +24,8 @@ class WgpuQueue(Queue):
         self._lock = submitter.lock
         self._bytewise = Bytewise(builder, submitter)
         self._transfers = Transfers(self._gpu, submitter, self._bytewise)
-        self._has_clock = "timestamps" in self._gpu.adapter.flags
+        has_clock = "timestamps" in self._gpu.adapter.flags
+        self._clock = Timestamps(self._gpu, submitter, self._transfers) if has_clock else None
 
     def write(self, target: Span, data: Bytes) -> None:
         buffer, offset = target.allocation.block, target.offset
@@ -85,14 +85,16 @@ class WgpuQueue(Queue):
         """It is a point of this same queue."""
 
     def timestamp(self) -> Any:
-        return self._clock.take() if self._has_clock else super().timestamp()
+        return self._clock.take() if self._clock else super().timestamp()
 
     def elapsed(self, start: Any, end: Any) -> float:
-        return self._clock.between(start, end) if self._has_clock else super().elapsed(start, end)
+        return self._clock.between(start, end) if self._clock else super().elapsed(start, end)
 
-    @cached_property
-    def _clock(self) -> Timestamps:
-        return Timestamps(self._gpu, self._submitter, self._transfers)
+    def drain(self) -> None:
+        """Wait for all work, and keep the timestamps for timers that outlive the device."""
+        self.mark().wait()
+        if self._clock:
+            self._clock.fetch()
 
 
 def _whole_words(span: Span) -> tuple[int, int]:

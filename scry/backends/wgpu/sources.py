@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from scry.backends.base import Program
 from scry.codegen.wgsl import Access, Binding, Shader
 from scry.errors import UnsupportedError
@@ -12,6 +14,8 @@ from scry.spirv.reflect import Resource, reflect
 
 _BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform, StorageClass.PushConstant)
 _CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
+_DEEPEST = 100
+_LONE_FENCE = "naga can't take a memory barrier that stands apart from any barrier()"
 _FENCED = (
     MemorySemantics.AcquireRelease | MemorySemantics.UniformMemory | MemorySemantics.WorkgroupMemory
 )
@@ -22,7 +26,7 @@ def as_written(program: Program) -> Shader | None:
     module = program.module
     # wgpu-native leaves workgroup memory as it finds it, while the module zeroes it.
     shares = any(inst.args[0] == StorageClass.Workgroup for inst in module.find(Op.Variable))
-    if program.wgsl is None or shares or _may_leave_an_array(module):
+    if program.wgsl is None or shares or _is_deep(program.wgsl) or _may_leave_an_array(module):
         return None
     resources = {(each.set, each.binding): each for each in reflect(module, None).resources}
     bindings = (
@@ -37,22 +41,31 @@ def with_fences(shader: Shader, entry: str) -> bytes:
     from scry import _native
     from scry.spirv.portable import fit_for_naga
 
+    if "atomicCompareExchange" in shader.text:  # naga reads one in a way that aborts wgpu.
+        raise UnsupportedError(
+            f"{_LONE_FENCE} together with a compare-and-swap, which is also what stores of 8 or "
+            "16 bits and some atomics are made of."
+        )
     try:
         lines = [(0, 1)] * (shader.text.count("\n") + 1)
         module = Module.parse(_native.parse_wgsl(shader.text).to_spirv(entry, {}, [""], lines)[0])
+        module = fit_for_naga(module)
         editor = Editor(module)
         operands = tuple(editor.integer(editor.uint(), each) for each in (Scope.Device, _FENCED))
         fence = Instruction(Op.MemoryBarrier, args=operands)
         body = module.instructions[len(module.preamble) :]
         patched = (fence if _is_stand_in(inst, module) else inst for inst in body)
-        code = fit_for_naga(editor.finish(module.preamble, patched)).to_bytes()
-        _native.translate_spirv(code, entry, "msl")  # wgpu aborts where this naga only raises.
+        code = editor.finish(module.preamble, patched).to_bytes()
+        _native.translate_spirv(code, entry, "wgsl")  # wgpu aborts where this naga only raises.
     except (_native.Error, UnsupportedError) as error:
-        raise UnsupportedError(
-            f"it has a memory barrier that is not a control barrier, which WGSL lacks, and naga "
-            f"doesn't read it as SPIR-V: {error.args[0]}"
-        ) from None
+        raise UnsupportedError(f"{_LONE_FENCE} in this shader: {error.args[0]}") from None
     return code
+
+
+def _is_deep(wgsl: str) -> bool:
+    """wgpu's naga recurses on the caller's stack, for each operator or `else` in a row."""
+    chains = (len(re.findall(r"[-+*/%&|^<>.(\[]", part)) for part in re.split(r"[;{}]", wgsl))
+    return max(chains) > _DEEPEST or wgsl.count("else") > _DEEPEST
 
 
 def _is_stand_in(inst: Instruction, module: Module) -> bool:

@@ -50,10 +50,14 @@ class Timestamps:
             return self._unread[-1]
 
     def between(self, start: Stamp, end: Stamp) -> float:
-        with self._lock:
-            if self._unread and not (start.ticks and end.ticks):
-                self._fetch()
+        if not (start.ticks and end.ticks):
+            self.fetch()
         return max(end.ticks - start.ticks, 0) * self._seconds_a_tick
+
+    def fetch(self) -> None:
+        with self._lock:
+            if self._unread:
+                self._fetch()
 
     def _fetch(self) -> None:
         count = len(self._unread)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # wgpu allocates staging memory for each of its own writes, and loses the device if that fails.
 _SMALL = 256 << 10
-_SLOTS = 12
+_SLOTS = 16  # Two for each copying thread.
 _USAGES = {
     lib.WGPUMapMode_Read: lib.WGPUBufferUsage_MapRead | lib.WGPUBufferUsage_CopyDst,
     lib.WGPUMapMode_Write: lib.WGPUBufferUsage_MapWrite | lib.WGPUBufferUsage_CopySrc,

@@ -100,6 +100,8 @@ def literal(constant: Const) -> str:
     if type.is_float and not math.isfinite(number):
         return from_bits(f"{constant.bits}{'lu' if type is Type.F64 else 'u'}", type, late=True)
     text = f"{number!r}{_SUFFIXES[NAMES[type]]}"
+    if type.bits == 64:  # naga can't convert these at compile time, and tries.
+        return at_run_time(text, type)
     return f"({text})" if text[0] == "-" else text
 
 

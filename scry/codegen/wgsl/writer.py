@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ _BUILTINS = {
     Builtin.SUBGROUP_SIZE: "subgroup_size",
 }
 _DIVISIONS = (Op.UDIV, Op.SDIV, Op.UREM, Op.SREM, Op.FDIV)
+_MOST_CASES = 16
 _RETURN = n.Label()
 
 Ends = frozenset[n.Label]  # The blocks whose end is the next thing to run.
@@ -43,6 +45,10 @@ Ends = frozenset[n.Label]  # The blocks whose end is the next thing to run.
 def generate(function: n.Function, options: Options) -> Shader:
     """`function` must have been lowered with `whole_blocks`."""
     return _Writer(function, options).shader()
+
+
+def _is_case(statement: n.Statement) -> bool:
+    return isinstance(statement, n.If) and any(isinstance(s, n.Exit) for s in statement.then[-1:])
 
 
 @dataclass
@@ -69,6 +75,7 @@ class _Writer:
         self._scopes: list[_Scope] = []
         self._results: dict[n.Label, list[str]] = {}
         self._returns: set[n.Label] = set()
+        self._in_cases = 0
         # Only in one dimension do drivers fill subgroups in the order that the IR promises.
         self._flat = any(isinstance(each, n.Subgroup) for each in n.walk(function.body))
 
@@ -130,6 +137,25 @@ class _Writer:
             self._code.add("workgroupBarrier();")
 
     def _body(self, body: n.Body, ends: Ends) -> None:
+        for exiting, run in itertools.groupby(body, _is_case):
+            statements = tuple(run)
+            if exiting and len(statements) > _MOST_CASES:
+                self._cases(statements)
+            else:
+                self._statements(statements, ends if statements[-1] is body[-1] else frozenset())
+
+    def _cases(self, cases: n.Body) -> None:
+        """Mesa nests what follows each `break`, and lavapipe skips what is nested 80 deep."""
+        step = math.isqrt(len(cases))
+        self._in_cases += 1
+        for start in range(0, len(cases), step):
+            self._open(frozenset(), is_loop=True)
+            self._statements(cases[start : start + step], frozenset())
+            self._code.add("break;")
+            self._close()
+        self._in_cases -= 1
+
+    def _statements(self, body: n.Body, ends: Ends) -> None:
         code = self._code
         for statement in body:
             after = ends if statement is body[-1] else frozenset()
@@ -208,7 +234,7 @@ class _Writer:
             code.add(f"{variable} = {code[value]};")
         if label in ends:
             return
-        if label in self._returns:
+        if label in self._returns and not self._in_cases:
             code.add("return;")
             return
         depth = max(at for at, scope in enumerate(self._scopes) if label in scope.ends)

@@ -1,15 +1,23 @@
-"""Rewrite a module into the part of SPIR-V that naga reads."""
+"""Rewrite a module into the part of SPIR-V that naga reads, and reads rightly.
+
+Names, types and functions survive, so that what naga writes from it can be read by people.
+"""
 
 from __future__ import annotations
 
+from scry.spirv.editor import flatten_groups
 from scry.spirv.module import Module
-from scry.spirv.strip import strip_debug
+from scry.spirv.portable.declarations import plain_declarations
+from scry.spirv.portable.instructions import plain_instructions
+from scry.spirv.portable.refusals import refuse_misread
 
 
 def fit_for_naga(module: Module) -> Module:
     """A frozen, pruned module that means the same, in instructions that naga takes.
 
-    Raises UnsupportedError for a construct that has no such form.
+    Raises UnsupportedError for what naga would take and get wrong. What it doesn't know at all is
+    left for it to name.
     """
-    stripped = strip_debug(module)
-    return Module(min(module.version, (1, 5)), stripped.bound, stripped.instructions)
+    module = plain_declarations(flatten_groups(module))
+    refuse_misread(module)
+    return plain_instructions(module)
