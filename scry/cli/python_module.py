@@ -65,17 +65,24 @@ def render(signatures: Mapping[str, Mapping[str, Any]], bundle: str) -> str:
         _function(identifier, kernel, signatures[kernel])
         for identifier, kernel in zip(names.take_all(kernels), kernels, strict=True)
     ]
-    layouts: dict[str, dict[str, str]] = {}  # The first kernel with each layout of each name.
-    for kernel in kernels:
-        for struct, code in signatures[kernel]["structs"]:
-            layouts.setdefault(struct, {}).setdefault(code, kernel)
-    dtypes = [
-        f"{names.take(f'{kernel}_{struct}' if len(codes) > 1 else struct)}: np.dtype[np.void] = "
-        f"np.dtype(\n    {code}\n)\n"
-        for struct, codes in layouts.items()
-        for code, kernel in codes.items()
-    ]
+    dtypes = _dtypes(names, {kernel: signatures[kernel]["structs"] for kernel in kernels})
     return "\n\n".join([_HEADER.format(bundle=ascii(bundle)), *dtypes, *functions])
+
+
+def _dtypes(names: _Names, structs: Mapping[str, Iterable[tuple[str, str]]]) -> list[str]:
+    """Where kernels disagree on a struct's layout, each has its own: `kernel_Struct`."""
+    layouts: dict[str, dict[str, list[str]]] = {}
+    for kernel, pairs in structs.items():
+        for struct, code in pairs:
+            layouts.setdefault(struct, {}).setdefault(code, []).append(kernel)
+    texts = []
+    for struct, codes in layouts.items():
+        for code, users in codes.items():
+            wanted = [f"{user}_{struct}" for user in users] if len(codes) > 1 else [struct]
+            first, *others = map(names.take, dict.fromkeys(wanted))
+            text = f"{first}: np.dtype[np.void] = np.dtype(\n    {code}\n)\n"
+            texts.append(text + "".join(f"{other} = {first}\n" for other in others))
+    return texts
 
 
 def _function(identifier: str, kernel: str, signature: Mapping[str, Any]) -> str:

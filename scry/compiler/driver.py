@@ -15,7 +15,6 @@ from scry.errors import ArgumentError, CompileError
 StrPath = str | os.PathLike[str]
 Defines = Mapping[str, object]
 
-MAX_FILE_BYTES = 256 << 20  # only bounds the read: text and SPIR-V each have a lower limit
 _BIG_ENDIAN_MAGIC = bytes.fromhex("07230203")
 _MAGICS = (_BIG_ENDIAN_MAGIC, _BIG_ENDIAN_MAGIC[::-1])
 _EXTENSIONS = {".comp": "glsl", ".glsl": "glsl", ".wgsl": "wgsl", ".spv": "spirv"}
@@ -107,7 +106,7 @@ def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
         if chosen.language is None and data.startswith(_MAGICS):
             language = "spirv"
         if language == "spirv" and len(data) > files.MAX_SOURCE_BYTES:
-            data = files.read(path, MAX_FILE_BYTES)
+            data = files.read(path, files.MAX_FILE_BYTES)
     except OSError as error:
         hint = " For source text, use Kernel(source)." if "\n" in path else ""
         raise ArgumentError(

@@ -11,6 +11,7 @@ from scry import cache
 from scry.errors import CompileError
 
 MAX_SOURCE_BYTES = 8 << 20  # one file, all includes together, and the text after macros
+MAX_FILE_BYTES = 256 << 20  # only bounds a read: text and SPIR-V each have a lower limit
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
 
@@ -39,7 +40,7 @@ def read(path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:
 def fingerprint(path: str) -> str | None:
     """What the cache compares for a place where an include was sought: None if it has no file."""
     try:
-        return cache.key(read(path)) if os.path.isfile(path) else None
+        return cache.key(read(path, MAX_FILE_BYTES)) if os.path.isfile(path) else None
     except OSError:
         return "unreadable"
 
