@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 T_co = TypeVar("T_co", bound=np.generic, covariant=True)
 U = TypeVar("U", bound=np.generic)
+# Where a caller expects another scalar, mypy moves on to the next overload. Those that take this
+# and give `Buffer[np.generic]` keep it from reaching `Buffer[Any]`, which would pass unnoticed.
+KnownType = type[np.generic] | np.dtype[np.generic]
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 View = tuple[int, DType, tuple[int, ...], bool]
 

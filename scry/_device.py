@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scry._buffer import Buffer, ShapeLike, U, as_shape
+from scry._buffer import Buffer, KnownType, ShapeLike, U, as_shape
 from scry._convert import NUMBERS, as_array, checked_dtype, convert, raw
 from scry._dtypes import DType
 from scry._memory import Memory
@@ -76,7 +76,11 @@ class Device:
     @overload
     def upload(self, data: NDArray[U], dtype: None = None) -> Buffer[U]: ...
     @overload
+    def upload(self, data: NDArray[np.generic], dtype: None = None) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+    @overload
     def upload(self, data: object, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+    @overload
+    def upload(self, data: object, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
     @overload
     def upload(self, data: object, dtype: DTypeLike | None = None) -> Buffer[Any]: ...
     def upload(self, data: object, dtype: DTypeLike | None = None) -> Buffer[Any]:
@@ -92,6 +96,8 @@ class Device:
     @overload
     def empty(self, shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
     @overload
+    def empty(self, shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+    @overload
     def empty(self, shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
     def empty(self, shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
         """A new buffer, which may hold old data."""
@@ -103,6 +109,8 @@ class Device:
 
     @overload
     def zeros(self, shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+    @overload
+    def zeros(self, shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
     @overload
     def zeros(self, shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
     def zeros(self, shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry import _import
-from scry._buffer import Buffer, ShapeLike, U
+from scry._buffer import Buffer, KnownType, ShapeLike, U
 from scry._selection import default_device
 
 if TYPE_CHECKING:
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 @overload
 def upload(data: NDArray[U], dtype: None = None) -> Buffer[U]: ...
 @overload
+def upload(data: NDArray[np.generic], dtype: None = None) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
 def upload(data: object, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def upload(data: object, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
 @overload
 def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]: ...
 def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]:
@@ -30,6 +34,8 @@ def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]:
 @overload
 def empty(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
 @overload
+def empty(shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
 def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
 def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
     """A new buffer, which may hold old data."""
@@ -38,6 +44,8 @@ def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
 
 @overload
 def zeros(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def zeros(shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
 @overload
 def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
 def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
