@@ -44,6 +44,17 @@ ABORTS = {
     raises(scry.ArgumentError, lambda: add.dispatch(4, x, y))
     assert y.download().tolist() == [4] * 4
     """,
+    "a buffer that the pool takes back from a collected cycle": """
+    import gc
+
+    cycle = [scry.zeros(5000, np.uint32)]
+    cycle.append(cycle)
+    device.synchronize()
+    del cycle
+    gc.collect()
+    add.dispatch(4, x, y)
+    assert not scry.zeros(5000, np.uint32).download().any()
+    """,
     "a staging buffer still mapped after an interrupted transfer": """
     from scry.backends.wgpu import transfers
 

@@ -39,6 +39,8 @@ class WgpuBackend(Backend):
         self.info = adapter.info
         self._gpu = Gpu(adapter)
         self._builder = Builder(self._gpu)
+        # Otherwise a block would be finalized with a cycle, from which the pool then rescues it.
+        self._blocks: set[Handle] = set()
         self._flusher = Flusher()
         self._submitter = Submitter(self._gpu, self._flusher.wake)
         self._flusher.submitters.append(self._submitter)
@@ -49,12 +51,15 @@ class WgpuBackend(Backend):
         return self._gpu.lost
 
     def allocate(self, size: int) -> Handle:
-        return self._gpu.buffer(size, BUFFER_USAGE)
+        block = self._gpu.buffer(size, BUFFER_USAGE)
+        self._blocks.add(block)
+        return block
 
     def free(self, block: Handle) -> None:
         # Releasing it isn't enough while bind groups refer to it.
         with self._gpu.lock:
             self._submitter.flush()
+            self._blocks.discard(block)
             lib.wgpuBufferDestroy(block.raw)
 
     def build(self, program: Program) -> Pipeline:
