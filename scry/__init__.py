@@ -103,6 +103,12 @@ _LAZY = {
     "zeros": "scry._shortcuts",
 }
 
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext scry` adds the `%%scry` cell magic."""
+    import_module("scry._magic").register(shell)
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
