@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 # The devices whose `with` blocks this thread or task is in, innermost last.
 entered: ContextVar[tuple[Device, ...]] = ContextVar("scry.entered", default=())
 open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+_drivers: set[str] = set()  # The GPU backends that this process has used.
 _abandoned: deque[Backend] = deque()  # Of devices that were collected while open.
 
 
@@ -47,6 +48,8 @@ class Device:
 
     def __init__(self, backend: Backend) -> None:
         close_abandoned()
+        if not backend.survives_fork:
+            _drivers.add(backend.info.backend)
         self._backend = backend
         self._router = Router(backend)
         self._pipelines = Pipelines(backend)
@@ -286,8 +289,19 @@ def _close_all() -> None:
         device.close()
 
 
+def _skip_native_exit_handlers() -> None:
+    """A driver's would wait for ever for threads that a forked child doesn't have."""
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # Python's own clean-up has run by the time this does.
+        libc.on_exit(libc._exit, None)
+
+
 def _after_fork() -> None:
     _abandoned.clear()
+    if _drivers:
+        _skip_native_exit_handlers()
     for device in list(open_devices):
         device._lock = threading.RLock()
         for part in (device._pool, device._pipelines, device._router):

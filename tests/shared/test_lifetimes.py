@@ -253,7 +253,7 @@ def test_after_fork_a_gpu_device_raises_and_a_cpu_device_works(run):
         y = scry.zeros(64, np.uint32)
         add().dispatch(64, y, k=1)
         if not (child := os.fork()):
-            signal.alarm(60)
+            signal.alarm(20)
             calls = [
                 lambda: add().dispatch(64, y, k=1),
                 y.download,
@@ -268,12 +268,11 @@ def test_after_fork_a_gpu_device_raises_and_a_cpu_device_works(run):
                 else:
                     assert device.info.kind == "cpu"
             del y
-            sys.exit()
-        assert os.waitpid(child, 0)[1] == 0
+            sys.exit(7)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
         assert (y.download() == 1).all()
-    """,
-        SCRY_VULKAN_VALIDATION="0",
-    )  # The layer itself hangs when a forked child exits.
+    """
+    )
 
 
 def test_eight_processes_share_a_cold_cache(run, tmp_path):

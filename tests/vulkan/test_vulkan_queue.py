@@ -207,6 +207,23 @@ def test_the_pipeline_cache_is_saved_and_survives_damage(open_device, tmp_path, 
     assert cache.load("vulkan", entry.stem)
 
 
+def test_a_huge_binding_gets_its_length_as_a_constant(vulkan, monkeypatch):
+    from scry.backends.vulkan import backend, pipeline
+
+    for module in (backend, pipeline):
+        monkeypatch.setattr(module, "HUGE", 1024)
+    kernel = scry.Kernel("""#version 450
+        layout(binding = 3) buffer X { uvec4 header; uvec2 x[]; };
+        layout(binding = 5) buffer Y { uint y[]; };
+        void main() { y[0] = x.length(); y[1] = y.length(); }
+    """)
+    y = vulkan.zeros(2, np.uint32)
+    for size in (1024, 4000, 800, 1024):
+        kernel.dispatch(1, vulkan.zeros(size, np.uint8).untyped(), y)
+        assert y.download().tolist() == [(size - 16) // 8, 2]
+    assert len(vulkan._backend._builder._pipelines) == 3
+
+
 def test_closing_ends_the_thread(open_device):
     before = threading.active_count()
     open_device("vulkan", limits={}).close()

@@ -17,7 +17,7 @@ from scry.backends.vulkan.call import VulkanCall
 from scry.backends.vulkan.commands import Commands
 from scry.backends.vulkan.gpu import MAX_QUEUES, Gpu
 from scry.backends.vulkan.memory import Allocator, Block
-from scry.backends.vulkan.pipeline import Pipeline, PipelineBuilder
+from scry.backends.vulkan.pipeline import HUGE, Pipeline, PipelineBuilder
 from scry.backends.vulkan.queue import VulkanQueue
 from scry.backends.vulkan.recorder import Recorder
 from scry.backends.vulkan.submitter import Submitter
@@ -57,6 +57,8 @@ class VulkanBackend(Backend):
         return self._gpu.guarded(self._builder.build, program)
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
+        if any(span.size >= HUGE for span in spans):
+            pipeline = self._gpu.guarded(self._builder.for_huge, program, pipeline, spans)
         return VulkanCall(program, pipeline, spans, "robust_access" in self.info.features)
 
     def capture(self, commands: Sequence[Command]) -> Commands:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scry import cache
-from scry.backends.base import Program
+from scry.backends.base import Program, Span
 from scry.backends.vulkan import features
 from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry.backends.vulkan.gpu import Gpu
 from scry.errors import DeviceError, UnsupportedError
 from scry.spirv.bounds import clamp_indices
-from scry.spirv.names import Capability
+from scry.spirv.lengths import fix_lengths
+from scry.spirv.names import Capability, Op
 from scry.spirv.rebind import rebind
 from scry.spirv.strip import strip_debug
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _CACHE_KIND = "vulkan"
+HUGE = 1 << 31  # From this size of binding up, NVIDIA's driver gets an array's length wrong.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Pipeline:
     handle: Any
     argument: Any
     layout: Layout
+    by_sizes: dict[tuple[int, ...], Pipeline] = field(default_factory=dict)
 
 
 class PipelineBuilder:
@@ -72,9 +76,21 @@ class PipelineBuilder:
         self._pipelines.add(pipeline)
         return pipeline
 
+    def for_huge(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Pipeline:
+        """A variant that knows the lengths of its huge arrays, if it asks for any length."""
+        if not any(inst.op == Op.ArrayLength for inst in program.module.instructions):
+            return pipeline
+        key = tuple(span.size if span.size >= HUGE else 0 for span in spans)
+        if key not in pipeline.by_sizes:
+            sizes = {(s.set, s.binding): n for s, n in zip(program.slots, key, strict=True) if n}
+            variant = self.build(replace(program, module=fix_lengths(program.module, sizes)))
+            pipeline.by_sizes.setdefault(key, variant)
+        return pipeline.by_sizes[key]
+
     def destroy(self, pipeline: Pipeline) -> None:
-        self._pipelines.discard(pipeline)
-        self._gpu.destroy("Pipeline", pipeline.handle)
+        for each in self._pipelines.intersection((pipeline, *pipeline.by_sizes.values())):
+            self._pipelines.discard(each)
+            self._gpu.destroy("Pipeline", each.handle)
 
     def close(self) -> None:
         for pipeline in list(self._pipelines):

@@ -18,7 +18,10 @@ from scry.errors import DeviceError
 
 BATCH_SIZE = 128
 _MAX_IN_FLIGHT = 32  # Past this, recording waits for the device, so that memory stays flat.
-_POLL_SECONDS = 300e-6  # Blocking adds 30 µs to a wait, which matters only to a short one.
+# Waking from a blocking wait takes 30 to 250 µs, so a wait polls first: briefly with the GIL
+# held, and then without it for as long as that delay would show.
+_POLL_SECONDS = 200e-6
+_SPIN_SECONDS = 10e-3
 _SLICE_SECONDS = 0.05  # Signals are handled only between blocking calls.
 
 
@@ -60,7 +63,7 @@ class Submitter:
         self._made: list[Batch] = []
         self._host_reads = UNIFIED_MEMORY in gpu.adapter.flags
         # A software device needs the core that polling would take.
-        self._poll_seconds = _POLL_SECONDS if polls and gpu.adapter.info.is_gpu else 0.0
+        self._polls = polls and gpu.adapter.info.is_gpu
 
         self._queue = queue.handle
         self._queue_argument = argument(self._queue)
@@ -157,7 +160,7 @@ class Submitter:
                 if serial <= self._finished:
                     return True
                 batch = self._flying[serial - self._flying[0].serial]
-                patience = min(self._poll_seconds, 1 if timeout is None else timeout)
+                patience = min(_POLL_SECONDS * self._polls, 1 if timeout is None else timeout)
                 finished = self._poll(batch, start + patience)
                 if finished or timeout == 0:
                     return finished
@@ -244,9 +247,11 @@ class Submitter:
 
     def _block(self, batch: Batch, deadline: float | None) -> bool:
         gpu, wait = self._gpu, self._gpu.functions.vkWaitForFences
+        spin_until = time.perf_counter() + _SPIN_SECONDS * self._polls
         while True:
-            left = _SLICE_SECONDS if deadline is None else max(deadline - time.perf_counter(), 0)
-            nanoseconds = int(min(left, _SLICE_SECONDS) * 1e9)
+            now = time.perf_counter()
+            left = _SLICE_SECONDS if deadline is None else max(deadline - now, 0)
+            nanoseconds = 0 if now < spin_until else int(min(left, _SLICE_SECONDS) * 1e9)
             try:
                 result = gpu.guarded(wait, gpu.handle, 1, batch.fence, 1, nanoseconds)
             except DeviceError:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scry.backends.base import Allocation, Mark, Span
-from scry.backends.staging import CHUNK, MAX_THREADS, Ring
+from scry.backends.staging import CHUNK, Ring
 from scry.backends.vulkan.gpu import Gpu
 from scry.backends.vulkan.memory import Allocator, Block
 from scry.backends.vulkan.submitter import Submitter
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 SMALL = 64 << 10
 _SMALL_SLOTS = 16
-_RING_SLOTS = 2 * MAX_THREADS  # 96 MiB each way.
+# Two slots for each thread. Six threads fill the bus; reading is bound by the host's memory, and
+# gains from more threads and from fewer, larger pieces.
+_UPLOAD_SLOTS = (12, CHUNK)
+_DOWNLOAD_SLOTS = (20, 6 << 20)
 # From here on, a transfer goes to the copy engine's queue, where it overlaps other streams' work.
 _LARGE = 2 << 20
 
@@ -48,8 +51,8 @@ class Transfers:
     def __init__(self, gpu: Gpu, allocator: Allocator, copy_engine: Submitter) -> None:
         self._gpu = gpu
         self._copy_engine = copy_engine
-        self._going = _Staging(allocator.for_uploads, _RING_SLOTS, CHUNK)
-        self._coming = _Staging(allocator.for_downloads, _RING_SLOTS, CHUNK)
+        self._going = _Staging(allocator.for_uploads, *_UPLOAD_SLOTS)
+        self._coming = _Staging(allocator.for_downloads, *_DOWNLOAD_SLOTS)
         self._small = _Staging(allocator.for_downloads, _SMALL_SLOTS, SMALL)
         self._free_small: list[Span] = []
 
