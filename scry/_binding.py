@@ -19,7 +19,7 @@ from scry.spirv.reflect import Resource
 if TYPE_CHECKING:
     from scry._buffer import Buffer
     from scry._device import Device
-    from scry.info import DeviceInfo
+    from scry.info import DeviceInfo, Limits
 
 
 def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -> int:
@@ -39,11 +39,13 @@ def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -
     return nbytes
 
 
+def alignment_of(resource: Resource, limits: Limits) -> int:
+    return limits.uniform_alignment if resource.uniform else limits.storage_alignment
+
+
 def direct(resource: Resource, span: Span, info: DeviceInfo) -> Span | None:
     """`span` as it is bound in place, or None if it needs a scratch copy."""
-    limits = info.limits
-    alignment = limits.uniform_alignment if resource.uniform else limits.storage_alignment
-    if span.offset % alignment or span.size < _least_size(resource, info):
+    if span.offset % alignment_of(resource, info.limits) or span.size < _least_size(resource, info):
         return None
     return span.part(0, _whole_words(resource, span.size)) if span.size % 4 else span
 

@@ -8,13 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from scry.compiler import Override, Shader, with_overrides
-from scry.errors import ArgumentError
+from scry.errors import ArgumentError, CompileError
 from scry.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry.spirv.module import Module
 
 Key = str | int
 Value = bool | int | float
 Declared = Override | SpecConstant
+
+
+class OverrideError(CompileError, ArgumentError):
+    """WGSL that doesn't compile with these values: mended in the shader, or by other values."""
 
 
 class Specialized(NamedTuple):
@@ -34,7 +38,12 @@ def specialize(
     spirv = shader.spirv
     if given and shader.overrides:
         names = {_key(override): override.name for override in shader.overrides}
-        shader = with_overrides(shader, {names[key]: value for key, value in given.items()})
+        try:
+            shader = with_overrides(shader, {names[key]: value for key, value in given.items()})
+        except CompileError as error:
+            raise OverrideError(
+                f"{kernel}: {error}", error.file, error.line, error.column
+            ) from None
         spirv, module = shader.spirv, Module.parse(shader.spirv)
     elif given:
         module = set_defaults(module, {int(key): value for key, value in given.items()})

@@ -71,10 +71,9 @@ def convert(data: object, dtype: DType, *, cast: bool, what: str = "the data") -
     if source.dtype == dtype.base and source.shape == outer + dtype.shape:
         return _contiguous(source)
     target = np.zeros(outer, dtype)
-    if source.size:
-        repack(unpadded(target, source.shape), source, cast=cast, what=what)
-    elif source.shape == target.shape:
-        repack(target, source, cast=cast, what=what)
+    if source.shape == (0,):
+        source = source.reshape(target.shape)
+    repack(unpadded(target, source.shape), source, cast=cast, what=what)
     return target
 
 

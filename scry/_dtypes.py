@@ -90,7 +90,7 @@ def unpadded_shape(dtype: DType) -> tuple[int, ...]:
 
 def fields_of(dtype: DType) -> dict[str, tuple[DType, int]]:
     """The dtype and offset of each field; none if `dtype` isn't structured."""
-    fields = dtype.fields or {}
+    fields: Mapping[str, tuple[Any, ...]] = dtype.fields or {}
     return {name: (fields[name][0], fields[name][1]) for name in dtype.names or ()}
 
 

@@ -286,11 +286,13 @@ class Kernel:
         # goes wrong with those, the general path handles or explains.
         try:
             plan = self._plans[len(args), *named]
-            key, device, push, blocks = plan.recall(*args, *named.values())
-            call, most_x, most_y, most_z, uniforms = plan.calls[key]
+            read, values = plan.recall, (*args, *named.values())
+            key, device, push, blocks = read(*values)
+            ready = plan.calls.get(key) or self._launcher.rebind(plan, read, key, device, values)
         except Exception:
             pass
         else:
+            call, most_x, most_y, most_z, uniforms = ready
             x, y, z = groups
             if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
                 if uniforms is None:

@@ -36,6 +36,8 @@ _REPEATABLE = frozenset({Buffer, bytes, type(None)})
 
 
 class Launcher:
+    rebind = staticmethod(_repeat.rebind)
+
     def __init__(self, name: str, shader: Shader, interface: Interface) -> None:
         self.programs = Programs(name, shader, interface)
         make = shader.signature if isinstance(shader, HandWrittenShader) else Signature

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scry._convert import NUMBERS, fit, is_padding, members_of, show
+from scry._convert import NUMBERS, fit, is_padding, members_of, show, unpadded
 from scry._dtypes import dtype_of, fields_of, push_dtype
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block
@@ -91,6 +91,10 @@ class Packer:
             form = self.form(value)
         return self.members(form, [value[name] for name in form.names])
 
+    def resized(self, data: bytes) -> bytes:
+        """`data` with just the block's trailing padding."""
+        return data[: self._size].ljust(self._size, b"\0")
+
     def _names_its_member(self, value: Any) -> bool:
         """Whether `value` is a block of one member, rather than that member."""
         (member,) = self._members.values()
@@ -117,7 +121,7 @@ class Packer:
                 f"{self._kernel}: {len(data)} bytes were given for {self._what}, "
                 f"but the block has {self._size}."
             )
-        return data[: self._size].ljust(self._size, b"\0")
+        return self.resized(data)
 
 
 def _components(widths: tuple[int, ...], values: Sequence[Any]) -> list[Any]:
@@ -172,7 +176,9 @@ def _store(block: bytearray, offset: int, type_: Type, value: Any, what: str) ->
             elif not is_padding(name):
                 raise ArgumentError(f"{what} lacks its member {name!r}.")
     elif isinstance(type_, Array) and isinstance(_axes(type_)[0], Struct):
-        is_sequence = isinstance(value, (list, tuple)) or getattr(value, "ndim", 0)
+        is_sequence = isinstance(value, (list, tuple)) or (
+            isinstance(value, np.ndarray) and value.ndim
+        )
         if not is_sequence or len(value) != type_.length:
             raise ArgumentError(f"{what} takes {type_.length} elements, not {show(value)}.")
         for index, item in enumerate(value):
@@ -188,7 +194,7 @@ def _store_numbers(block: bytearray, offset: int, type_: Type, value: object, wh
     if numbers.shape == (prod(shape),) and shape:
         numbers = numbers.reshape(shape)
     elif numbers.shape == padded != shape:
-        numbers = numbers[(*map(slice, shape), *[0] * (len(padded) - len(shape)))]
+        numbers = unpadded(numbers, shape)
     if numbers.shape != shape:
         wanted = f"shape {shape}" if shape else "one number"
         raise ArgumentError(f"{what} is {type_}, which takes {wanted}, not {show(value)}.")

@@ -22,13 +22,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from scry._binding import alignment_of
 from scry._buffer import Buffer
 from scry._packing import PLAIN
 from scry._signature import Members, Plan, Source, Values, Whole
+from scry.backends.base import Span
 
 if TYPE_CHECKING:
     from scry._device import Device
     from scry.backends.base import Call, Grid
+
+Reader = Callable[..., Any]
 
 
 class Uniforms:
@@ -58,7 +62,7 @@ class Uniforms:
                 before, self._contents = self._contents, (None,) * len(contents)
                 for span, old, new in zip(self._spans, before, contents, strict=True):
                     if span and new != old:
-                        queue.write(span, np.frombuffer(new.ljust(span.size, b"\0"), np.uint8))
+                        queue.write(span, np.frombuffer(new, np.uint8))
                 self._contents = contents
             queue.dispatch(call, groups, push)
         finally:
@@ -88,9 +92,43 @@ def remember(
     except Exception:  # Another library's tensor, or a value that only the general path converts.
         return
     device._pipelines.remember(plan, key, ready)
+    limits, places = device.info.limits, []
+    for at, resource in plan.used:
+        source = plan.sources[at][1]
+        index = source.index if isinstance(source, Whole) and kinds[at] is Buffer else None
+        places.append((index, alignment_of(resource, limits)))
+    device._pipelines.remember(plan, _likeness(read, values), (ready, places))
 
 
-def _reader(plan: Plan, count: int, kinds: tuple[type, ...]) -> Callable[..., Any]:
+def rebind(plan: Plan, read: Reader, key: tuple[Any, ...], device: Device, values: Values) -> Ready:
+    """Bind a call that is like an earlier one but for where its buffers are, or raise KeyError."""
+    earlier, places = plan.calls[_likeness(read, values)]
+    call, spans = earlier.call, []
+    for (index, alignment), span in zip(places, call.spans, strict=True):
+        if index is not None:
+            buffer = values[index]
+            allocation = buffer._lease.allocation
+            offset = allocation.offset + buffer._view[0]
+            if offset % alignment:
+                raise KeyError(key)
+            span = tuple.__new__(Span, (allocation, offset, span.size))
+        spans.append(span)
+    ready = Ready(device._backend.bind(call.program, call.pipeline, spans), *earlier[1:])
+    device._pipelines.remember(plan, key, ready)
+    return ready
+
+
+def _likeness(read: Reader, values: Values) -> tuple[Any, ...]:
+    """All that the general path checks of a call's buffers, but their alignment."""
+    return read, *[
+        (value._device._backend, value._view[1:], value._lease.allocation is None)
+        if type(value) is Buffer
+        else value is None
+        for value in values
+    ]
+
+
+def _reader(plan: Plan, count: int, kinds: tuple[type, ...]) -> Reader:
     """From a call's values to its key in `plan.calls`, device, push constants and uniforms."""
     scope: dict[str, Any] = {"PLAIN": PLAIN}
     values = "".join(f"v{index}, " for index in range(count))
@@ -123,5 +161,5 @@ def _reader(plan: Plan, count: int, kinds: tuple[type, ...]) -> Callable[..., An
         else:
             key += f"v{source.index} is None, "
     text = f"lambda {values}: (({key}), {device}, {packed(plan.push)}, ({uniforms}))"
-    reader: Callable[..., Any] = eval(text, scope)
+    reader: Reader = eval(text, scope)
     return reader

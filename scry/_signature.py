@@ -18,7 +18,7 @@ from scry._convert import as_array
 from scry._packing import Form, Packer
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Interface, Resource
-from scry.spirv.types import extent, round_up
+from scry.spirv.types import extent
 
 Values = tuple[Any, ...]
 _PUSH = -1  # In place of a resource's index.
@@ -208,6 +208,5 @@ def _uniform_block(resource: Resource) -> Block:
 def _whole_uniform(kernel: str, resource: Resource, packer: Packer, value: object) -> bytes:
     if isinstance(value, np.ndarray) and _typecheck.fits(resource, value.dtype, value.shape):
         _typecheck.check(kernel, resource, value.dtype, value.shape, "array")
-        size = round_up(resource.fixed_size, 4)
-        return as_array(value).tobytes()[:size].ljust(size, b"\0")
+        return packer.resized(as_array(value).tobytes())
     return packer.whole(value)
