@@ -213,7 +213,7 @@ def test_a_huge_binding_gets_its_length_as_a_constant(vulkan, monkeypatch):
     for module in (backend, pipeline):
         monkeypatch.setattr(module, "HUGE", 1024)
     kernel = scry.Kernel("""#version 450
-        layout(binding = 3) buffer X { uvec4 header; uvec2 x[]; };
+        layout(binding = 3) readonly buffer X { uvec4 header; uvec2 x[]; };
         layout(binding = 5) buffer Y { uint y[]; };
         void main() { y[0] = x.length(); y[1] = y.length(); }
     """)
