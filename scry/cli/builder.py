@@ -43,7 +43,7 @@ def build(
     with terminal.progress(len(stale), shown=not quiet) as advance:
         for at, product in _compile(stale, wanted, jobs):
             found[at] = product
-            if product.error is None and product.probes[targets[at].path]:  # A pipe has none.
+            if product.error is None:
                 products.save(keys[at], product)
             advance(targets[at].name)
 

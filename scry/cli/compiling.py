@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import re
 from collections.abc import Iterator
 
@@ -41,6 +42,8 @@ def build_target(target: Target, wanted: Wanted) -> Product:
 def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shader]]:
     """Each entry point, compiled, and the name of its kernel."""
     path, searched = target.path, target.include_dirs
+    if os.path.exists(path) and not os.path.isfile(path):  # A build reads it more than once.
+        raise ArgumentError("this is not a regular file. Save the shader as one.")
     if path.lower().endswith((".cu", ".ptx")):
         raise UnsupportedError("the scry command takes GLSL, WGSL and SPIR-V, not CUDA C or PTX.")
     # A build's macros are for its sources. SPIR-V among them has no use for any.
