@@ -215,7 +215,7 @@ def test_a_huge_binding_gets_its_length_as_a_constant(vulkan, monkeypatch):
     kernel = scry.Kernel("""#version 450
         layout(binding = 3) readonly buffer X { uvec4 header; uvec2 x[]; };
         layout(binding = 5) buffer Y { uint y[]; };
-        void main() { y[0] = x.length(); y[1] = y.length(); }
+        void main() { y[0] = x.length() + header.x; y[1] = y.length(); }
     """)
     y = vulkan.zeros(2, np.uint32)
     for size in (1024, 4000, 800, 1024):
