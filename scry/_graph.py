@@ -73,7 +73,7 @@ class Graph:
         return True
 
     def __repr__(self) -> str:
-        return f"<Graph of {len(self)} commands on {self._device.info.id}>"
+        return f"<Graph of {len(self)} command{'s' * (len(self) != 1)} on {self._device.info.id}>"
 
     @staticmethod
     def _lost_a_buffer(recording: Recording) -> bool:

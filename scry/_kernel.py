@@ -229,7 +229,9 @@ class Kernel:
         parts = [f"{r.name}: {r.blocks[0].content}" for r in self._interface.resources]
         if self._interface.push:
             parts += (f"{m.name}: {m.type}" for m in self._interface.push.fields.members)
-        return f"<Kernel {self._name}({', '.join(parts)}), {self.language}, workgroup {self._size}>"
+        facts = [f"{self._name}({', '.join(parts)})", self.language, f"workgroup {self._size}"]
+        facts += (f"{key}={value}" for key, value in self.constants.items())
+        return f"<Kernel {', '.join(facts)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_shader, (self._shader, dict(self._specialized.given), self._name)

@@ -55,7 +55,8 @@ class Memory:
         self._device._pool.trim()
 
     def __repr__(self) -> str:
+        limit = "no limit" if self.limit is None else f"limit {self.limit:,}"
         return (
-            f"<Memory used={self.used:,} reserved={self.reserved:,} peak={self.peak:,} "
-            f"limit={self.limit}>"
+            f"<Memory of {self._device.info.id}: {self.used:,} bytes used, "
+            f"{self.reserved:,} reserved, peak {self.peak:,}, {limit}>"
         )

@@ -136,7 +136,12 @@ class Profile:
         return self.table()
 
     def __repr__(self) -> str:
-        return f"<Profile of {len(self._entries) + len(self._pending)} entries>"
+        count = len(self._entries) + len(self._pending)
+        return f"<Profile of {count} {'entry' if count == 1 else 'entries'}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows the table."""
+        printer.text(self.table())
 
     def _note(
         self,

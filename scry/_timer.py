@@ -44,4 +44,6 @@ class Timer:
         return self._seconds
 
     def __repr__(self) -> str:
-        return f"<Timer on {self._device.info.id}>"
+        # Reading the time waits for the device, which a repr must not.
+        reading = "not read yet" if self._seconds is None else f"{self._seconds * 1e3:.3f} ms"
+        return f"<Timer on {self._device.info.id}: {reading}>"

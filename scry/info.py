@@ -47,9 +47,14 @@ class DeviceInfo:
     vendor_id: int = 0
     """The PCI vendor, or 0."""
     driver: str = ""
-    properties: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
+    properties: Mapping[str, int] = field(default_factory=dict, compare=False)
     """More that the driver tells, by its own names: on CUDA, `multiprocessor_count` and so on."""
 
     @property
     def is_gpu(self) -> bool:
         return self.kind not in ("software", "cpu")
+
+    def __repr__(self) -> str:
+        memory = f", {self.memory / 2**30:.1f} GiB" if self.memory else ""
+        subgroups = f", subgroups of {self.subgroup_size}" if "subgroups" in self.features else ""
+        return f"<DeviceInfo {self.id}: {self.name}, {self.kind}{memory}{subgroups}>"
