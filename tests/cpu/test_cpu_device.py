@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import scry
-from scry.codegen import llvm
+from scry.codegen import host, llvm
 
 pytest.importorskip("llvmlite")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
@@ -270,3 +270,12 @@ def test_cached_code_isnt_compiled_again_unless_damaged(cpu, monkeypatch, tmp_pa
     entry.write_bytes(entry.read_bytes()[:-9])
     assert run() == 2
     assert (x == 3).all()
+
+
+@pytest.mark.parametrize("limit", ["_MOST_OPTIMIZED", "_MOST_COMPILED"])
+def test_a_very_large_kernel_skips_the_optimizer_or_is_interpreted(cpu, monkeypatch, caplog, limit):
+    monkeypatch.setattr(host, limit, 10)
+    x = np.zeros(100_001, np.uint32)
+    scry.Kernel(f"{INCREMENT} // {limit}").dispatch(len(x), x)
+    assert (x == 1).all()
+    assert ("is interpreted" in caplog.text) == (limit == "_MOST_COMPILED")

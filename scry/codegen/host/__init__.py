@@ -9,16 +9,15 @@ from scry import cache
 from scry.codegen import llvm
 from scry.codegen.host.abi import Code
 from scry.codegen.host.target import Target
-from scry.codegen.ptx import Source
-from scry.codegen.ptx import _generator_stamp as stamp
+from scry.codegen.source import Source, generator_stamp
 from scry.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from scry.ir.nodes import Function
 
-# In statements. LLVM can't be interrupted, and its time grows faster than the kernel.
-_MOST_OPTIMIZED = 4_000
-_MOST_COMPILED = 40_000
+# In LLVM instructions. LLVM can't be interrupted, and these take it several seconds.
+_MOST_OPTIMIZED = 30_000
+_MOST_COMPILED = 100_000
 
 
 def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
@@ -27,7 +26,7 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
     def make() -> bytes:
         function = lower_source(source)
         try:
-            return compile_function(function, target, subgroup_size).to_bytes()
+            return _compile(function, target, subgroup_size).to_bytes()
         except UnsupportedError as error:
             raise _NotCompiled(str(error)) from None
 
@@ -49,15 +48,14 @@ def lower_source(source: Source) -> Function:
     return lower(source.module, slots, whole_blocks=True)
 
 
-def compile_function(function: Function, target: Target, subgroup_size: int) -> Code:
+def _compile(function: Function, target: Target, subgroup_size: int) -> Code:
     from scry.codegen.host.kernel import emit
-    from scry.ir.nodes import walk
 
-    size = sum(1 for _ in walk(function.body))
-    if size > _MOST_COMPILED:
-        raise UnsupportedError(f"it has {size:,} operations, and {_MOST_COMPILED:,} is the most")
     text, code = emit(function, target, subgroup_size)
-    return code._replace(image=_emit_object(text, target, 2 if size <= _MOST_OPTIMIZED else 1))
+    size = text.count("\n")
+    if size > _MOST_COMPILED:
+        raise UnsupportedError(f"it comes to {size:,} instructions, past {_MOST_COMPILED:,}")
+    return code._replace(image=_emit_object(text, target, 2 if size <= _MOST_OPTIMIZED else 0))
 
 
 class _NotCompiled(Exception):
@@ -66,7 +64,7 @@ class _NotCompiled(Exception):
 
 def _cached(target: Target, make: Callable[[], bytes], *parts: str) -> bytes:
     version = str(llvm.binding().llvm_version_info)
-    key = cache.key(*parts, target.triple, target.cpu, target.features, version, stamp())
+    key = cache.key(*parts, target.triple, target.cpu, target.features, version, generator_stamp())
     data = cache.load("cpu", key)
     if data is None:
         data = make()

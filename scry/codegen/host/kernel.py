@@ -41,7 +41,7 @@ class _Kernel:
         )
         self._b = b = Vectors(seating.lanes, target)
         width = f'"min-legal-vector-width"="{target.vector_bits}"'
-        b.declare(f'attributes #0 = {{ nounwind {width} }}')
+        b.declare(f"attributes #0 = {{ nounwind {width} }}")
         b.begin_function(f"void @{ENTRY}({_PARAMETERS}) #0")
         unrolled = loops.unrolled - self._survey.suspending
         self._statements = Statements(b, self, seating.shapes, self._survey, unrolled)

@@ -29,6 +29,7 @@ class Memory:
         self._b = b
         self._values = values
         self._places = places
+        self._tables: dict[tuple[str, Type], str] = {}
         self._helpers: dict[tuple[str, Type], None] = {}
 
     def load(self, s: n.Load) -> None:
@@ -106,7 +107,7 @@ class Memory:
         b.begin(apart)
         slow = []
         for part in parts:
-            table = b.table(number(type, 0))
+            table = self._table("data", number(type, 0, b.lanes))
             self._call_helper("gather", type, place, part, table, TRUE)
             slow.append(b.load(type, b.lanes, table))
         b.jump(end)
@@ -151,7 +152,7 @@ class Memory:
         b.jump(end)
         b.begin(apart)
         for part, vector in enumerate(vectors):
-            self._call_helper("scatter", type, place, part, b.table(vector), mask)
+            self._call_helper("scatter", type, place, part, self._table("data", vector), mask)
         b.jump(end)
         b.begin(end)
 
@@ -216,11 +217,19 @@ class Memory:
         indices = values.vector(index.value)
         inside = b.both(place.inside, b.compare("ult", indices, values.vector(index.length)))
         self._helpers[kind, type] = None
+        where = self._table("indices", indices)
         start, lanes = b.at(place.pointer, part * type.size), b.bits(b.both(mask, inside))
         b.do(
             f"call {b.target.rare_calls} void @{kind}.{type.label}"
-            f"(ptr {start}, i64 {index.stride}, ptr {b.table(indices)}, ptr {table}, {lanes})"
+            f"(ptr {start}, i64 {index.stride}, ptr {where}, ptr {table}, {lanes})"
         )
+
+    def _table(self, role: str, vector: Operand) -> str:
+        """All calls of helpers share a few, or a large kernel would need a large stack."""
+        if (role, vector.type) not in self._tables:
+            self._tables[role, vector.type] = self._b.alloca(vector.llvm_type)
+        self._b.store(vector, self._tables[role, vector.type])
+        return self._tables[role, vector.type]
 
     def define_helpers(self) -> None:
         """The rare way of each run is a call, which keeps the kernel small and quick to compile."""

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import cache as memoize
-from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Mapping
 
 from scry import cache
 from scry.codegen.ptx import abi
+from scry.codegen.source import Source, generator_stamp
 from scry.errors import ArgumentError, UnsupportedError
-
-if TYPE_CHECKING:
-    from scry.spirv.module import Module
 
 # The architectures that code is generated for, and the PTX version that each needs. A GPU runs
 # the code of any up to its own, and the later ones add nothing that scry uses.
@@ -21,28 +16,6 @@ _PTX_VERSIONS = {70: 63, 75: 63, 80: 70, 86: 71, 89: 78, 90: 78}
 OLDEST_ARCH = min(_PTX_VERSIONS)
 
 _preloaded: dict[str, str] = {}
-
-
-class Slot(Protocol):
-    @property
-    def set(self) -> int: ...
-    @property
-    def binding(self) -> int: ...
-    @property
-    def stores(self) -> bool: ...
-
-
-class Source(Protocol):
-    """What is needed of a backend's `Program`."""
-
-    @property
-    def key(self) -> str: ...
-    @property
-    def module(self) -> Module: ...
-    @property
-    def slots(self) -> Sequence[Slot]: ...
-    @property
-    def push_size(self) -> int: ...
 
 
 def parse_arch(arch: object) -> int:
@@ -65,7 +38,7 @@ def generate(source: Source, arch: int, *, aliased: bool = False) -> str:
     for known in usable:
         if text := _preloaded.get(_name(source, known, aliased)):
             return text
-    key = cache.key(_name(source, usable[0], aliased), _generator_stamp())
+    key = cache.key(_name(source, usable[0], aliased), generator_stamp())
     if stored := cache.load("ptx", key):
         return stored.decode()
     text = _compile(source, usable[0], aliased)
@@ -89,14 +62,6 @@ def preload(texts: Mapping[str, str]) -> None:
 
 def _name(source: Source, arch: int, aliased: bool) -> str:
     return f"{source.key}-v{abi.VERSION}-sm_{arch}{'-aliased' * aliased}"
-
-
-@memoize
-def _generator_stamp() -> str:
-    """Changes with the code that generates PTX, so that the cache never outlives a fix."""
-    package = Path(__file__).parents[2]
-    files = sorted(path for part in ("codegen", "ir") for path in (package / part).rglob("*.py"))
-    return cache.key(*(path.read_bytes() for path in files))
 
 
 def _compile(source: Source, arch: int, aliased: bool) -> str:

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from scry.codegen.builder import Builder, Operand, number
-from scry.codegen.ptx.loops import Counted, Test
+from scry.codegen.counted import Counted, Test
 from scry.ir import nodes as n
 from scry.ir.operations import Space, Type
 

@@ -15,10 +15,11 @@ from math import prod
 
 from scry.codegen.arithmetic import compute
 from scry.codegen.builder import NAMES, Builder, Operand, literal, number
+from scry.codegen.counted import Counted
 from scry.codegen.ptx import ahead
 from scry.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry.codegen.ptx.instructions import EXACT, FAST, scale_group
-from scry.codegen.ptx.loops import FULLY, NEVER, Counted, Loops
+from scry.codegen.ptx.loops import FULLY, NEVER, Loops
 from scry.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry.codegen.ptx.warps import FULL, Warp
 from scry.ir import nodes as n
