@@ -34,7 +34,9 @@ class Event:
         self._device._check()
         if not self._mark.wait(remaining(deadline_of(timeout))):
             return False
-        self._device._after_wait()
+        # Looking for faults reads from the device, which would wait for later work too.
+        if timeout is None or all(mark.wait(0) for mark in self._device._router.marks()):
+            self._device._after_wait()
         return True
 
     def __await__(self) -> Generator[Any, None, None]:
