@@ -23,6 +23,7 @@ MANIFEST = "manifest.json"
 
 MAX_BYTES = 1 << 30  # Both as a file and unpacked.
 MAX_MEMBER_BYTES = 64 << 20
+MAX_KERNEL_BYTES = 256 << 20  # A member counts each time that the kernel names it.
 MAX_MEMBERS = 200_000
 
 _MEMBER = re.compile(r"[a-z]+/[0-9a-f]+\.[a-z]+")
@@ -58,7 +59,7 @@ def pack(label: str, kernels: Mapping[str, Any], members: Mapping[str, bytes]) -
             info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
             info.create_system, info.external_attr = 3, 0o100644 << 16
             archive.writestr(info, data)
-    _check_limit(label, "the file has", output.tell(), MAX_BYTES, "bytes")
+    check_limit(label, "the file has", output.tell(), MAX_BYTES, "bytes")
     return output.getvalue()
 
 
@@ -105,11 +106,11 @@ class Archive:
     def _open_zip(self) -> zipfile.ZipFile:
         with self._place.open("rb") as file:
             size = file.seek(0, io.SEEK_END)
-            _check_limit(self.label, "the file has", size, MAX_BYTES, "bytes")
+            check_limit(self.label, "the file has", size, MAX_BYTES, "bytes")
             file.seek(0)
             data = file.read(size)
         # Counted first: `zipfile` would spend minutes and gigabytes on millions of members.
-        _check_limit(self.label, "it has", data.count(_DIRECTORY_RECORD), MAX_MEMBERS, "members")
+        check_limit(self.label, "it has", data.count(_DIRECTORY_RECORD), MAX_MEMBERS, "members")
         try:
             archive = zipfile.ZipFile(io.BytesIO(data))
         except _DAMAGE as error:
@@ -161,13 +162,13 @@ class Archive:
 
 
 def _check_sizes(label: str, sizes: Mapping[str, int]) -> None:
-    _check_limit(label, "it has", len(sizes), MAX_MEMBERS, "members")
-    _check_limit(label, "it unpacks to", sum(sizes.values()), MAX_BYTES, "bytes")
+    check_limit(label, "it has", len(sizes), MAX_MEMBERS, "members")
+    check_limit(label, "it unpacks to", sum(sizes.values()), MAX_BYTES, "bytes")
     for name, size in sizes.items():
-        _check_limit(label, f"{name!r:.80} unpacks to", size, MAX_MEMBER_BYTES, "bytes")
+        check_limit(label, f"{name!r:.80} unpacks to", size, MAX_MEMBER_BYTES, "bytes")
 
 
-def _check_limit(label: str, subject: str, amount: int, limit: int, unit: str) -> None:
+def check_limit(label: str, subject: str, amount: int, limit: int, unit: str) -> None:
     if amount > limit:
         raise BundleError(
             f"The bundle '{label}' is too large (oversized): {subject} {amount:,} {unit}, "

@@ -11,7 +11,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from scry._archive import Archive, member_name
+from scry._archive import MAX_KERNEL_BYTES, Archive, check_limit, member_name
 from scry.compiler import Override, Shader
 
 Constants = Mapping[str | int, bool | int | float]
@@ -88,6 +88,7 @@ class Record:
         self._archive = archive
         self._name = name
         self._record = archive.kernels[name]
+        self._bytes_read = 0
 
     def constants(self) -> Constants:
         found: dict[str | int, bool | int | float] = {}
@@ -113,7 +114,7 @@ class Record:
         return Shader(
             language=language,
             file=self._get(record, "file", str),
-            spirv=self._archive.read(self._get(record, "spirv", str)),
+            spirv=self._read(self._get(record, "spirv", str)),
             entry=self._get(record, "entry", str),
             entries=tuple(self._list(record, "entries", str)),
             sources=sources,
@@ -162,7 +163,7 @@ class Record:
 
     def _lines(self, part: dict[str, Any], wgsl: str, files: int) -> tuple[tuple[int, int], ...]:
         member = self._get(part, "lines", str)
-        rows = {"lines": self._archive.json(self._archive.read(member), member)}
+        rows = {"lines": self._archive.json(self._read(member), member)}
         lines = self._list(rows, "lines", list)
         self._expect(len(lines) == wgsl.count("\n") + 1, "lines")
         for row in lines:
@@ -182,9 +183,16 @@ class Record:
     def _text(self, item: dict[str, Any], key: str) -> str:
         member = self._get(item, key, str)
         try:
-            return self._archive.read(member).decode()
+            return self._read(member).decode()
         except UnicodeDecodeError:
             raise self._archive.damaged(f"{member} is not UTF-8") from None
+
+    def _read(self, member: str) -> bytes:
+        data = self._archive.read(member)
+        self._bytes_read += len(data)
+        subject = f"the kernel {self._name!r:.80} unpacks to at least"
+        check_limit(self._archive.label, subject, self._bytes_read, MAX_KERNEL_BYTES, "bytes")
+        return data
 
     def _list(self, item: dict[str, Any], key: str, kind: type[T]) -> list[T]:
         return [self._get({key: each}, key, kind) for each in self._get(item, key, list)]

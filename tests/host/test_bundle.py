@@ -231,6 +231,16 @@ def test_a_zip_bomb(parts, tmp_path):
         load_all(path)
 
 
+def test_one_member_named_over_and_over(parts, tmp_path, monkeypatch):
+    manifest, members = parts
+    put(manifest, members, "source/0.txt", bytes(1000))
+    sources = manifest["kernels"]["advance"]["sources"]
+    sources += [{"name": str(number), "text": "source/0.txt"} for number in range(100)]
+    monkeypatch.setattr("scry._bundle.MAX_KERNEL_BYTES", 50_000)
+    with pytest.raises(scry.BundleError, match="too large.*the kernel 'advance'"):
+        load_all(rezip(tmp_path / "k.scry", manifest, members))
+
+
 @pytest.mark.parametrize(
     ("limit", "value", "message"),
     [
