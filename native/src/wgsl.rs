@@ -78,6 +78,16 @@ pub fn resolve(
     if original.entry_points.len() == 1 {
         kept.extend(resources(&module).map(Expression::GlobalVariable));
     }
+    // naga refuses to name push constants as below, so meanwhile they pass for private variables.
+    let immediates: HashSet<_> = (module.global_variables.iter())
+        .filter(|(_, variable)| variable.space == AddressSpace::Immediate)
+        .map(|(_, variable)| variable.name.clone())
+        .collect();
+    let move_immediates = |module: &mut Module, space: AddressSpace| {
+        let variables = module.global_variables.iter_mut().map(|(_, variable)| variable);
+        variables.filter(|v| immediates.contains(&v.name)).for_each(|v| v.space = space);
+    };
+    move_immediates(&mut module, AddressSpace::Private);
     // Compaction spares named expressions. They count as uses, so the names go again below.
     let function = &mut module.entry_points[0].function;
     for expression in kept {
@@ -118,6 +128,7 @@ pub fn resolve(
     }
     let mut resolved = outcome?;
     resolved.entry_points[0].function.named_expressions.retain(|_, name| name != KEPT);
+    move_immediates(&mut resolved, AddressSpace::Immediate);
     let info = validator().validate_resolved_overrides(&resolved).map_err(invalid)?;
 
     let in_force: HashMap<_, _> = (resolved.overrides.iter())
