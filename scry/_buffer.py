@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry import _export, _transfer
-from scry._convert import checked_dtype, convert, raw
+from scry._convert import checked_dtype, convert, number_bytes, raw
 from scry._dtypes import DType, describe
 from scry.backends.base import Span
 from scry.errors import ArgumentError
@@ -154,14 +154,7 @@ class Buffer(Generic[T_co]):
         span = self._span()
         if isinstance(value, np.number | np.bool_):
             value = value.item()
-        if self.dtype.names is not None and type(value) is int and not value:
-            value = np.zeros((), self.dtype)
-        pattern = convert(value, self.dtype, cast=False, what="the fill value")
-        if pattern.ndim and pattern.shape != self.shape[-pattern.ndim :]:
-            raise ArgumentError(
-                f"A fill value of shape {pattern.shape} doesn't repeat over shape {self.shape}."
-            )
-        _transfer.fill(self._device, span, pattern.tobytes())
+        _transfer.fill(self._device, span, number_bytes(value, self.dtype) or self._pattern(value))
 
     def copy(self) -> Buffer[T_co]:
         """A new buffer on the same device, with the same contents."""
@@ -302,6 +295,17 @@ class Buffer(Generic[T_co]):
             self._span()
         base = self if self._base is None else self._base
         return Buffer(self._device, self._lease, view, nbytes, base)
+
+    def _pattern(self, value: object) -> bytes:
+        """The bytes that `fill` repeats."""
+        if self.dtype.names is not None and type(value) is int and not value:
+            value = np.zeros((), self.dtype)
+        pattern = convert(value, self.dtype, cast=False, what="the fill value")
+        if pattern.ndim and pattern.shape != self.shape[-pattern.ndim :]:
+            raise ArgumentError(
+                f"A fill value of shape {pattern.shape} doesn't repeat over shape {self.shape}."
+            )
+        return raw(pattern).tobytes()
 
     def _check_shape(self, shape: tuple[int, ...], what: str) -> None:
         """Either side may be flat, but a transposed shape is surely a mistake."""

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ Array = NDArray[Any]
 # The usual dtypes by scalar type, to save `checked_dtype` where allocation must be quick.
 NUMBERS = {np.dtype(code).type: np.dtype(code) for code in "?bhilqBHILQefd"}
 _PYTHON_DATA = (bool, int, float, complex, list, tuple, range, Mapping)
+# The `struct` module's code for each kind and size of number.
+CODES: dict[tuple[str, int], str] = {
+    (np.dtype(code).kind, np.dtype(code).itemsize): code for code in "bhiqBHIQefd"
+}
 _REAL = (int, float, np.integer, np.floating, np.bool_)
 _PADDING = re.compile(r"_.*|pad(ding)?(_?\d+|_[a-z])?")
 
@@ -182,6 +188,14 @@ def members_of(value: object, names: Sequence[str], what: str) -> Mapping[str, o
     return value
 
 
+def number_bytes(value: object, dtype: DType) -> bytes | None:
+    """A quick `fit` for one Python number. None where only `convert` can tell."""
+    if type(value) in (int, float) and (code := CODES.get((dtype.kind, dtype.itemsize))):
+        with suppress(struct.error, OverflowError):
+            return struct.pack(f"<{code}", value)
+    return None
+
+
 def raw(array: Array) -> NDArray[np.uint8]:
     """The bytes of a contiguous array."""
     return np.frombuffer(array, np.uint8) if array.dtype.kind in "fiu" else _viewed(array)
@@ -257,6 +271,8 @@ def _records(data: object, dtype: DType, what: str) -> Array:
         if len(column) == len(records):
             label = f"field {name!r} of {what}"
             values = (fit if field.base.names is None else _records)(column, field.base, label)
+            if not (values.size or field.itemsize):  # An empty list can't show its other axes.
+                continue
             _check_shape(values.shape[1:], field, label)
             unpadded(target[name], values.shape)[...] = values
         elif column or not is_padding(name):

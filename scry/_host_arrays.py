@@ -21,7 +21,7 @@ from scry.spirv.types import Struct, Type, runtime_array
 if TYPE_CHECKING:
     from scry._device import Device
 
-_OVERLAP_EFFORT = 100_000  # Exact overlap is NP-hard; past this, assume it.
+_OVERLAP_EFFORT: Any = 100_000  # Exact overlap is NP-hard; past this, assume it.
 
 
 @dataclass(eq=False)
@@ -183,6 +183,6 @@ def _same_memory(known: HostArray, added: HostArray) -> bool:
 
 def _overlap(first: Array, second: Array) -> bool:
     try:
-        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[call-overload]
+        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))
     except np.exceptions.TooHardError:
         return True

@@ -170,6 +170,8 @@ class Kernel:
 
         For a header followed by a runtime array, the whole block with `count` elements.
         """
+        if not isinstance(name, str):
+            raise ArgumentError(f"{self._name}: a binding's name is a str, not {name!r}.")
         blocks = [block for resource in self._interface.resources for block in resource.blocks]
         for block in blocks:
             if name in block.names:
@@ -310,8 +312,17 @@ class Kernel:
         launcher, shape = self._launcher, (len(args), *named)
         plan = self._plans.get(shape)
         if plan is None:
+            self._refuse_constants(named)
             plan = self._plans.setdefault(shape, launcher.signature.plan(len(args), list(named)))
         launcher.launch(plan, (*args, *named.values()), grid)
+
+    def _refuse_constants(self, keywords: Iterable[str]) -> None:
+        for keyword in keywords:
+            if keyword in self.constants and not self._launcher.signature.takes(keyword):
+                raise ArgumentError(
+                    f"{self._name}: {keyword!r} is a constant, not an argument. "
+                    f"Set it with kernel.specialize({keyword}=...)."
+                )
 
 
 def _compile(

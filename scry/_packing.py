@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scry._convert import NUMBERS, fit, is_padding, members_of, show, unpadded
+from scry._convert import CODES, NUMBERS, fit, is_padding, members_of, show, unpadded
 from scry._dtypes import dtype_of, fields_of, push_dtype
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block
@@ -18,12 +18,6 @@ from scry.spirv.types import Array, Matrix, Scalar, Struct, Type, Vector, extent
 
 # `struct` takes other types too, but would drop an imaginary part or parse a NumPy string.
 PLAIN = frozenset({bool, int, float, *NUMBERS})
-
-_CODES = {
-    "i8": "b", "i16": "h", "i32": "i", "i64": "q",
-    "u8": "B", "u16": "H", "u32": "I", "u64": "Q",
-    "f16": "e", "f32": "f", "f64": "d",
-}  # fmt: skip
 
 
 class Form(NamedTuple):
@@ -110,7 +104,7 @@ class Packer:
             if not isinstance(type_, (Scalar, Vector)) or offset < end:
                 return Form(names, (0,) * len(names), None)
             scalar, width = (type_, 0) if isinstance(type_, Scalar) else (type_.scalar, type_.count)
-            layout += f"{offset - end}x{width or 1}{_CODES[str(scalar)]}"
+            layout += f"{offset - end}x{width or 1}{CODES[scalar.kind, scalar.size]}"
             end = offset + extent(type_)
             widths.append(width)
         return Form(names, tuple(widths), struct.Struct(f"{layout}{self._size - end}x").pack)

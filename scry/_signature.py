@@ -115,6 +115,9 @@ class Signature:
             return Plan(sources, Whole(whole[_PUSH], self._whole_push))
         return Plan(sources, self._members(_PUSH, members) if _PUSH in self._blocks else None)
 
+    def takes(self, keyword: str) -> bool:
+        return bool(self._meanings(keyword))
+
     def _whole_push(self, value: object) -> bytes:
         if value is None and not self._push_used:
             return b""

@@ -48,10 +48,13 @@ def find_access(module: Module) -> Access:
     """
     pointer_types = {i.id for i in module.find(Op.TypePointer) if i.args[0] in RESOURCE_CLASSES}
     pointers = {i.id for i in module.instructions if i.type in pointer_types}
+    structs = {inst.id for inst in module.find(Op.TypeStruct)}
+    loaded = {i.id for i in module.instructions if i.type in structs and i.op == Op.Load}
+    followed = pointers | loaded
     users: dict[int, list[Instruction]] = defaultdict(list)
     for inst in module.instructions[len(module.preamble) :]:
-        if not pointers.isdisjoint(inst.args):
-            for operand in pointers.intersection(_ids(inst, module)):
+        if not followed.isdisjoint(inst.args):
+            for operand in followed.intersection(_ids(inst, module)):
                 users[operand].append(inst)
 
     stored, places = set(), set()
@@ -68,6 +71,11 @@ def find_access(module: Module) -> Access:
                 following = [(inst.id, root, path, False)]
             elif inst.op == Op.FunctionCall:
                 following = [(p, root, path, exact) for p in _parameters(module, inst, pointer)]
+            elif exact and inst.id in loaded:  # Of a whole struct, only some members may be taken.
+                for use in users[inst.id]:
+                    taken = use.args[1:] if use.op == Op.CompositeExtract else ()
+                    places.add((root, (*path, *taken)[:_PATH_DEPTH]))
+                continue
             else:
                 places.add((root, path))
                 copied_from = inst.op == Op.CopyMemory and inst.args[0] != pointer

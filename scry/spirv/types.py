@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scry.errors import UnsupportedError
+from scry.errors import CompileError, UnsupportedError
 from scry.spirv.constants import constant_value
 from scry.spirv.module import Decorations, Module, malformed, name_of
 from scry.spirv.names import Decoration, Op
+
+MAX_NESTING = 64
 
 
 @dataclass(frozen=True)
@@ -155,12 +157,22 @@ def _join_columns(struct: Struct) -> Type:
     return Struct(struct.name.removeprefix("std140_"), tuple(members))
 
 
+def _check_nesting(module: Module) -> None:
+    """Everything that walks a type recurses."""
+    depths: dict[int, int] = {}
+    for inst in module.find(Op.TypeStruct, Op.TypeArray, Op.TypeRuntimeArray):
+        depths[inst.id] = 1 + max((depths.get(part, 0) for part in inst.args), default=0)
+        if depths[inst.id] > MAX_NESTING:
+            raise CompileError(f"Structs and arrays nest more than {MAX_NESTING} deep, the limit.")
+
+
 class TypeReader:
     """Reads the types of a frozen module. Where it gives no layout, that of std430 is assumed."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
         self._structs: dict[int, Struct] = {}
+        _check_nesting(module)
 
     def read(self, type_id: int, member: Decorations | None = None) -> Type:
         """`member` decorates the struct member that holds it, which is what lays matrices out."""

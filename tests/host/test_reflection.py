@@ -96,7 +96,7 @@ def test_push_constants_count_from_byte_zero():
     )
 
 
-def test_trailing_padding_belongs_to_the_element(tmp_path):
+def test_trailing_padding_belongs_to_the_element():
     kernel = glsl("""
         struct S { vec3 a; mat3 m; float b; };
         layout(binding = 0) buffer B { S items[]; };""")
@@ -177,3 +177,19 @@ def test_requires(extension, statement, features):
 def test_unsupported_resources_are_named(source, message):
     with pytest.raises(scry.UnsupportedError, match=message):
         scry.Kernel(source) if MAIN in source else glsl(source)
+
+
+def test_unused_wgsl_push_constants_are_listed():
+    kernel = scry.Kernel(f"var<immediate> shift: vec2i; {MAIN} {{}}")
+    assert kernel.push_constants == np.dtype([("shift", "i4", 2)])
+
+
+def test_nesting_has_a_limit():
+    def nested(depth):
+        structs = "".join(f"struct S{n + 1} {{ S{n} a; }};" for n in range(depth))
+        block = f"layout(binding = 0) buffer B {{ S{depth} s[]; }};"
+        return glsl(f"struct S0 {{ float a; }}; {structs} {block}")
+
+    assert nested(60).dtype("s").itemsize == 4
+    with pytest.raises(scry.CompileError, match="64 deep"):
+        nested(1000)

@@ -307,6 +307,17 @@ def test_what_the_entry_never_uses_may_be_left_out(x, y):
     assert y.download()[0] == 10
 
 
+@pytest.mark.parametrize("space", ["var<immediate>", "@group(0) @binding(0) var<uniform>"])
+def test_loading_a_whole_block_uses_only_the_members_taken_from_it(y, space):
+    start = f"{OUT} struct P {{ idle: f32, v: vec2f }} {space} p: P;"
+    copied = scry.Kernel(f"{start} {MAIN} {{ let q = p; out[0] = q.v.y; }}")
+    copied.dispatch(1, y, v=(1, 2))
+    assert y.download()[0] == 2
+    assert "missing 'v'" in refused(copied.dispatch, 1, y, idle=1)
+    passed = f"{start} fn f(q: P) -> f32 {{ return q.idle; }} {MAIN} {{ out[0] = f(p); }}"
+    assert "missing 'idle'" in refused(scry.Kernel(passed).dispatch, 1, y, v=(1, 2))
+
+
 def test_a_name_in_two_places_is_ambiguous(y):
     kernel = scry.Kernel(f"""{OUT}
         struct A {{ n: f32, buffer: f32, invocations: f32 }}

@@ -61,6 +61,8 @@ def test_an_override_may_stay_unset_until_dispatch(device):
             run(unset)
         with pytest.raises(scry.ArgumentError, match="'COUNT'.* no default"):
             unset.prepare(device)
+    with pytest.raises(scry.ArgumentError, match="'COUNT' is a constant, not an argument"):
+        partly.dispatch(1, np.zeros(4, np.float32), COUNT=1)
     assert run(partly.specialize(COUNT=1)) == [3, 3, 0, 0]
 
 

@@ -256,7 +256,9 @@ def test_a_header_before_a_runtime_array(device, language, count):
     element = [("mass", "f4"), ("id", "u4"), ("at", "f4", 3)]
     packed = np.zeros((), [("items", element, (count,)), ("count", "u4"), ("total", "f4")])
     packed["items"]["mass"], packed["count"] = 1.5, 99
-    buffers = [scry.upload(packed, dtype), scry.upload(packed.reshape(1), dtype)]
+    items = [{"at": (0, 0, 0), "id": 0, "mass": 1.5}] * count
+    forms = [packed, packed.reshape(1), {"count": 99, "total": 0, "items": items}]
+    buffers = [scry.upload(form, dtype) for form in forms]
     for given in (*buffers, packed):
         kernel.dispatch(1, given)
         result = np.asarray(given).reshape(())
