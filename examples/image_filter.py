@@ -79,7 +79,7 @@ def noisy_sunset() -> Image.Image:
     for ridge, colour in (far, (75, 40, 85)), (near, (15, 20, 35)):
         draw.polygon([*ridge, (840, 540), (0, 540)], fill=colour)
     clean = np.asarray(image.reduce(3))
-    noise = np.random.default_rng(0).normal(0, 12, clean.shape)
+    noise = np.random.default_rng(0).normal(0, 12, (*clean.shape[:2], 1))
     return Image.fromarray((clean + noise).clip(0, 255).astype(np.uint8))
 
 

@@ -40,15 +40,15 @@ BODY = np.dtype([("mass", "f8"), ("position", "f8", 3), ("velocity", "f8", 3)])
 def galaxy(count: int, side: int) -> NDArray[np.void]:
     """A heavy core, and a disc of stars in orbit around it."""
     random = np.random.default_rng(side + 1)
-    radius, angle = random.uniform(0.15, 1, count), random.uniform(0, 2 * np.pi, count)
+    radius, angle = random.uniform(0, 1, count), random.uniform(0, 2 * np.pi, count)
     speed = radius / (radius**2 + SOFTENING) ** 0.75
     radius[0] = speed[0] = 0
     bodies = np.zeros(count, BODY)
     bodies["mass"] = [1] + [0.02 / count] * (count - 1)
     bodies["position"][:, :2] = np.transpose(radius * [np.cos(angle), np.sin(angle)])
     bodies["velocity"][:, :2] = np.transpose(speed * [-np.sin(angle), np.cos(angle)])
-    bodies["position"] += side * np.array([0.3, -2.0, 0.1])
-    bodies["velocity"] += side * np.array([0.36, 0.26, 0.0])
+    bodies["position"] += side * np.array([2.0, 0.0, 0.1])
+    bodies["velocity"] += side * np.array([-0.3, 0.255, 0.0])
     return bodies
 
 
@@ -64,10 +64,10 @@ def save_picture(bodies: NDArray[np.void], path: str) -> None:
     light = np.zeros((360, 720, 3))
     colours = (1, 0.55, 0.2), (0.3, 0.6, 1)
     for stars, colour in zip(np.split(bodies["position"], 2), colours, strict=True):
-        counts = np.histogram2d(stars[:, 1], stars[:, 0], (360, 720), [(-3, 3), (-6, 6)])[0]
+        counts = np.histogram2d(stars[:, 1], stars[:, 0], (360, 720), [(-2.1, 2.1), (-4.2, 4.2)])[0]
         light += counts[..., None] * colour
     sharp = Image.fromarray((255 * (1 - np.exp(-light))).astype(np.uint8))
-    glow = np.asarray(sharp.filter(ImageFilter.GaussianBlur(5))) * 1.2
+    glow = np.asarray(sharp.filter(ImageFilter.GaussianBlur(5))) * 1.5
     Image.fromarray(np.minimum(glow + np.asarray(sharp), 255).astype(np.uint8)).save(path)
 
 
