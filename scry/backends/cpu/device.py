@@ -7,7 +7,6 @@ import logging
 import os
 import weakref
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from scry.backends.base import Call, Grid, Program, Span
@@ -56,15 +55,14 @@ class CpuQueue(HostQueue):
         self._threads = threads
         self._interpreter = interpreter
         self._dispatch = runtime().dispatch
-        self._running = False
+        self._recruit()
         _queues.add(self)
 
-    @cached_property
-    def _workers(self) -> Workers:
-        workers = Workers(self._threads)
-        self._disband = weakref.finalize(self, workers.disband)
+    def _recruit(self) -> None:
+        self._running = False
+        self._workers = Workers(self._threads)
+        self._disband = weakref.finalize(self, self._workers.disband)
         self._disband.atexit = False
-        return workers
 
     def run(self, call: Call, groups: Grid, push: bytes) -> None:
         if type(call) is not CompiledCall:
@@ -81,7 +79,7 @@ class CpuQueue(HostQueue):
         held = [block.data for block in call.blocks]
         if not all(map(len, held)):
             for span in call.spans:
-                bytes_of(span)
+                bytes_of(span)  # Raises for the one that was freed.
         try:
             self._running = True
             finished = self._dispatch(workers.address, call.job, push, *groups)
@@ -93,13 +91,12 @@ class CpuQueue(HostQueue):
     def stop(self) -> None:
         """End the dispatch that is running, and the threads."""
         self.closed = self._interpreter.closed = True
-        if "_workers" in vars(self):
-            self._disband()
+        self._disband()
 
     def after_fork(self) -> None:
-        self._running = False
-        if vars(self).pop("_workers", None):
-            self._disband.detach()
+        """The workers don't exist in the child."""
+        if self._disband.detach():
+            self._recruit()
 
 
 class Cpu(HostBackend):
