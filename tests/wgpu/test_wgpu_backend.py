@@ -179,3 +179,18 @@ def test_more_timestamps_than_a_query_set_holds(opened):
                 kernel.dispatch(1, y)
             timers.append(timer)
     assert 0 < sum(timer.seconds for timer in timers) <= whole.seconds
+
+
+def test_loops_over_local_arrays_are_written_out(opened, texts):
+    kernel = scry.Kernel("""#version 450
+        layout(binding = 0) buffer Y { int y[]; };
+        void main() {
+            int a[6], i, total = 0;
+            for (i = 5; i >= 0; i--) { a[i] = y[i]; if (a[i] == 3) continue; total += i * a[i]; }
+            for (int j = 0; j < 6; j += 2) for (int k = 0; k < 2; k++) y[j + k] = a[5 - j - k] + i;
+            y[6] = total;
+        }""")
+    y = opened().upload(np.arange(7, dtype=np.int32))
+    kernel.dispatch(1, y)
+    assert y.download().tolist() == [4, 3, 2, 1, 0, -1, 46]
+    assert texts[0].count("local0[") + texts[0].count("local1[") >= 12

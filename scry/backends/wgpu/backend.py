@@ -11,9 +11,8 @@ from scry.backends.base import Allocation, Backend, Call, Program, Span
 from scry.backends.flusher import Flusher
 from scry.backends.wgpu.adapter import Adapter
 from scry.backends.wgpu.api import lib
-from scry.backends.wgpu.bytewise import BUFFER_USAGE
 from scry.backends.wgpu.call import Bound, WgpuCall
-from scry.backends.wgpu.gpu import Gpu, Handle
+from scry.backends.wgpu.gpu import BUFFER_USAGE, Gpu, Handle
 from scry.backends.wgpu.pipeline import Builder, Pipeline
 from scry.backends.wgpu.queue import WgpuQueue
 from scry.backends.wgpu.submitter import Submitter

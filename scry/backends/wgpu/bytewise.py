@@ -8,18 +8,11 @@ from functools import cached_property
 
 from scry.backends.wgpu.api import lib
 from scry.backends.wgpu.call import Bound
-from scry.backends.wgpu.gpu import Handle
+from scry.backends.wgpu.gpu import BUFFER_USAGE, Handle
 from scry.backends.wgpu.pipeline import Builder, Variant
 from scry.backends.wgpu.submitter import Submitter
 from scry.codegen.wgsl import Binding, Options, Shader
 
-BUFFER_USAGE = (
-    lib.WGPUBufferUsage_Storage
-    | lib.WGPUBufferUsage_Uniform
-    | lib.WGPUBufferUsage_Indirect
-    | lib.WGPUBufferUsage_CopySrc
-    | lib.WGPUBufferUsage_CopyDst
-)
 _COPY_CHUNK = 8 << 20
 _FILL_CHUNK = 32 << 20
 _ALIGNMENT = 256

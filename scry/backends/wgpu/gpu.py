@@ -16,6 +16,13 @@ from scry.backends.wgpu.adapter import FLAGS, Adapter
 from scry.backends.wgpu.api import address, ffi, lib, new, read
 from scry.errors import DeviceError, OutOfMemoryError, ScryError
 
+BUFFER_USAGE = (
+    lib.WGPUBufferUsage_Storage
+    | lib.WGPUBufferUsage_Uniform
+    | lib.WGPUBufferUsage_Indirect
+    | lib.WGPUBufferUsage_CopySrc
+    | lib.WGPUBufferUsage_CopyDst
+)
 _LOST = -1
 
 

@@ -16,7 +16,7 @@ from scry.backends.base import Grid, Mark
 from scry.backends.wgpu.adapter import MAX_PUSH_SIZE
 from scry.backends.wgpu.api import NULL, address, callback_info, ffi, holding_gil, lib
 from scry.backends.wgpu.call import Bound, bind_group
-from scry.backends.wgpu.gpu import Gpu, Handle
+from scry.backends.wgpu.gpu import BUFFER_USAGE, Gpu, Handle
 from scry.backends.wgpu.pipeline import Variant
 from scry.codegen.wgsl import PUSH_GROUP
 from scry.errors import DeviceError, ScryError
@@ -25,7 +25,8 @@ BATCH = 256
 _MOST_IN_FLIGHT = 32  # Batches. It bounds the memory of a program that never waits.
 _SPIN_SECONDS = 0.0003
 _LONGEST_NAP = 0.001
-_PUSH_CAPACITY = 1 << 17
+_MOST_INLINE = 4096
+_INLINE_CAPACITY = 1 << 17
 _OFFSET_ALIGNMENT = 256  # The most that any adapter asks.
 
 _set_pipeline = holding_gil.wgpuComputePassEncoderSetPipeline
@@ -78,8 +79,8 @@ class Submitter:
         self._completed = 0
         self._statuses: deque[int] = deque()
         self._on_done = callback_info("QueueWorkDone", self._statuses.append)
-        self._pushes = bytearray()
-        self._push_buffer: Handle | None = None
+        self._inline_data = bytearray()
+        self._inline_buffer: Handle | None = None
         self._push_groups: dict[Handle, Handle] = {}
 
     def record(self, call: Bound, groups: Grid | tuple[Handle, int], push: bytes) -> None:
@@ -114,14 +115,19 @@ class Submitter:
         self._end_pass()
 
     def write(self, buffer: Handle, offset: int, data: Any) -> None:
-        """wgpu does this before all work that isn't submitted yet."""
+        """wgpu does its own writes before all work that isn't submitted yet."""
+        if len(data) <= _MOST_INLINE:
+            inline, start = self._inline(data)
+            lib.wgpuCommandEncoderCopyBufferToBuffer(
+                self.encoder(buffer), inline.raw, start, buffer.raw, offset, len(data)
+            )
+            return
         if buffer in self.used:
             self.flush()
         self._begin()
         self.count += 1
-        lib.wgpuQueueWriteBuffer(
-            self._gpu.queue, buffer.raw, offset, ffi.from_buffer(data), len(data)
-        )
+        pointer = ffi.from_buffer(data)
+        lib.wgpuQueueWriteBuffer(self._gpu.queue, buffer.raw, offset, pointer, len(data))
         self._gpu.check()
 
     def mark(self) -> Mark:
@@ -198,23 +204,26 @@ class Submitter:
         self._call, self._variant = call, call.variant
 
     def _push_through_uniform(self, call: Bound, layout: Handle, push: bytes) -> None:
-        """Each dispatch of a batch gets its own part of one buffer, which is written at the end."""
         size = call.variant.push_size
-        if len(self._pushes) >= _PUSH_CAPACITY:
-            self.flush()
-            self._select(call)
+        inline, start = self._inline(push[:size])
         if layout not in self._push_groups:
-            self._push_groups[layout] = self._push_group(layout, size)
-        offset = ctypes.c_uint32(len(self._pushes))
-        self._pushes += push[:size].ljust(size + -size % _OFFSET_ALIGNMENT, b"\0")
-        group = self._push_groups[layout].address
+            whole = size + -size % 16
+            self._push_groups[layout] = bind_group(self._gpu, layout, [(0, inline, 0, whole)])
+        if call is not self._call:  # A new batch has begun.
+            self._select(call)
+        group, offset = self._push_groups[layout].address, ctypes.c_uint32(start)
         _set_group(self._pass_address, PUSH_GROUP, group, _ONE_OFFSET, ctypes.byref(offset))
 
-    def _push_group(self, layout: Handle, size: int) -> Handle:
-        if self._push_buffer is None:
-            usage = lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst
-            self._push_buffer = self._gpu.buffer(_PUSH_CAPACITY + MAX_PUSH_SIZE, usage)
-        return bind_group(self._gpu, layout, [(0, self._push_buffer, 0, size + -size % 16)])
+    def _inline(self, data: Any) -> tuple[Handle, int]:
+        """A place that holds `data` while this batch runs. One write fills all of a batch's."""
+        if self._inline_buffer is None:
+            size = _INLINE_CAPACITY + max(MAX_PUSH_SIZE, _MOST_INLINE)
+            self._inline_buffer = self._gpu.buffer(size, BUFFER_USAGE)
+        if len(self._inline_data) >= _INLINE_CAPACITY:
+            self.flush()
+        start = len(self._inline_data)
+        self._inline_data += bytes(data).ljust(len(data) + -len(data) % _OFFSET_ALIGNMENT, b"\0")
+        return self._inline_buffer, start
 
     def _open_pass(self, encoder: Any, descriptor: Any) -> None:
         self._passes.extend(map(lib.wgpuCommandEncoderBeginComputePass, [encoder], [descriptor]))
@@ -228,12 +237,12 @@ class Submitter:
 
     def _finish(self) -> None:
         self._end_pass()
-        if self._push_buffer is not None and self._pushes:
-            data = bytes(self._pushes)
-            lib.wgpuQueueWriteBuffer(self._gpu.queue, self._push_buffer.raw, 0, data, len(data))
+        if self._inline_buffer is not None and self._inline_data:
+            data = bytes(self._inline_data)
+            lib.wgpuQueueWriteBuffer(self._gpu.queue, self._inline_buffer.raw, 0, data, len(data))
         finishing = map(lib.wgpuCommandEncoderFinish, [self._encoder], [NULL])
         encoder, self._encoder = self._encoder, None
-        self.count, self._pushes = 0, self._pushes[:0]
+        self.count, self._inline_data = 0, self._inline_data[:0]
         self._finished.extend(finishing)
         lib.wgpuCommandEncoderRelease(encoder)
 

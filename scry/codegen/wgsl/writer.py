@@ -7,7 +7,7 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from scry.codegen.wgsl import regions, scalars, subgroups
+from scry.codegen.wgsl import regions, scalars, subgroups, unrolling
 from scry.codegen.wgsl.barriers import FENCE, Barriers
 from scry.codegen.wgsl.code import Code
 from scry.codegen.wgsl.interface import ENTRY, Options, Shader
@@ -72,6 +72,7 @@ class _Writer:
         self._barriers = Barriers(function)
         self._arrays = regions.plan(function, options, coherent=self._barriers.between_lanes)
         self._memory = Memory(self._code, self._arrays, options.push_size)
+        self._unrolled = unrolling.plan(function.body)
         self._scopes: list[_Scope] = []
         self._results: dict[n.Label, list[str]] = {}
         self._returns: set[n.Label] = set()
@@ -220,12 +221,20 @@ class _Writer:
     def _loop(self, loop: n.Loop, ends: Ends) -> None:
         code = self._code
         variables = [code.variable(value.type, code[value]) for value in loop.initial]
-        self._open(ends, is_loop=True)
-        for parameter, variable in zip(loop.params, variables, strict=True):
-            code.define(parameter, variable)
-        self._body(loop.body, frozenset())
-        for variable, value in zip(variables, loop.next, strict=False):
-            code.add(f"{variable} = {code[value]};")
+
+        def begin(body: n.Body, after: Ends) -> None:
+            for parameter, variable in zip(loop.params, variables, strict=True):
+                code.define(parameter, variable)
+            self._body(body, after)
+
+        unrolled = self._unrolled.get(loop)
+        self._open(ends, is_loop=unrolled is None)
+        for body in [unrolled.each] * unrolled.trips if unrolled else [loop.body]:
+            begin(body, frozenset())
+            for variable, value in zip(variables, loop.next, strict=False):
+                code.add(f"{variable} = {code[value]};")
+        if unrolled:
+            begin(unrolled.last, ends)
         self._close()
 
     def _exit(self, exit: n.Exit, ends: Ends) -> None:
