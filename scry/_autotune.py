@@ -100,9 +100,16 @@ class _Trial:
                 copy.copy_from(original)
             else:
                 copy[...] = original
-        with self._device, self._device.timer() as timer:
+        with self._device as device:
+            if "timestamps" in device.info.features:
+                with device.timer() as timer:
+                    kernel.dispatch(grid, *self._args, **self._named)
+                return timer.seconds
+            device.synchronize()
+            start = time.perf_counter()
             kernel.dispatch(grid, *self._args, **self._named)
-        return timer.seconds
+            device.synchronize()
+            return time.perf_counter() - start
 
     def _copy(self, value: Any) -> Any:
         if not isinstance(value, Buffer | np.ndarray):

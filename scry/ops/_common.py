@@ -40,14 +40,16 @@ def ceil_div(count: int, size: int) -> int:
 
 def device_of(op: str, *values: object) -> Device:
     """That of the buffers among `values`, or with none, the default device."""
-    devices = {value.device for value in values if isinstance(value, Buffer)}
-    if len(devices) > 1:
-        names = " and ".join(sorted(device.info.id for device in devices))
-        raise ArgumentError(
-            f"ops.{op}: the buffers are on different devices, {names}. "
-            "Move them to one with buffer.to(device)."
-        )
-    return devices.pop() if devices else scry.device()
+    found = None
+    for value in values:
+        if isinstance(value, Buffer) and value.device is not found:
+            if found:
+                raise ArgumentError(
+                    f"ops.{op}: the buffers are on different devices, {found.info.id} and "
+                    f"{value.device.info.id}. Move them to one with buffer.to(device)."
+                )
+            found = value.device
+    return found or scry.device()
 
 
 def as_buffer(op: str, name: str, value: object, device: Device) -> Buffer[Any]:
@@ -74,7 +76,7 @@ def numeric(op: str, name: str, value: object, device: Device) -> Buffer[Any]:
 def operand(op: str, name: str, value: object, *others: object) -> Buffer[Any]:
     """A numeric buffer that one binding can hold, on the device of the call's `others`."""
     buffer = numeric(op, name, value, device_of(op, value, *others))
-    check_size(op, name, buffer.size, buffer.device)
+    check_size(op, name, buffer.nbytes // 4, buffer.device)
     return buffer
 
 

@@ -143,7 +143,7 @@ def _plan(
         for kind, keyword, own_runs in zip(kinds, keywords, runs, strict=True):
             name = keyword or "result"
             if own_runs is None:
-                terms[kind.name] = declarations.scalar(name, kind.type, kind.weak)
+                terms[kind.name] = declarations.scalar(name, kind)
                 continue
             whole_cell = not own_runs or own_runs[0][0]
             if keyword:
@@ -151,7 +151,7 @@ def _plan(
             index = _index(own_runs, width, numbers)
             terms[kind.name] = declarations.load(name, kind.type, index, whole_cell=whole_cell)
         for name in numbers:
-            declarations.scalar(name, "uint")
+            declarations.scalar(name, Kind(name, "uint"))
         body, value = Translator(op, terms).translate(parse(op, expression).tree, wanted)
         if first < end and wanted in (None, value.type):
             defines = declarations.defines(body, value)
@@ -176,7 +176,7 @@ def _index(runs: Sequence[tuple[bool, int]], width: int, numbers: dict[str, int]
         numbers[name] = value
         return name
 
-    parts, below, stride = [], 1, 1
+    parts, below, stride = list[str](), 1, 1
     for position, (has, length) in enumerate(runs):
         length //= 1 if position else width
         if has:

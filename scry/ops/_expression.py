@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Term(NamedTuple):
     type: str
     real: str | None = None
     """For a Python int, which takes its partner's type: the same as a float, free of overflow."""
+    negative: bool = False
+    """Whether a Python int may be, so that it can't become a uint32."""
 
 
 class Parsed(NamedTuple):
@@ -88,12 +90,12 @@ class Translator:
             raise ArgumentError(f"ops.{self._op}: the expression nests too deeply.") from None
         if term.type == "bool":
             term = self._cast(term, wanted or "uint")
-        elif wanted and (wanted == "float" or term.real):
+        elif wanted and (wanted == "float" or (term.real and not term.negative)):
             term = self._cast(term, wanted)
         return " ".join(self._statements), term
 
-    def _refuse(self, node: ast.AST, reason: str) -> NoReturn:
-        raise ArgumentError(f"ops.{self._op}: in {ast.unparse(node)!r}, {reason}.")
+    def _refusal(self, node: ast.AST, reason: str) -> ArgumentError:
+        return ArgumentError(f"ops.{self._op}: in {ast.unparse(node)!r}, {reason}.")
 
     def _visit(self, node: ast.expr) -> Term:
         match node:
@@ -128,7 +130,9 @@ class Translator:
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(node, name, [self._visit(argument) for argument in node.args])
             case _:
-                self._refuse(node, "only numbers, names, operators and plain calls are allowed")
+                raise self._refusal(
+                    node, "only numbers, names, operators and plain calls are allowed"
+                )
 
     def _literal(self, value: float) -> Term:
         if isinstance(value, bool):
@@ -136,25 +140,30 @@ class Translator:
         real = f"from_bits({as_float32(value).view(np.uint32)}u)"
         if isinstance(value, float) or (type_ := integer_type(value)) == "float":
             return Term(real, "float")
-        return Term(f"{type_}({value & 0xFFFFFFFF}u)", type_, real if value >= 0 else None)
+        return Term(f"{type_}({value & 0xFFFFFFFF}u)", type_, real, value < 0)
 
     def _operate(self, node: ast.expr, op: ast.AST, *terms: Term) -> Term:
         rule = LOGICAL.get(type(op)) if all(term.type == "bool" for term in terms) else None
         rule = rule or OPERATORS.get(type(op))
         if rule is None:
-            self._refuse(node, "the operator is not one that works on elements")
-        return self._apply(node, rule, terms)
+            raise self._refusal(node, "the operator is not one that works on elements")
+        if isinstance(op, ast.Pow) and terms[0].real and terms[1].negative:
+            rule = rule._replace(takes="float")
+        result = self._apply(node, rule, terms)
+        return (
+            result._replace(negative=True) if result.real and isinstance(op, ast.USub) else result
+        )
 
     def _call(self, node: ast.expr, name: str, terms: list[Term]) -> Term:
         rule = FUNCTIONS.get(name)
         if rule is None and name != "where" and name not in CASTS:
             known = ", ".join(sorted([*FUNCTIONS, *CASTS, "where"]))
-            self._refuse(node, f"there is no function {name!r}. There are: {known}")
+            raise self._refusal(node, f"there is no function {name!r}. There are: {known}")
         if rule and name in ("min", "max") and len(terms) > 2:
             return reduce(lambda a, b: self._apply(node, rule, (a, b)), terms)
         arity = rule.arity if rule else 3 if name == "where" else 1
         if len(terms) != arity:
-            self._refuse(node, f"{name} takes {arity} argument{'s' * (arity > 1)}")
+            raise self._refusal(node, f"{name} takes {arity} argument{'s' * (arity > 1)}")
         if name in _ROUNDING and terms[0].type != "float":
             return terms[0]
         if rule:
@@ -174,7 +183,7 @@ class Translator:
             real = f"float({result.code})"
             if rule.takes == "number":
                 real = self._declare("float", rule.code.format(*(t.real for t in terms))).code
-            return result._replace(real=real)
+            return result._replace(real=real, negative=any(term.negative for term in terms))
         return result
 
     def _common_type(self, node: ast.expr, rule: Rule, terms: Sequence[Term]) -> str:
@@ -183,13 +192,17 @@ class Translator:
         types = {term.type for term in terms} - {"bool"}
         if "float" in types:
             if rule.takes == "integer":
-                self._refuse(node, "the operator takes integers or truth values, not float32")
+                raise self._refusal(
+                    node, "the operator takes integers or truth values, not float32"
+                )
             return "float"
         # A Python int of the int32 range gives way to uint32.
-        firm = {term.type for term in terms if not (term.real and term.type == "int")} - {"bool"}
+        firm = {t.type for t in terms if t.negative or not (t.real and t.type == "int")} - {"bool"}
         if len(firm) > 1:
             names = " and ".join(sorted(str(DTYPES[name]) for name in firm))
-            self._refuse(node, f"{names} meet. Convert one with int32(), uint32() or float32()")
+            raise self._refusal(
+                node, f"{names} meet. Convert one with int32(), uint32() or float32()"
+            )
         return firm.pop() if firm else "int"
 
     def _cast(self, term: Term, type_: str) -> Term:

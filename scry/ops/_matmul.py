@@ -23,7 +23,6 @@ _METRICS = {
 }
 _LEAST_SLICE = 512
 _MOST_SLICE = 1 << 15  # Some drivers end long loops.
-VECTOR = 0
 
 
 class _Sizes(NamedTuple):
@@ -124,7 +123,7 @@ def _contract(
         **{name.upper(): length for name, length in blocking._asdict().items()},
         WIDTH=width,
         WHOLE_STEPS=k % blocking.depth == 0,
-        VECTOR_TILES=VECTOR,
+        VECTOR_TILES=tuning.vector_tiles,
         T=SCALARS[a.dtype],
         CELL=f"cell_{SCALARS[a.dtype]}",
         QUAD=QUADS[a.dtype],

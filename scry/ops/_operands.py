@@ -13,6 +13,7 @@ from scry.ops._expression import Term, as_float32, integer_type
 from scry.ops._functions import CONSTANTS
 
 _PUSH_WORDS = 32  # What every device has. More parameters go in a uniform block.
+_NEAR_OVERFLOW = 3e38
 _UNIFORM = "set = 1, binding = 0"
 
 
@@ -22,7 +23,8 @@ class Kind(NamedTuple):
     name: str
     type: str
     weak: bool = False
-    """A Python int that isn't negative, and so can be of any type."""
+    """A Python int, which takes its partner's type."""
+    negative: bool = False
     shape: Shape | None = None
     """None for a scalar."""
 
@@ -44,14 +46,15 @@ def gather(
             value = numeric(op, repr(name), value, device)
             kinds.append(Kind(name, SCALARS[value.dtype], shape=value.shape))
         elif isinstance(value, float | np.floating):
-            value = float(value) if abs(value) < 65504 else float(as_float32(float(value)))
+            value = float(value)
+            value = value if abs(value) < _NEAR_OVERFLOW else float(as_float32(value))
             kinds.append(Kind(name, "float"))
         elif isinstance(value, np.int32 | np.uint32):
             kinds.append(Kind(name, SCALARS[value.dtype]))
         elif isinstance(value, int | np.integer | np.bool_):
             value = int(value)
             type_ = integer_type(value)
-            kinds.append(Kind(name, type_, weak=type_ != "float" and value >= 0))
+            kinds.append(Kind(name, type_, weak=type_ != "float", negative=value < 0))
             value = float(as_float32(value)) if type_ == "float" else value
         else:
             raise ArgumentError(
@@ -75,9 +78,9 @@ class Declarations:
         self._scalars: list[str] = []
         self._loads: list[str] = []
 
-    def scalar(self, name: str, type_: str, weak: bool = False) -> Term:
-        self._scalars.append(f"{type_} {name};")
-        return Term(name, type_, f"float({name})" if weak else None)
+    def scalar(self, name: str, kind: Kind) -> Term:
+        self._scalars.append(f"{kind.type} {name};")
+        return Term(name, kind.type, f"float({name})" if kind.weak else None, kind.negative)
 
     def buffer(self, name: str, element: str) -> None:
         block = f"{name.title()} {{ {element} {name}[]; }}"

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
-from typing import Any, SupportsIndex
+from functools import lru_cache
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from scry import ArgumentError, Buffer
+from scry import ArgumentError, Buffer, Kernel
 from scry.ops import _common
-from scry.ops._common import SCALARS, U32, Input, Lines, Output, Shape, T, ceil_div, words
+from scry.ops._common import (
+    ORDERS,
+    SCALARS,
+    U32,
+    DType,
+    Input,
+    Lines,
+    Output,
+    Shape,
+    T,
+    ceil_div,
+    words,
+)
 from scry.ops._tuning import Tile, tuning_for
 
 Axis = SupportsIndex | None
@@ -17,12 +29,7 @@ Indices = Buffer[np.uint32]
 
 # What one invocation folds alone. It keeps the partial results under 1% of the input.
 _SERIAL = 256
-
-
-class _Gives(IntEnum):
-    FLAT_INDEX = 0
-    VALUE = 1
-    AXIS_INDEX = 2
+_FLAT_INDEX, _VALUE, _AXIS_INDEX = range(3)  # What a step gives, as in reduce.comp.
 
 
 def sum(
@@ -66,60 +73,17 @@ def argmax(
 
 def add_up(x: Buffer[Any], lines: Lines, target: Buffer[Any]) -> None:
     """Write the sum of each line to `target`."""
-    if not x.size:
+    if not x.nbytes:
         target.fill(0)
         return
-    x, target = _common.summable(x), _common.summable(target)
-    while True:
-        step = Step(x, lines, tuning_for(x.device).reduce)
-        result = target if step.last else x.device.empty(step.results, x.dtype)
-        step.add(result, x)
-        if step.last:
-            return
-        x, lines = result, step.following
-
-
-class Step:
-    """One dispatch of reduce.comp, which shortens each line. `tile` counts quads."""
-
-    def __init__(self, x: Buffer[Any], lines: Lines, tile: Tile, *, gathers: bool = False) -> None:
-        self._across = lines.inner > 1 or (lines.length <= _SERIAL and lines.outer > 1)
-        self._width = 1 if self._across or gathers or lines.length % 4 else 4
-        self._items = _SERIAL if self._across else tile.items * 4 // self._width
-        self._lines, self._group, self._lanes = lines, tile.group, tuning_for(x.device).lanes
-        chunks = ceil_div(lines.length, _SERIAL if self._across else tile.size * 4)
-        self.following = Lines(lines.outer, chunks, lines.inner)
-        self.results = lines.outer * chunks * lines.inner
-        self.last = chunks == 1
-
-    def add(self, result: Buffer[Any], x: Buffer[Any]) -> None:
-        self.run((result, x), 0, 0, SUM=1)
-
-    def run(
-        self, buffers: tuple[Buffer[Any], ...], gives: int, axis_length: int, **defines: str | int
-    ) -> None:
-        scalar = SCALARS[buffers[0].dtype]
-        kernel = _common.kernel(
-            "reduce",
-            GROUP=self._group,
-            LANES=self._lanes,
-            ITEMS=self._items,
-            WIDTH=self._width,
-            ACROSS=self._across,
-            T=scalar,
-            CELL=f"cell_{scalar}",
-            **defines,
-        )
-        kernel.dispatch(
-            self.results * (1 if self._across else self._group),
-            *buffers,
-            count=self._lines.length,
-            inner=self._lines.inner,
-            chunks=self.following.length,
-            results=self.results,
-            gives=gives,
-            axis_length=axis_length,
-        )
+    x, target, device = _common.summable(x), _common.summable(target), x.device
+    tuning = tuning_for(device)
+    *early, last = plan("sum", lines, x.dtype, tuning.reduce, tuning.lanes)
+    for step in early:
+        partial = device.empty(step.results, x.dtype)
+        step.run(partial, x)
+        x = partial
+    last.run(target, x)
 
 
 def _extreme(
@@ -129,27 +93,64 @@ def _extreme(
     lines, shape = _layout(op, x, axis, keepdims)
     if not lines.length:
         raise ArgumentError(f"ops.{op}: x has shape {x.shape}, so there is no element to pick.")
-    gives_index = op.startswith("arg")
-    output = Output(op, out, shape, U32 if gives_index else x.dtype, x.device, x)
-    tile, axis_length = tuning_for(x.device).reduce, lines.length
-    winners: tuple[Indices, ...] = ()
-    while x.size:
-        step = Step(x, lines, tile, gathers=bool(winners))
-        result = words(output.target) if step.last else x.device.empty(step.results, U32)
-        final = _Gives.AXIS_INDEX if gives_index else _Gives.VALUE
-        step.run(
-            (result, words(x), *winners),
-            int(final if step.last else _Gives.FLAT_INDEX),
-            axis_length,
-            SUM=0,
-            LEAST=op.endswith("min"),
-            INDIRECT=len(winners),
-            ORDER=_common.ORDERS[x.dtype],
-        )
-        if step.last:
-            break
-        winners, lines = (result,), step.following
+    output = Output(op, out, shape, U32 if op.startswith("arg") else x.dtype, x.device, x)
+    if x.nbytes:
+        tuning, bits, winners = tuning_for(x.device), words(x), list[Indices]()
+        *early, last = plan(op, lines, x.dtype, tuning.reduce, tuning.lanes)
+        for step in early:
+            partial = x.device.empty(step.results, U32)
+            step.run(partial, bits, *winners)
+            winners = [partial]
+        last.run(words(output.target), bits, *winners)
     return output.finish()
+
+
+class Step(NamedTuple):
+    """One dispatch of reduce.comp, which shortens each line."""
+
+    kernel: Kernel
+    invocations: int
+    results: int
+    parameters: dict[str, int]
+
+    def run(self, *buffers: Buffer[Any]) -> None:
+        self.kernel.dispatch(self.invocations, *buffers, **self.parameters)
+
+
+@lru_cache(maxsize=1024)
+def plan(op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int) -> tuple[Step, ...]:
+    """The steps that bring each line down to one element. `tile` counts quads."""
+    outer, count, inner = lines
+    scalar = SCALARS[dtype if op == "sum" else U32]
+    steps: list[Step] = []
+    while not steps or count > 1:
+        defines: dict[str, str | int] = {"SUM": op == "sum"}
+        indirect = op != "sum" and bool(steps)
+        if op != "sum":
+            defines.update(INDIRECT=indirect, ORDER=ORDERS[dtype])
+        across = inner > 1 or (count <= _SERIAL and outer > 1)
+        width = 1 if across or indirect or count % 4 else 4
+        kernel = _common.kernel(
+            "reduce",
+            GROUP=tile.group,
+            LANES=lanes,
+            ITEMS=_SERIAL if across else tile.items * 4 // width,
+            WIDTH=width,
+            ACROSS=across,
+            T=scalar,
+            CELL=f"cell_{scalar}",
+            **defines,
+        )
+        chunks = ceil_div(count, _SERIAL if across else tile.size * 4)
+        results = outer * chunks * inner
+        gives = _FLAT_INDEX if chunks > 1 else _AXIS_INDEX if op.startswith("arg") else _VALUE
+        parameters = {"count": count, "inner": inner, "chunks": chunks, "results": results}
+        parameters.update(
+            gives=gives, axis_length=lines.length, flip=0xFFFFFFFF * op.endswith("min")
+        )
+        steps.append(Step(kernel, results * (1 if across else tile.group), results, parameters))
+        count = chunks
+    return tuple(steps)
 
 
 def _layout(op: str, x: Buffer[Any], axis: Axis, keepdims: bool) -> tuple[Lines, Shape]:

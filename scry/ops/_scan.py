@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, SupportsIndex
 
-from scry import ArgumentError, Buffer, UnsupportedError
+from scry import ArgumentError, Buffer, Kernel, UnsupportedError
 from scry.ops import _common
-from scry.ops._common import F32, QUADS, SCALARS, U32, Input, Lines, Output, T, ceil_div, words
-from scry.ops._reduce import Indices, Step
-from scry.ops._tuning import tuning_for
+from scry.ops._common import (
+    F32,
+    QUADS,
+    SCALARS,
+    U32,
+    DType,
+    Input,
+    Lines,
+    Output,
+    T,
+    ceil_div,
+    words,
+)
+from scry.ops._reduce import Indices, plan
+from scry.ops._tuning import Tile, tuning_for
 
 _COMPACT_ITEMS = 16
 
@@ -43,21 +56,26 @@ def scan(x: Buffer[Any], target: Buffer[Any]) -> None:
         helpers.append(device.zeros(2 + 2 * tiles, U32))
     else:
         method, totals = "CARRIED", device.empty(tiles, x.dtype)
-        Step(x, Lines(1, count, 1), tile).add(totals, x)
+        plan("sum", Lines(1, count, 1), x.dtype, tile, tuning.lanes)[0].run(totals, x)
         helpers.append(device.empty(tiles, x.dtype))
         scan(totals, helpers[0])
-    kernel = _common.kernel(
+    kernel = _scan_kernel(tile, tuning.lanes, 1 if count % 4 else 4, method, x.dtype)
+    kernel.dispatch(tiles * tile.group, target, x, *helpers, count=count)
+
+
+@cache
+def _scan_kernel(tile: Tile, lanes: int, width: int, method: str, dtype: DType) -> Kernel:
+    return _common.kernel(
         "scan",
         GROUP=tile.group,
-        LANES=tuning.lanes,
+        LANES=lanes,
         ITEMS=tile.items,
-        WIDTH=1 if count % 4 else 4,
+        WIDTH=width,
         METHOD=method,
-        T=SCALARS[x.dtype],
-        CELL=f"cell_{SCALARS[x.dtype]}",
-        QUAD=QUADS[x.dtype],
+        T=SCALARS[dtype],
+        CELL=f"cell_{SCALARS[dtype]}",
+        QUAD=QUADS[dtype],
     )
-    kernel.dispatch(tiles * tile.group, target, x, *helpers, count=count)
 
 
 def compact(

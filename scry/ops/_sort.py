@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, SupportsIndex
 
-from scry import Buffer
+from scry import Buffer, Kernel
 from scry.ops import _common
 from scry.ops._common import U32, Input, Output, T, ceil_div, words
 from scry.ops._reduce import Indices
@@ -15,6 +16,7 @@ from scry.ops._tuning import tuning_for
 # Rows of up to this many times the radix are sorted by comparing all pairs. For longer ones, the
 # digits' counts take little room beside the keys.
 _SHORT = 4
+_SPAN = 8  # The tiles that one workgroup counts.
 
 
 def sort(
@@ -50,10 +52,12 @@ def _sort(
         turned = x.device.empty(x.size, U32)
         swap(keys, turned, outer, length, inner)
         if read_first:
-            arrange(turned, turned)
-        else:
+            rows.sort(turned, turned)
+        elif rows.short:
             arrange(turned, target)
             turned.copy_from(target)
+        else:
+            turned = rows.circulate(turned, [target, x.device.empty(x.size, U32), turned])
         swap(turned, target, outer, inner, length)
     return output.finish()
 
@@ -67,7 +71,7 @@ class _Rows:
         self._order = _common.ORDERS[like.dtype]
         self._shifts = range(0, 32, tuning.digit_bits)
         self._tiles = ceil_div(length, tuning.sort.size)
-        self._groups = like.size // (length or 1) * self._tiles
+        self._rows = like.size // (length or 1)
         self.short = length <= _SHORT << tuning.digit_bits
 
     def sort(self, keys: Indices, target: Indices) -> None:
@@ -80,12 +84,19 @@ class _Rows:
             keys = turns[turn % 2]
 
     def argsort(self, keys: Indices, target: Indices) -> None:
-        """Indices and keys move in turn, so that three buffers do where four would be usual."""
         if self.short:
             self._compare_all(keys, target, gives_indices=True)
             return
         ring = [self._device.empty(self._size, U32) for _ in range(2)]
         ring.insert(len(self._shifts) % 3, target)
+        self.circulate(keys, ring)
+
+    def circulate(self, keys: Indices, ring: list[Indices]) -> Indices:
+        """Gives the buffer of `ring` in which the sorting indices end: with 4 or 8 passes, not
+        the first. The last may be `keys`.
+
+        Indices and keys move in turn, so that three buffers do where four would be usual.
+        """
         for turn, shift in enumerate(self._shifts):
             indices, free = ring[turn % 3], ring[(turn + 1) % 3]
             ends = self._ends(shift, keys)
@@ -93,20 +104,27 @@ class _Rows:
             if shift != self._shifts[-1]:
                 self._move(shift, indices, keys, ends)
                 keys = indices
+        return free
+
+    @cached_property
+    def _counts(self) -> Indices:
+        return self._device.empty(self._rows * self._tiles << self._tuning.digit_bits, U32)
 
     def _ends(self, shift: int, keys: Indices) -> Indices:
         """For each digit of each tile, where its keys end in the result."""
-        counts = self._device.empty(self._groups << self._tuning.digit_bits, U32)
-        self._run("sort_count", shift, (counts, keys), WIDTH=1 if self._length % 4 else 4)
+        counts = self._counts
+        kernel = self._kernel("sort_count", WIDTH=1 if self._length % 4 else 4, SPAN=_SPAN)
+        self._run(kernel, ceil_div(self._tiles, _SPAN), shift, counts, keys)
         scan(counts, counts)
         return counts
 
     def _move(self, shift: int, *buffers: Indices) -> None:
-        self._run("sort_move", shift, buffers, INDICES=len(buffers) > 3)
+        kernel = self._kernel("sort_move", INDICES=len(buffers) > 3)
+        self._run(kernel, self._tiles, shift, *buffers)
 
-    def _run(self, name: str, shift: int, buffers: tuple[Indices, ...], **defines: int) -> None:
+    def _kernel(self, name: str, **defines: int) -> Kernel:
         tuning = self._tuning
-        kernel = _common.kernel(
+        return _common.kernel(
             name,
             GROUP=tuning.sort.group,
             LANES=tuning.lanes,
@@ -115,9 +133,10 @@ class _Rows:
             ORDER=self._order,
             **defines,
         )
-        kernel.dispatch_groups(
-            self._groups, *buffers, count=self._length, tiles=self._tiles, shift=shift
-        )
+
+    def _run(self, kernel: Kernel, groups_per_row: int, shift: int, *buffers: Indices) -> None:
+        groups = self._rows * groups_per_row
+        kernel.dispatch_groups(groups, *buffers, count=self._length, tiles=self._tiles, shift=shift)
 
     def _compare_all(self, keys: Indices, target: Indices, *, gives_indices: bool) -> None:
         kernel = _common.kernel("sort_short", GROUP=self._tuning.elementwise, ORDER=self._order)

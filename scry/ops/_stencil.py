@@ -170,7 +170,7 @@ def _expression_plan(expression: str, kinds: tuple[Kind, ...], setting: _Setting
     for position, kind in enumerate(kinds):
         name = f"operand{position}"
         if kind.shape is None:
-            terms[kind.name] = declarations.scalar(name, kind.type, kind.weak)
+            terms[kind.name] = declarations.scalar(name, kind)
             continue
         whole = kind.shape == shape
         if not whole and prod(kind.shape) != 1:

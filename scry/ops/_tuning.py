@@ -48,6 +48,8 @@ class Tuning:
     transpose: Tile
     products: tuple[Blocking, ...]
     """Largest first."""
+    vector_tiles: bool
+    """Whether invocations may store to different parts of one vector in workgroup memory."""
 
 
 # Within the least that Vulkan and WebGPU promise: 128 invocations and 16 KiB for a workgroup.
@@ -63,6 +65,7 @@ PORTABLE = Tuning(
     stencil=Tile(128, 2),
     transpose=Tile(128, 8),
     products=(Blocking(64, 64, 8, 8, 4),),
+    vector_tiles=False,
 )
 
 # These GPUs have one subgroup size, fill subgroups in order, and never starve a running workgroup.
@@ -72,12 +75,13 @@ NVIDIA = Tuning(
     busy_groups=128,
     elementwise=256,
     reduce=Tile(256, 16),
-    scan=Tile(256, 8),
-    sort=Tile(256, 24),
+    scan=Tile(256, 16),
+    sort=Tile(256, 20),
     digit_bits=8,
-    stencil=Tile(256, 4),
-    transpose=Tile(256, 16),
-    products=(Blocking(128, 128, 16, 8, 8), Blocking(64, 64, 16, 4, 4)),
+    stencil=Tile(128, 4),
+    transpose=Tile(512, 8),
+    products=(Blocking(128, 128, 8, 8, 16), Blocking(64, 64, 16, 4, 4)),
+    vector_tiles=True,
 )
 
 

@@ -19,7 +19,8 @@ layout(push_constant) uniform Parameters {
 shared uint tally[SHARED_BINS];
 
 float value_of(uint bits) {
-    return ORDER == ORDER_float ? uintBitsToFloat(bits) : ORDER == ORDER_int ? float(int(bits)) : float(bits);
+    if (ORDER == ORDER_float) return uintBitsToFloat(bits);
+    return ORDER == ORDER_int ? float(int(bits)) : float(bits);
 }
 
 uint bin_of(uint bits) {

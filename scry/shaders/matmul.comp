@@ -35,49 +35,52 @@ layout(push_constant) uniform Parameters {
 const uint A_ROW = DEPTH / WIDTH, B_ROW = COLUMNS / WIDTH;
 const uint A_COPIES = ROWS * A_ROW / GROUP, B_COPIES = DEPTH * B_ROW / GROUP;
 
-// Both lie by k, twice over. The padding spreads a's transposing stores over the banks.
-const uint A_PITCH = ROWS + 4u;
+// Both lie by k, twice over. The padding spreads a's transposing stores over the banks, and
+// keeps b's size from a power of two, with which compilers stop folding offsets into addresses.
+const uint A_PITCH = ROWS + 4u, A_SIZE = DEPTH * A_PITCH, B_SIZE = DEPTH * COLUMNS + 4u;
 #if VECTOR_TILES
-shared QUAD a_tile[2u * DEPTH * A_PITCH / 4u];
-shared QUAD b_tile[2u * DEPTH * COLUMNS / 4u];
+shared QUAD a_tile[2u * A_SIZE / 4u];
+shared QUAD b_tile[2u * B_SIZE / 4u];
 #define AT(tile, i) tile[(i) / 4u][(i) % 4u]
 #define QUAD_AT(tile, i) tile[i]
 #else
-shared T a_tile[2u * DEPTH * A_PITCH];
-shared T b_tile[2u * DEPTH * COLUMNS];
+shared T a_tile[2u * A_SIZE];
+shared T b_tile[2u * B_SIZE];
 #define AT(tile, i) tile[i]
-#define QUAD_AT(tile, i) QUAD(tile[4u * (i)], tile[4u * (i) + 1u], tile[4u * (i) + 2u], tile[4u * (i) + 3u])
+#define QUAD_AT(tile, i) \
+    QUAD(tile[4u * (i)], tile[4u * (i) + 1u], tile[4u * (i) + 2u], tile[4u * (i) + 3u])
 #endif
 
-uint a_places[A_COPIES], b_places[B_COPIES];
+uint a_places[A_COPIES], b_places[B_COPIES], a_done = 0u, b_done = 0u;
 CELL a_next[A_COPIES], b_next[B_COPIES];
 
-// Reads a step, of which `left` layers lie inside the matrices.
-void load(uint left) {
+// Reads a step, with `left` layers still to come. Past the last step, it reads that one again.
+void load(int left) {
     [[unroll]] for (uint i = 0u; i < A_COPIES; i++) {
+        int layer = int(THREAD % A_ROW * WIDTH);
         a_next[i] = CELL(0);
-        if (WHOLE_STEPS == 1 || THREAD % A_ROW * WIDTH < left) a_next[i] = a[a_places[i]];
-        a_places[i] += A_ROW;
+        if (WHOLE_STEPS == 1 || layer < left) a_next[i] = a[a_places[i] + a_done];
     }
     [[unroll]] for (uint i = 0u; i < B_COPIES; i++) {
+        int layer = int((i * GROUP + THREAD) / B_ROW);
         b_next[i] = CELL(0);
-        if (WHOLE_STEPS == 1 || (i * GROUP + THREAD) / B_ROW < left) b_next[i] = b[b_places[i]];
-        b_places[i] += DEPTH * (n / WIDTH);
+        if (WHOLE_STEPS == 1 || layer < left) b_next[i] = b[b_places[i] + b_done];
     }
+    a_done += left > DEPTH ? A_ROW : 0u;
+    b_done += left > DEPTH ? DEPTH * (n / WIDTH) : 0u;
 }
 
 void share(uint turn) {
-    uint layer = (turn & 1u) * DEPTH;
+    uint a_first = (turn & 1u) * A_SIZE + THREAD % A_ROW * WIDTH * A_PITCH + THREAD / A_ROW;
+    uint b_first = (turn & 1u) * (B_SIZE / WIDTH) + THREAD;
     [[unroll]] for (uint i = 0u; i < A_COPIES; i++) {
-        uint first = (layer + THREAD % A_ROW * WIDTH) * A_PITCH + THREAD / A_ROW + i * (GROUP / A_ROW);
-        EACH_ELEMENT(AT(a_tile, first + K * A_PITCH) = PART(a_next[i]);)
+        EACH_ELEMENT(AT(a_tile, a_first + (i * (GROUP / A_ROW) + K * A_PITCH)) = PART(a_next[i]);)
     }
     [[unroll]] for (uint i = 0u; i < B_COPIES; i++) {
-        uint first = layer * B_ROW + i * GROUP + THREAD;
 #if VECTOR_TILES && WIDTH == 4
-        b_tile[first] = b_next[i];
+        b_tile[b_first + i * GROUP] = b_next[i];
 #else
-        EACH_ELEMENT(AT(b_tile, first * WIDTH + K) = PART(b_next[i]);)
+        EACH_ELEMENT(AT(b_tile, b_first * WIDTH + (i * GROUP * WIDTH + K)) = PART(b_next[i]);)
 #endif
     }
 }
@@ -110,28 +113,33 @@ void main() {
     // The quads of one layer, twice over: the next layer's are read while this one's are used.
     QUAD a_own[2][OWN_ROWS / 4], b_own[2][OWN_COLUMNS / 4];
 #define FETCH(turn, layer) { \
-        uint at = ((turn) & 1u) * DEPTH + (layer); \
+        uint a_first = ((turn) & 1u) * (A_SIZE / 4u) + y; \
+        uint b_first = ((turn) & 1u) * (B_SIZE / 4u) + x; \
         [[unroll]] for (uint i = 0u; i < OWN_ROWS / 4; i++) \
-            a_own[(layer) % 2u][i] = QUAD_AT(a_tile, at * (A_PITCH / 4u) + i * DOWN + y); \
+            a_own[(layer) % 2u][i] = \
+                QUAD_AT(a_tile, a_first + ((layer) * (A_PITCH / 4u) + i * DOWN)); \
         [[unroll]] for (uint j = 0u; j < OWN_COLUMNS / 4; j++) \
-            b_own[(layer) % 2u][j] = QUAD_AT(b_tile, at * (COLUMNS / 4u) + j * ACROSS + x); \
+            b_own[(layer) % 2u][j] = \
+                QUAD_AT(b_tile, b_first + ((layer) * (COLUMNS / 4u) + j * ACROSS)); \
     }
 #define ACCUMULATE(layer) \
         [[unroll]] for (uint i = 0u; i < OWN_ROWS; i++) \
             [[unroll]] for (uint j = 0u; j < OWN_COLUMNS / 4; j++) \
                 sums[i][j] += TERM(a_own[(layer) % 2u][i / 4u][i % 4u], b_own[(layer) % 2u][j]);
 
-    load(depth);
+    load(int(depth));
     share(0u);
+    load(int(depth - DEPTH));
     barrier();
     FETCH(0u, 0u)
     [[dont_unroll]] for (uint turn = 0u; turn < steps; turn++) {
-        if (turn + 1u < steps) load(depth - (turn + 1u) * DEPTH);
         [[unroll]] for (uint layer = 0u; layer < DEPTH - 1u; layer++) {
             FETCH(turn, layer + 1u)
             ACCUMULATE(layer)
         }
         share(turn + 1u);
+        // An iteration ahead of its use, where no compiler delays it.
+        load(int(depth - (turn + 2u) * DEPTH));
         barrier();
         FETCH(turn + 1u, 0u)
         ACCUMULATE(DEPTH - 1u)

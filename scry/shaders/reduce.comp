@@ -4,7 +4,7 @@
 // With ACROSS, an invocation folds a chunk alone, and its neighbours the chunks beside that one.
 // Otherwise `inner` is 1 and a workgroup shares a chunk.
 //
-// With SUM, the elements are added. Otherwise it finds the first maximum, or with LEAST the first
+// With SUM, the elements are added. Otherwise it finds the first maximum, or with `flip` the first
 // minimum. The steps then hand on indices into `x`, which the later ones (INDIRECT) read.
 
 #include "include/teams.glsl"
@@ -19,6 +19,7 @@ layout(push_constant) uniform Parameters {
     uint results;
     uint gives;  // For an extreme: one of the three below.
     uint axis_length;
+    uint flip;  // All ones reverses the order.
 };
 
 #if SUM
@@ -45,7 +46,7 @@ layout(binding = 2) readonly buffer Winners { uint winners[]; };
 #define State uvec2  // How extreme, and where.
 const State NOTHING = State(0u, ~0u);
 State combine(State a, State b) { return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a; }
-uint extremity(uint bits) { return LEAST == 1 && !is_nan(bits) ? ~key_of(bits) : key_of(bits); }
+uint extremity(uint bits) { return is_nan(bits) ? ~0u : key_of(bits) ^ flip; }
 State fold(State state, uint i) {
 #if INDIRECT
     i = winners[i];
@@ -83,7 +84,9 @@ void main() {
     if (cells - start >= GROUP * ITEMS) {
         [[unroll]] for (uint i = 0u; i < ITEMS; i++) state = fold(state, first + i * GROUP);
     } else {
-        for (uint i = THREAD; i < cells - start; i += GROUP) state = fold(state, first - THREAD + i);
+        for (uint i = THREAD; i < cells - start; i += GROUP) {
+            state = fold(state, first - THREAD + i);
+        }
     }
 
 #if LANES > 1
@@ -96,7 +99,9 @@ void main() {
 #if TEAMS > 8
     if (THREAD < RUN) {
         state = NOTHING;
-        [[unroll]] for (uint i = 0u; i < TEAMS; i += RUN) state = combine(state, states[i + THREAD]);
+        [[unroll]] for (uint i = 0u; i < TEAMS; i += RUN) {
+            state = combine(state, states[i + THREAD]);
+        }
         states[THREAD] = state;
     }
     barrier();

@@ -24,7 +24,9 @@ QUAD load(uint quad) {
 #if WIDTH == 4
     if (quad < count / 4u) values = x[quad];
 #else
-    [[unroll]] for (uint k = 0u; k < 4u; k++) if (quad * 4u + k < count) values[k] = x[quad * 4u + k];
+    [[unroll]] for (uint k = 0u; k < 4u; k++) {
+        if (quad * 4u + k < count) values[k] = x[quad * 4u + k];
+    }
 #endif
     return values;
 }
@@ -33,7 +35,9 @@ void store(uint quad, QUAD values) {
 #if WIDTH == 4
     if (quad < count / 4u) result[quad] = values;
 #else
-    [[unroll]] for (uint k = 0u; k < 4u; k++) if (quad * 4u + k < count) result[quad * 4u + k] = values[k];
+    [[unroll]] for (uint k = 0u; k < 4u; k++) {
+        if (quad * 4u + k < count) result[quad * 4u + k] = values[k];
+    }
 #endif
 }
 
@@ -55,8 +59,8 @@ void from_bits(uint bits, out float sum) { sum = uintBitsToFloat(bits); }
 void from_bits(uint bits, out uint sum) { sum = bits; }
 
 void publish(uint tile, T sum, uint flag) {
-    uint bits = to_bits(sum);
-    if (LANE < 2u) atomicStore(board[2u + 2u * tile + LANE], flag | (bits >> 16u * LANE & HALF), RELAXED);
+    uint word = flag | (to_bits(sum) >> 16u * (LANE % 2u) & HALF);
+    if (LANE < 2u) atomicStore(board[2u + 2u * tile + LANE], word, RELAXED);
 }
 
 // For one team. Each lane reads an earlier tile, back to the nearest with a running total.
@@ -119,5 +123,7 @@ void main() {
     barrier();
     before += carried;
 #endif
-    [[unroll]] for (uint item = 0u; item < ITEMS; item++) store(first + PLACE(item), sums[item] + before);
+    [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
+        store(first + PLACE(item), sums[item] + before);
+    }
 }

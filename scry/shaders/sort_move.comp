@@ -14,79 +14,103 @@ layout(binding = 2) readonly buffer Ends { uint ends[]; };
 layout(binding = 3) readonly buffer Indices { uint indices[]; };  // Unread in the first pass.
 #endif
 
-// For each team and digit: first a count, then where the first such key goes in the tile.
-const uint STRIDE = RADIX + 1u;
-shared uint counters[TEAMS * STRIDE];
-shared uint ordered[TILE];
-shared uint bases[RADIX];
+#define ROW (gl_WorkGroupID.x / tiles)
+#define START (gl_WorkGroupID.x % tiles * TILE)
 
-// Counts a key. Gives how many of the team's earlier keys have this digit.
+// For each team and digit: first a count, then where the first such key goes in the tile.
+// After those, each invocation has a spare.
+const uint STRIDE = RADIX + 1u, SPARES = TEAMS * STRIDE;
+shared uint counters[SPARES + GROUP];
+shared uint ordered[TILE];
+shared uint bases[RADIX];  // For each digit, from a place in `ordered` to that in the result.
+
+// Counts a key. Gives how many of the team's earlier keys have its digit.
 uint rank(uint digit) {
-    uint slot = TEAM * STRIDE + (digit & (RADIX - 1u));
+    uint slot = TEAM * STRIDE + digit % RADIX;
 #if LANES > 1
-    uint peers = ~0u >> (32 - LANES);
+    // Lane n collects the lanes whose digit's low half is n, and those whose high half is.
+    const uint HALF = BITS / 2u;
+    uvec2 halves = uvec2(~0u);
     [[unroll]] for (uint bit = 0u; bit < BITS; bit++) {
-        bool set = (digit & 1u << bit) != 0u;
-        peers &= subgroupBallot(set).x ^ (set ? 0u : ~0u);
+        uint flip = 0u - (LANE >> bit % HALF & 1u);
+        halves[bit / HALF] &= subgroupBallot((digit & 1u << bit) == 0u).x ^ flip;
     }
-    uint leader = uint(findMSB(peers)), earlier = uint(bitCount(peers & ((1u << LANE) - 1u)));
-    uint before = 0u;
-    if (LANE == leader) before = atomicAdd(counters[slot], earlier + 1u);
-    return subgroupShuffle(before, leader) + earlier;
+    uint peers = subgroupShuffle(halves.x, digit % (1u << HALF))
+        & subgroupShuffle(halves.y, digit >> HALF);
+
+    // The last peer counts for all. The others add to their spares, which costs less than a branch.
+    uint last = uint(findMSB(peers)), earlier = uint(bitCount(peers & ((1u << LANE) - 1u)));
+    uint before = atomicAdd(counters[LANE == last ? slot : SPARES + THREAD], earlier + 1u);
+    return subgroupShuffle(before, last) + earlier;
 #else
     return counters[slot]++;
 #endif
 }
 
-// Each invocation scans SHARE counters, taken in order of digit and then team.
+// Turns the counts into places. Each invocation takes SHARE, in order of digit and then team.
 const uint SHARE = RADIX / LANES;
-#define COUNTER(n) counters[(n) % TEAMS * STRIDE + (n) / TEAMS]
-
-void main() {
-    uint first = ROW * count + START, size = min(count - START, TILE);
-    uint own[ITEMS], places[ITEMS];
-    [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
-        own[item] = LAST;  // Padding stays at the end of the tile.
-        if (PLACE(item) < size) own[item] = keys[first + PLACE(item)];
-    }
-    uint base = 0u, slot = slot_of(THREAD);
-    if (THREAD < RADIX && slot > 0u) base = ends[slot - 1u];
-    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(THREAD * SHARE + i) = 0u;
-    barrier();
-
-    [[unroll]] for (uint item = 0u; item < ITEMS; item++) places[item] = rank(digit_of(own[item]));
-    barrier();
-
+#define COUNTER(i) counters[(THREAD * SHARE + i) % TEAMS * STRIDE + (THREAD * SHARE + i) / TEAMS]
+void scan_counters() {
     uint befores[SHARE], sum = 0u, team_total, total;
     [[unroll]] for (uint i = 0u; i < SHARE; i++) {
         befores[i] = sum;
-        sum += COUNTER(THREAD * SHARE + i);
+        sum += COUNTER(i);
     }
     sum = team_prefix(sum, team_total);
     sum += group_prefix(team_total, total);
-    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(THREAD * SHARE + i) = sum + befores[i];
+    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(i) = sum + befores[i];
+}
+
+// Moves the entry that is `i`-th in the ordered tile.
+void write(uint entry, uint i) {
+#if INDICES
+    uint source = START + entry / RADIX;
+    moved[bases[entry % RADIX] + i] = shift == 0u ? source : indices[ROW * count + source];
+#else
+    moved[bases[digit_of(entry) % RADIX] + i] = entry;
+#endif
+}
+
+void main() {
+    uint first = ROW * count + START, size = min(count - START, TILE);
+    uint own[ITEMS];
+    [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
+        own[item] = keys[first + min(PLACE(item), size - 1u)];
+    }
+    if (size < TILE) {
+        [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
+            if (PLACE(item) >= size) own[item] = LAST;  // It stays at the end of the tile.
+        }
+    }
+    uint base = 0u, slot = slot_of(ROW, THREAD, START / TILE);
+    if (THREAD < RADIX && slot > 0u) base = ends[slot - 1u];
+    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(i) = 0u;
+    counters[SPARES + THREAD] = 0u;
+    barrier();
+
+    uint ranks[ITEMS / 2];  // Two to a word, to save registers.
+    [[unroll]] for (uint item = 0u; item < ITEMS; item += 2u) {
+        ranks[item / 2u] = rank(digit_of(own[item]));
+        ranks[item / 2u] += rank(digit_of(own[item + 1u])) << 16;
+    }
+    barrier();
+    scan_counters();
     barrier();
 
     if (THREAD < RADIX) bases[THREAD] = base - counters[THREAD];
     [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
-        uint digit = digit_of(own[item]);
-        uint place = places[item] + counters[TEAM * STRIDE + (digit & (RADIX - 1u))];
-#if INDICES
-        ordered[place] = PLACE(item) << BITS | digit;
-#else
-        ordered[place] = own[item];
-#endif
+        uint digit = digit_of(own[item]) % RADIX;
+        uint earlier = ranks[item / 2u] >> item % 2u * 16u & 0xFFFFu;
+        uint place = counters[TEAM * STRIDE + digit] + earlier;
+        ordered[place] = INDICES == 1 ? PLACE(item) * RADIX + digit : own[item];
     }
     barrier();
 
-    [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
-        uint i = item * GROUP + THREAD, entry = ordered[i];
-#if INDICES
-        uint place = bases[entry & (RADIX - 1u)] + i, source = entry >> BITS;
-        if (i < size) moved[place] = shift == 0u ? START + source : indices[first + source];
-#else
-        uint place = bases[digit_of(entry) & (RADIX - 1u)] + i;
-        if (i < size) moved[place] = entry;
-#endif
+    if (size == TILE) {
+        [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
+            write(ordered[item * GROUP + THREAD], item * GROUP + THREAD);
+        }
+    } else {
+        for (uint i = THREAD; i < size; i += GROUP) write(ordered[i], i);
     }
 }

@@ -23,7 +23,9 @@ void main() {
         uint row = min(top + down + item * STEP, rows - 1u);
         own[item] = x[matrix + row * columns + min(left + across, columns - 1u)];
     }
-    [[unroll]] for (uint item = 0u; item < ITEMS; item++) tile[down + item * STEP][across] = own[item];
+    [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
+        tile[down + item * STEP][across] = own[item];
+    }
     barrier();
 
     if (top + across >= rows) return;

@@ -12,10 +12,7 @@ layout(push_constant) uniform Parameters {
     uint shift;
 };
 
-#define ROW (gl_WorkGroupID.x / tiles)
-#define START (gl_WorkGroupID.x % tiles * TILE)
-
 uint digit_of(uint bits) { return key_of(bits) >> shift & (RADIX - 1u); }
 
 // Counts lie by row, digit and tile, so that their running sums are places in the sorted rows.
-uint slot_of(uint digit) { return (ROW * RADIX + digit) * tiles + gl_WorkGroupID.x % tiles; }
+uint slot_of(uint row, uint digit, uint tile) { return (row * RADIX + digit) * tiles + tile; }
