@@ -47,6 +47,8 @@ class Device:
     """An open device. Get one from `scry.device()`; `with device:` makes it the default."""
 
     def __init__(self, backend: Backend) -> None:
+        if not isinstance(backend, Backend):
+            raise ArgumentError(f"Call scry.device({backend!r}), not scry.Device, to open one.")
         close_abandoned()
         if not backend.survives_fork:
             _drivers.add(backend.info.backend)

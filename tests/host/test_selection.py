@@ -152,3 +152,8 @@ def test_every_listed_device_opens_by_its_id():
     for info in scry.devices():
         assert scry.device(info.id).info == info
         assert info.name and info.subgroup_size > 0 and info.limits.workgroup_invocations >= 128
+
+
+def test_the_class_points_to_the_function():
+    with pytest.raises(scry.ArgumentError, match=r"scry\.device\('cpu'\)"):
+        scry.Device("cpu")
