@@ -64,7 +64,7 @@ def shade(heights: Grid, kernel: scry.Kernel) -> Grid:
 
 
 def shade_in_numpy(heights: Grid) -> NDArray[Any]:
-    down, across = (slope[1:-1, 1:-1] for slope in np.gradient(np.pad(heights, 1, mode="edge")))
+    down, across = np.array(np.gradient(np.pad(heights, 1, mode="edge")))[:, 1:-1, 1:-1]
     facing = SUN[2] - SUN[0] * across - SUN[1] * down
     return np.asarray(np.maximum(facing / np.sqrt(across**2 + down**2 + 1), 0))
 

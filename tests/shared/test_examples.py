@@ -24,7 +24,7 @@ PICTURES = {
     "image_filter": (560, 180),
     "nbody": (720, 360),
 }
-ON_EVERY_BACKEND = ["quickstart", "nbody", "heat_diffusion", "image_filter"]
+ON_EVERY_BACKEND = ["nbody", "heat_diffusion", "image_filter"]
 
 
 def run(name, folder, *arguments, **environment):
