@@ -104,6 +104,18 @@ class Buffer(Generic[T_co]):
         out[...] = result.reshape(out.shape)
         return out
 
+    def item(self) -> Any:
+        """Wait, and give the only element as a Python value."""
+        if self.size != 1:
+            raise ArgumentError(f"{self!r} has {self.size} elements, not one. Use download().")
+        return self.download().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
     def download_async(self, out: NDArray[T_co] | None = None) -> Awaitable[NDArray[T_co]]:
         """Like `download`, for `await`. It gives the contents as of this call."""
         from scry._event import download_async

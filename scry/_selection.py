@@ -48,7 +48,7 @@ def gpu_count() -> int:
 
 
 def device(
-    name: str | None = None,
+    name: str | DeviceInfo | None = None,
     *,
     requires: Iterable[str] = (),
     prefer: Iterable[str] | str | None = None,
@@ -56,6 +56,8 @@ def device(
 ) -> Device:
     """The device of this name, or the default one. With options, a device of its own."""
     needed = frozenset(_names(requires, "requires"))
+    if isinstance(name, DeviceInfo):
+        name = name.id
     if name is not None and not isinstance(name, str):
         raise ArgumentError(f"A device's name is a str, such as 'vulkan' or 'cpu', not {name!r}.")
     preferred = None if prefer is None else _names(prefer, "prefer")
@@ -88,7 +90,7 @@ def resolve(target: object) -> Device:
     if isinstance(target, Device):
         target._check()
         return target
-    if target is None or isinstance(target, str):
+    if target is None or isinstance(target, (str, DeviceInfo)):
         return device(target)
     raise ArgumentError(f"Expected a Device or its name, not {target!r}.")
 
@@ -139,6 +141,9 @@ def _choose(needed: frozenset[str], preferred: list[str] | None) -> DeviceInfo:
                 _say_fallback(info, reasons)
             return info
         reasons.append(_lacks(info, needed))
+    offered = sorted({feature for info in devices() for feature in info.features})
+    if not needed.issubset(offered):
+        reasons.append(f"The features on this machine are: {', '.join(offered)}.")
     wanted = f" with {', '.join(sorted(needed))}" if needed else ""
     raise NoDeviceError("\n  ".join([f"There is no device{wanted}.", *reasons]))
 

@@ -81,6 +81,7 @@ def test_when_nothing_fits_each_backend_says_why(machine):
     text = str(caught.value)
     assert isinstance(caught.value, scry.UnsupportedError)
     assert "cuda: there is no driver." in text and "wgpu: not installed." in text
+    assert "The features on this machine are: atomic64" in text
     assert "vulkan:0" in text and "cpu" in text and text.count("lacks teleport") == 2
 
 
@@ -150,7 +151,7 @@ def test_bad_arguments_are_refused(arguments):
 
 def test_every_listed_device_opens_by_its_id():
     for info in scry.devices():
-        assert scry.device(info.id).info == info
+        assert scry.device(info.id).info == scry.device(info).info == info
         assert info.name and info.subgroup_size > 0 and info.limits.workgroup_invocations >= 128
 
 

@@ -260,3 +260,10 @@ def test_a_view_keeps_its_memory_and_a_cached_call_does_not(own_device):
     assert own_device.memory.used == 4000
     del view
     assert own_device.memory.used == 0
+
+
+def test_one_element_comes_back_as_a_python_number(device):
+    values = device.upload([2.5, -7.0], np.float32)
+    assert (values[:1].item(), float(values[:1]), int(values[1:])) == (2.5, 2.5, -7)
+    with pytest.raises(scry.ArgumentError, match="2 elements, not one"):
+        values.item()
