@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,15 @@ from scry._selection import default_device
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
 
 Candidates = Mapping[Any, Iterable[Any]] | Iterable[Mapping[Any, Any]]
+Run = Callable[[], None]
 
 _CACHE_KIND = "autotune"
 _ROUNDS = 7
 _LEAST_ROUNDS = 3
 _PATIENCE = 1.0  # Seconds, after which no more than the least rounds are run.
+# Seconds under which the time to issue a dispatch would hide its own. A graph then repeats it.
+_SHORT = 1e-4
+_REPEATS = 16
 
 _winners: dict[str, int] = {}  # For when the cache's folder can't be written.
 
@@ -60,27 +66,20 @@ def autotune(
 
     device._refuse_in_graph("Tuning")
     trial = _Trial(device, args, named)
-    times: dict[int, float] = {}
+    runs: dict[int, Run] = {}
     for position, variant in enumerate(variants):
+        run = partial(trial.dispatch, variant, grids[position])
         try:
-            trial.seconds(variant, grids[position])  # This one also builds the pipeline.
-            times[position] = float("inf")
+            trial.seconds(run)  # This also builds the pipeline.
+            runs[position] = run
         except UnsupportedError as error:
             refusals.append(error)
-    if not times:
+    if not runs:
         raise UnsupportedError(
             f"autotune: no candidate for {kernel.name} runs on {device.info.id}. "
             f"The first fails with: {refusals[0]}"
         )
-
-    # They take turns, so that a changing clock touches all alike.
-    start = time.perf_counter()
-    for done in range(_ROUNDS if len(times) > 1 else 0):
-        if done >= _LEAST_ROUNDS and time.perf_counter() - start > _PATIENCE:
-            break
-        for position, best in times.items():
-            times[position] = min(best, trial.seconds(variants[position], grids[position]))
-    winner = _winners[key] = min(times, key=times.__getitem__)
+    winner = _winners[key] = trial.quickest(runs)
     cache.store(_CACHE_KIND, key, str(winner).encode())
     return variants[winner]
 
@@ -94,22 +93,48 @@ class _Trial:
         self._args = [self._copy(value) for value in args]
         self._named = {name: self._copy(value) for name, value in named.items()}
 
-    def seconds(self, kernel: Kernel, grid: GridLike) -> float:
+    def dispatch(self, kernel: Kernel, grid: GridLike) -> None:
+        with self._device:
+            kernel.dispatch(grid, *self._args, **self._named)
+
+    def quickest(self, runs: dict[int, Run]) -> int:
+        if min(map(self.seconds, runs.values())) < _SHORT:
+            with suppress(ArgumentError):  # A graph takes no host arrays.
+                runs = {position: self._repeated(run) for position, run in runs.items()}
+        # They take turns, so that a changing clock touches all alike.
+        times, start = dict.fromkeys(runs, float("inf")), time.perf_counter()
+        for done in range(_ROUNDS):
+            if done >= _LEAST_ROUNDS and time.perf_counter() - start > _PATIENCE:
+                break
+            for position, run in runs.items():
+                times[position] = min(times[position], self.seconds(run))
+        return min(times, key=times.__getitem__)
+
+    def seconds(self, run: Run) -> float:
+        self._restore()
+        if "timestamps" in self._device.info.features:
+            with self._device.timer() as timer:
+                run()
+            return timer.seconds
+        self._device.synchronize()
+        start = time.perf_counter()
+        run()
+        self._device.synchronize()
+        return time.perf_counter() - start
+
+    def _repeated(self, run: Run) -> Run:
+        with self._device.record() as graph:
+            for _ in range(_REPEATS):
+                self._restore()
+                run()
+        return graph.replay
+
+    def _restore(self) -> None:
         for copy, original in self._copies.values():
             if isinstance(copy, Buffer):
                 copy.copy_from(original)
             else:
                 copy[...] = original
-        with self._device as device:
-            if "timestamps" in device.info.features:
-                with device.timer() as timer:
-                    kernel.dispatch(grid, *self._args, **self._named)
-                return timer.seconds
-            device.synchronize()
-            start = time.perf_counter()
-            kernel.dispatch(grid, *self._args, **self._named)
-            device.synchronize()
-            return time.perf_counter() - start
 
     def _copy(self, value: Any) -> Any:
         if not isinstance(value, Buffer | np.ndarray):

@@ -53,8 +53,8 @@ def cases(size: int) -> Iterator[Case]:
     def saxpy(x: Any, y: Any, out: Any) -> scry.Buffer[Any]:
         return ops.elementwise("a * x + y", a=2.0, x=x, y=y, out=out)
 
-    def copy(cupy: Any, grid: Any) -> object:
-        return grid.copy()
+    def copy(torch: Any, grid: Any) -> object:
+        return grid.clone()  # The driver's own copy. CuPy's is a slower kernel.
 
     yield Case(
         "elementwise", (x, y), saxpy, 2 * x + y, "torch", lambda t, x, y: y.add(x, alpha=2), 0.95
@@ -65,11 +65,11 @@ def cases(size: int) -> Iterator[Case]:
     yield Case("cumsum", (x,), ops.cumsum, sums, "torch", lambda t, x: x.cumsum(0), 0.9)
     yield Case("sort", (keys,), ops.sort, np.sort(keys), "cupy", lambda c, k: c.sort(k), 0.7)
     yield Case("matmul", (a, b), ops.matmul, a @ b, "torch", lambda t, a, b: a @ b, 0.85)
-    yield Case("transpose", (grid,), ops.transpose, grid.T, "cupy", copy, 0.8)
+    yield Case("transpose", (grid,), ops.transpose, grid.T, "torch", copy, 0.8)
     edged = np.pad(grid, 1, "edge")
     around = edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:]
     stencil = partial(ops.stencil, weights=_LAPLACIAN)
-    yield Case("5-point stencil", (grid,), stencil, around - 4 * grid, "cupy", copy, 0.8)
+    yield Case("5-point stencil", (grid,), stencil, around - 4 * grid, "torch", copy, 0.8)
 
     yield Case(
         "argmax", (x,), ops.argmax, x.argmax(keepdims=True), "torch", lambda t, x: x.argmax()
