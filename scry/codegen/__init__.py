@@ -1,5 +1,5 @@
-"""IR to LLVM, and on to PTX or host code. Nothing here knows a runtime.
+"""IR to LLVM, and on to PTX or host code; and IR to WGSL. Nothing here knows a runtime.
 
-The modules outside a folder serve every target. Only `llvm` imports llvmlite, and only when it is
-called.
+The modules outside a folder serve the LLVM targets. Only `llvm` imports llvmlite, and only when it
+is called.
 """

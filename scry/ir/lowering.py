@@ -44,7 +44,7 @@ def lower(
         subject = _place(walker) or "The shader"
         what = f"needs {lack}, which is" if lack.args else "is"
         raise UnsupportedError(
-            f"{subject} {what} not supported on the CPU and CUDA devices. Try a Vulkan device."
+            f"{subject} {what} not supported on CPU, CUDA and wgpu devices. Try a Vulkan device."
         ) from None
     except RecursionError:
         raise UnsupportedError("The shader nests too deeply for Python's stack.") from None

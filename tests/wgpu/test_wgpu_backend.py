@@ -69,6 +69,8 @@ def test_a_feature_that_is_disabled_is_named(opened):
 
 def test_wgsl_goes_to_wgpu_as_it_is_written(opened, texts):
     device = opened()
+    if device.info.driver.startswith("OpenGL"):
+        pytest.skip("over OpenGL, wgpu checks no bounds")
     kernel = scry.Kernel(
         """
         override step: u32; @id(7) override wide = 1u;

@@ -3,6 +3,8 @@
 Those that abort run in a process of their own.
 """
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -227,3 +229,32 @@ def test_transfers_at_any_byte(device, size):
         model[a : a + length // 2] = step
         np.testing.assert_array_equal(buffer[b : b + length].download(), model[b : b + length])
     np.testing.assert_array_equal(buffer.download(), model)
+
+
+def test_ctrl_c_at_any_point_loses_no_work(device, run_python):
+    script = """
+    import random, signal, sys, time
+
+    sys.unraisablehook = lambda unraisable: None  # Python swallows one that lands in a finalizer.
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    rng, done, odd = random.Random(0), 0, scry.zeros(9, np.uint8)[1:4]
+    others = (y.download, device.synchronize, lambda: odd.upload([1, 2, 3]), *[int] * 6)
+    for action in (*others, lambda: add.dispatch(4, x, y), lambda: y.fill(0)):
+        action()
+    for _ in range(300):
+        deadline = time.monotonic() + 0.1
+        try:
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+            while time.monotonic() < deadline:
+                add.dispatch(4, x, y)
+                done += 4
+                rng.choice(others)()
+        except KeyboardInterrupt:
+            pass
+        before, done = done, int(y.download()[0])
+        assert done in (before, before + 4)
+    device.close()
+    """
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("needs an interval timer")
+    run_python(PRELUDE + script)

@@ -12,6 +12,7 @@ from scry.info import DeviceInfo, DeviceKind, Limits
 
 MAX_PUSH_SIZE = 4096
 """What doesn't fit the adapter's immediates goes through a uniform buffer."""
+_MOST_IMMEDIATE = 256  # Indexing more, which are separate words, is slow to compile.
 HIDDEN_UNIFORMS = 2  # For those, and for the sizes of views.
 
 # The features of wgpu's that scry asks for.
@@ -89,7 +90,11 @@ class Adapter:
 
     @property
     def immediate_size(self) -> int:
-        return int(self.limits.maxImmediateSize) if "immediates" in self.flags else 0
+        return (
+            min(int(self.limits.maxImmediateSize), _MOST_IMMEDIATE)
+            if "immediates" in self.flags
+            else 0
+        )
 
     def configured(self, info: DeviceInfo, options: Mapping[str, object]) -> Adapter:
         """With the options of `scry.device`: `disable` makes it stand for a lesser adapter."""

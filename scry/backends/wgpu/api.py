@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +14,6 @@ NULL = ffi.NULL
 holding_gil = ctypes.PyDLL(str(lib_path))
 """For calls that never block: beside a busy thread, getting the GIL back takes milliseconds."""
 
-_kept: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-
 
 def new(type_name: str, **fields: Any) -> Any:
     """A struct, or with `[]` after its name an array of `items`. It keeps its parts alive."""
@@ -24,8 +21,7 @@ def new(type_name: str, **fields: Any) -> Any:
         made = ffi.new(f"WGPU{type_name}", fields["items"])
     else:
         made = ffi.new(f"WGPU{type_name} *", fields)
-    _kept[made] = fields
-    return made
+    return _keeping(made, fields)
 
 
 def text(string: str) -> tuple[Any, int]:
@@ -51,6 +47,9 @@ def callback_info(kind: str, receive: Callable[[int], None]) -> Any:
     """
     callback = ffi.callback("void(int)", receive)
     mode, typed = lib.WGPUCallbackMode_AllowProcessEvents, ffi.cast(f"WGPU{kind}Callback", callback)
-    info = new(f"{kind}CallbackInfo", mode=mode, callback=typed)
-    _kept[info] = callback
-    return info
+    return _keeping(new(f"{kind}CallbackInfo", mode=mode, callback=typed), callback)
+
+
+def _keeping(data: Any, parts: object) -> Any:
+    """`data`, holding on to `parts`: by a finalizer that does nothing, and runs no Python code."""
+    return ffi.gc(data, [parts].count)

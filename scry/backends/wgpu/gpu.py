@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from typing import Any
 
 from scry.backends.wgpu.adapter import FLAGS, Adapter
@@ -59,7 +58,8 @@ class Handle:
         self.address = address(raw)
 
     def __del__(self) -> None:
-        self._dropped.append(self.raw)
+        with suppress(AttributeError):  # Ctrl-C came before it was made.
+            self._dropped.append(self.raw)
 
 
 class Gpu:
@@ -73,12 +73,12 @@ class Gpu:
         self.queue = lib.wgpuDeviceGetQueue(self.raw)
         self._kinds: dict[Any, str] = {}
         self._dropped: deque[Any] = deque()
-        self._users = 0
-        self._unused = threading.Condition(threading.Lock())
+        self._users: dict[int, threading.RLock] = {}
 
     def create(self, kind: str, **fields: Any) -> Handle:
         """`wgpuDeviceCreate{kind}`, with these fields in its descriptor."""
         with self.in_use():
+            self.check()
             make = getattr(lib, f"wgpuDeviceCreate{kind}")
             return self.own(kind, make(self.raw, new(f"{kind}Descriptor", **fields)))
 
@@ -105,19 +105,9 @@ class Gpu:
             self.lost = True
             self.refusal = f"{info.id} was lost ({reason}). Open it again with scry.device()."
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Keep the device from closing, without holding up other threads' work."""
-        with self._unused:
-            if self.refusal:
-                raise DeviceError(self.refusal)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._unused:
-                self._users -= 1
-                self._unused.notify_all()
+    def in_use(self) -> threading.RLock:
+        """Hold this, and then `check`, to keep the device open without holding up other threads."""
+        return self._users.setdefault(threading.get_ident(), threading.RLock())
 
     def release_dropped(self) -> None:
         while self._dropped:
@@ -129,10 +119,11 @@ class Gpu:
 
     def refuse(self) -> None:
         """Turn further calls away, and wait for those that have begun."""
-        with self.lock, self._unused:
+        with self.lock:
             self.refusal = self.refusal or f"{self.adapter.info.id} is closed."
-        with self._unused:
-            self._unused.wait_for(lambda: not self._users)
+        for user in list(self._users.values()):
+            with user:
+                pass
 
     def close(self) -> None:
         # Releasing a device waits for it, which aborts if it is lost. Its memory can still go.

@@ -96,6 +96,7 @@ class Builder:
         descriptor = new("ShaderModuleDescriptor", nextInChain=ffi.addressof(source, "chain"))
         checks = lib.WGPUShaderRuntimeChecks_BoundsChecks  # But no counter in every loop.
         with self.gpu.in_use():
+            self.gpu.check()
             raw = lib.wgpuDeviceCreateShaderModuleTrusted(self.gpu.raw, descriptor, checks)
             return self.gpu.own("ShaderModule", raw)
 

@@ -28,6 +28,7 @@ class Timestamps:
         usage = lib.WGPUBufferUsage_QueryResolve | lib.WGPUBufferUsage_CopySrc
         self._results = gpu.buffer(8 * _CAPACITY, usage)
         with gpu.in_use():
+            gpu.check()
             self._seconds_a_tick = float(lib.wgpuQueueGetTimestampPeriod(gpu.queue)) * 1e-9
         self._lock = threading.Lock()
         self._unread: list[Stamp] = []

@@ -113,6 +113,7 @@ class Transfers:
             return self._move(staging, target, offset + start, staging.handle, 0, size)
 
         with self._upload_lock, self._gpu.in_use():
+            self._gpu.check()
             self._uploads.upload(data, move)
 
     def read(self, source: Handle, offset: int, out: Bytes) -> None:
@@ -121,6 +122,7 @@ class Transfers:
             return self._move(staging, staging.handle, 0, source, offset + start, size)
 
         with self._gpu.in_use():
+            self._gpu.check()
             if len(out) <= _SMALL:
                 self._read_small(source, offset, out)
             else:

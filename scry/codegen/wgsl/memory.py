@@ -135,7 +135,7 @@ class Memory:
         return _extract(cells[0], self._shift(array, address, start), array.cell, type)
 
     def _read(self, array: Array, index: str) -> str:
-        if array.region.space is Space.PUSH:
+        if array.region.space is Space.PUSH and array.access != "uniform":
             if index[:-1].isdigit():
                 return f"{array.name}.w{index[:-1]}"
             words = ", ".join(f"{array.name}.w{word}" for word in range(self._push_words))

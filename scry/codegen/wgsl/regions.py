@@ -81,13 +81,13 @@ def declare(array: Array, options: Options) -> list[str]:
     if region.space is Space.CONSTANT:
         words = struct.unpack(f"<{array.count}I", region.data.ljust(4 * array.count, b"\0"))
         return [f"var<private> {name} = {fixed}({', '.join(f'{word}u' for word in words)});"]
+    if array.access == "uniform":
+        return [f"@group({PUSH_GROUP}) @binding(0) var<uniform> {name}: {fixed};"]
     if region.space is Space.PUSH:
         # Arrays in immediates aren't laid out alike on all of wgpu's backends.
         members = ", ".join(f"w{index}: u32" for index in range(options.push_size // 4))
-        uniform = f"@group({PUSH_GROUP}) @binding(0) var<uniform>"
-        head = "var<immediate>" if options.immediates else uniform
-        return [f"struct Push {{ {members} }}", f"{head} {name}: Push;"]
-    space = "workgroup" if region.space is Space.WORKGROUP else "private"
+        return [f"struct Push {{ {members} }}", f"var<immediate> {name}: Push;"]
+    space = "workgroup" if region.space is Space.WORKGROUP else "function"
     return [f"var<{space}> {name}: {fixed};"]
 
 
@@ -102,6 +102,8 @@ def binding(array: Array, function: Function, options: Options) -> Binding:
 def _choose(
     region: Region, name: str, uses: Sequence[Use], options: Options, coherent: bool
 ) -> Array:
+    if region.space is Space.PUSH and not options.immediates:
+        return Array(region, name, Type.I32, 4, False, "uniform")
     if region.space in (Space.PUSH, Space.CONSTANT):
         return Array(region, name, Type.I32, 1, False, "read")
     stored = not all(isinstance(use, Load) for use in uses)

@@ -82,6 +82,10 @@ class _Writer:
 
     def shader(self) -> Shader:
         function, options = self._function, self._options
+        lines: list[str] = []
+        for array in self._arrays.values():
+            place = self._code.lines if array.region.space is Space.LOCAL else lines
+            place += regions.declare(array, options)
         for value in function.inputs:
             spelled = self._input(value) if isinstance(value, n.Input) else self._length(value)
             self._code.define(value, spelled)
@@ -89,7 +93,6 @@ class _Writer:
         self._body(function.body, frozenset({_RETURN}))
         body, arrays = self._code.text(), self._arrays.values()
 
-        lines = [line for array in arrays for line in regions.declare(array, options)]
         if options.sizes_binding is not None:
             sizes = f"array<vec4u, {options.sizes_binding // 4 + 1}>"
             lines.append(
