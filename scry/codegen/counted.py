@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from scry.ir import fold
@@ -47,6 +47,15 @@ class Counted:
     """The indices among them, and whether each is still used when the test fails."""
     linear: frozenset[n.Value]
     """Those of the values that aren't constant."""
+
+
+def plan_loops(body: n.Body, plan: Callable[[n.Loop, int], int]) -> int:
+    """Give `plan` each loop and its size in statements, inner ones first. It returns a new size."""
+    total = 0
+    for statement in body:
+        inner = sum(plan_loops(part, plan) for part in n.bodies(statement))
+        total += 1 + (plan(statement, inner) if isinstance(statement, n.Loop) else inner)
+    return total
 
 
 def recognize(loop: n.Loop, constant: Collection[n.Region]) -> Counted | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scry.codegen.counted import indexes_locals, recognize, trip_count
+from scry.codegen.counted import indexes_locals, plan_loops, recognize, trip_count
 from scry.ir import nodes as n
 
 # Sizes are in statements. Vector code is slow to compile, so they are small.
@@ -17,15 +17,7 @@ class Loops:
         self.trips: dict[n.Loop, int] = {}
         self.unrolled: set[n.Loop] = set()
         self._room = _GROWTH
-        self._size(body)
-
-    def _size(self, body: n.Body) -> int:
-        """Counting each trip of the short loops."""
-        total = 0
-        for statement in body:
-            inner = sum(map(self._size, n.bodies(statement)))
-            total += 1 + (self._plan(statement, inner) if isinstance(statement, n.Loop) else inner)
-        return total
+        plan_loops(body, self._plan)
 
     def _plan(self, loop: n.Loop, size: int) -> int:
         counted = recognize(loop, ()) if size <= _SHORT_SIZE else None

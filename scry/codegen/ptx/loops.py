@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from scry.codegen.counted import Counted, indexes_locals, recognize, trip_count
+from scry.codegen.counted import Counted, indexes_locals, plan_loops, recognize, trip_count
 from scry.ir import nodes as n
 from scry.ir.operations import Space
 
@@ -30,18 +30,11 @@ class Loops:
         self.unanimous: set[n.If] = set()
         """Tests that all lanes in the loop pass or fail alike, as its trip count is a constant."""
         self._constant = constant
-        self._size(body)
+        plan_loops(body, self._plan)
 
     def unrolling(self, loop: n.Loop) -> str | None:
         """LLVM's metadata. It is given only where LLVM can obey, as otherwise that warns."""
         return NEVER if loop.unroll is False else self._unrolling.get(loop)
-
-    def _size(self, body: n.Body) -> int:
-        total = 0
-        for statement in body:
-            inner = sum(map(self._size, n.bodies(statement)))
-            total += 1 + (self._plan(statement, inner) if isinstance(statement, n.Loop) else inner)
-        return total
 
     def _plan(self, loop: n.Loop, size: int) -> int:
         """Returns the size that it comes to."""
