@@ -10,7 +10,7 @@ from typing import Any
 from scry.backends.base import Command, Grid, Span
 from scry.backends.cuda.driver import Context, api
 from scry.backends.cuda.memory import address_of, overlap
-from scry.backends.cuda.pipeline import Launch
+from scry.backends.cuda.pipeline import Launch, Parameters
 
 _WIDEST_WAVE = 32  # It bounds the search for hazards.
 
@@ -65,12 +65,12 @@ class _Nodes:
         self._writes: list[Span] = []
 
     def dispatch(self, call: Launch, groups: Grid, push: bytes) -> None:
-        node, parameters = api().CUDA_KERNEL_NODE_PARAMS(), call.parameters(push)
+        node, parameters = api().CUDA_KERNEL_NODE_PARAMS(), Parameters(call, push)
         node.func = api().CUfunction(call.handle)
         node.gridDimX, node.gridDimY, node.gridDimZ = groups
         node.blockDimX, node.blockDimY, node.blockDimZ = call.program.workgroup_size
         node.sharedMemBytes = call.shared
-        node.kernelParams = ctypes.addressof(parameters)
+        node.kernelParams = ctypes.cast(parameters.pointers, ctypes.c_void_p).value or 0
         self._add("cuGraphAddKernelNode", call.spans, call.writes, node)
 
     def copy(self, target: Span, source: Span) -> None:

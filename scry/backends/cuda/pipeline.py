@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import re
+import struct
 import threading
 from collections.abc import Sequence
 from itertools import product
@@ -20,6 +21,9 @@ _NAME_SIZE = 64
 _LOG_SIZE = 16 << 10
 # The driver's results for code that it can't compile.
 _BAD_CODE = {200, 209, 218, 222}
+
+_pack_config = struct.Struct("=7I4xQ16x").pack  # A CUlaunchConfig with no attributes.
+_pack_pointer = struct.Struct("P").pack
 
 
 class Function(NamedTuple):
@@ -96,31 +100,47 @@ class Pipeline:
         raise kind(f"{program.name}: the driver refused its code. {error}\n{said}".strip())
 
 
+class Parameters:
+    """A kernel's parameters in memory, and the driver's array of pointers to them."""
+
+    def __init__(self, call: Launch, push: bytes) -> None:
+        self._data = bytearray(call.head + push + b"\0")
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._data))
+        self.pointers = b"".join([_pack_pointer(start + offset) for offset in call.offsets])
+        # Push constants that nothing reads may be left out of one call and given in the next.
+        used = call.program.push_size
+        self.push = memoryview(self._data)[len(call.head) : -1] if used else bytearray()
+
+
 class Launch(Call):
     """A call with all that doesn't change from one launch to the next."""
+
+    last: tuple[Any, ...] = (None,) * 5
+    """The last launch's grid, stream and thread, and what `prepare` gave."""
 
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
         super().__init__(program, pipeline, spans)
         reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
         aliased = not program.native and any(overlap(*pair) for pair in product(reads, self.writes))
-        _, handle, layout = pipeline.function(program, aliased=aliased)
-        self.handle = handle
-        self.function = ctypes.c_void_p.from_param(handle)
+        _, self.handle, layout = pipeline.function(program, aliased=aliased)
         self.shared = layout.dynamic_shared
-        self.last: tuple[Grid | None, int | None, bytes] = None, None, b""
-        """The grid and stream of the last launch, and its configuration."""
         self.head = layout.pack([address_of(span) for span in spans], [span.size for span in spans])
         """What comes before the push constants."""
-        self.offsets = _offsets(program.native, layout) if program.native else None
-        """Of each parameter in those two together; None if they are one parameter."""
+        self.offsets = _offsets(program.native, layout) if program.native else [0]
+        """Of each parameter, in those two together."""
 
-    def parameters(self, push: bytes) -> Any:
-        """The driver's array of pointers to parameters. It keeps their bytes alive."""
-        data = ctypes.create_string_buffer(self.head + push)
-        start, offsets = ctypes.addressof(data), (0,) if self.offsets is None else self.offsets
-        pointers: Any = (ctypes.c_void_p * len(offsets))(*[start + offset for offset in offsets])
-        pointers.data = data
-        return pointers
+    def prepare(
+        self, groups: Grid, stream: int | None, push: bytes
+    ) -> tuple[Parameters, tuple[object, ...]]:
+        """This thread's own parameters, and the arguments of cuLaunchKernelEx."""
+        _, _, owner, parameters, _ = self.last
+        thread = threading.get_ident()
+        if owner != thread:
+            parameters = Parameters(self, push)
+        config = _pack_config(*groups, *self.program.workgroup_size, self.shared, stream)
+        arguments = config, ctypes.c_void_p.from_param(self.handle), parameters.pointers, None
+        self.last = groups, stream, thread, parameters, arguments
+        return parameters, arguments
 
 
 def _offsets(native: NativeCode, layout: Layout) -> list[int]:

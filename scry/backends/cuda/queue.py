@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import struct
 from collections import deque
-from ctypes import c_char_p, c_void_p, cast
+from ctypes import c_void_p
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from scry.backends.base import Command, Grid, Mark, Queue, Span
@@ -25,11 +25,6 @@ _POLLS = range(100)
 _BATCH = 256
 _BATCHES_AHEAD = 2
 
-_pack_config = struct.Struct("=7I4xQ16x").pack  # A CUlaunchConfig with no attributes.
-_pack_pointer = struct.Struct("P").pack
-# Where a bytes object's data lies, counted from its id.
-_BYTES_DATA = (cast(c_char_p(b"."), c_void_p).value or 0) - id(b".")
-
 
 class CudaQueue(Queue):
     """The main queue is ordered with CUDA's default stream, on which other libraries start out."""
@@ -46,20 +41,15 @@ class CudaQueue(Queue):
         self._batches: deque[Mark] = deque()
 
     def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
-        # The driver's structs are built as bytes: that is twice as quick as ctypes' objects, and
-        # threads share nothing that changes, so there is no lock.
-        last_groups, last_stream, config = call.last
-        if groups != last_groups or last_stream is not self.stream:
-            config = _pack_config(*groups, *call.program.workgroup_size, call.shared, self.stream)
-            call.last = groups, self.stream, config
-        if call.offsets is None:
-            parameter = call.head + push
-            parameters = _pack_pointer(id(parameter) + _BYTES_DATA)
-        else:
-            parameters = call.parameters(push)
-        result = self._context.launch(config, call.function, parameters, None)
+        # A launch like the last one only has its push constants copied into place. That place is
+        # one thread's, so there is no lock.
+        last_groups, stream, thread, parameters, arguments = call.last
+        if groups != last_groups or stream is not self.stream or thread != get_ident():
+            parameters, arguments = call.prepare(groups, self.stream, push)
+        parameters.push[:] = push
+        result = self._context.launch(*arguments)
         if result:
-            self._relaunch(result, config, call.function, parameters)
+            self._relaunch(result, arguments)
         self._left_in_batch -= 1
         if self._left_in_batch <= 0:
             self._end_batch()
@@ -146,12 +136,12 @@ class CudaQueue(Queue):
         self._context.call("cuMemcpyDtoDAsync", target, source, size, self._stream)
         self._count(1)
 
-    def _relaunch(self, result: int, *args: object) -> None:
+    def _relaunch(self, result: int, arguments: tuple[object, ...]) -> None:
         """Launches don't check that the context is current, as it nearly always is."""
         context = self._context
         if result in _WRONG_CONTEXT:
             context.settle_in()
-            (result,) = context.attempt(lambda: (context.launch(*args, None),))
+            (result,) = context.attempt(lambda: (context.launch(*arguments),))
         if result:
             raise context.failure("cuLaunchKernelEx", result)
 
