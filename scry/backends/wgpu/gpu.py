@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from contextlib import suppress
 from typing import Any
 
 from scry.backends.wgpu.adapter import FLAGS, Adapter
@@ -58,8 +57,10 @@ class Handle:
         self.address = address(raw)
 
     def __del__(self) -> None:
-        with suppress(AttributeError):  # Ctrl-C came before it was made.
+        try:  # noqa: SIM105 (at exit, this module's globals may be gone)
             self._dropped.append(self.raw)
+        except AttributeError:  # Ctrl-C came before it was made.
+            pass
 
 
 class Gpu:
