@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, T
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scry import _export, _transfer
-from scry._convert import checked_dtype, convert, number_bytes, raw
-from scry._dtypes import DType, describe
+from scry._data.convert import checked_dtype, convert, number_bytes, raw
+from scry._data.layouts import DType, describe
+from scry._exchange import exporting
+from scry._queues import ranges
 from scry.backends.base import Span
 from scry.errors import ArgumentError
 
@@ -139,15 +140,15 @@ class Buffer(Generic[T_co]):
         copy: bool | None = None,
     ) -> Any:
         """For another library's `from_dlpack`: this memory where it can be shared, else a copy."""
-        return _export.capsule(self, stream, max_version, dl_device, copy)
+        return exporting.capsule(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, number = _export.home(self)
+        kind, number = exporting.home(self)
         return kind, number
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _export.cuda_array_interface(self)
+        return exporting.cuda_array_interface(self)
 
     def upload(self, data: object) -> None:
         """Replace the contents. An array must have this dtype; numbers and lists must fit it."""
@@ -166,7 +167,7 @@ class Buffer(Generic[T_co]):
         span = self._span()
         if isinstance(value, np.number | np.bool_):
             value = value.item()
-        _transfer.fill(self._device, span, number_bytes(value, self.dtype) or self._pattern(value))
+        ranges.fill(self._device, span, number_bytes(value, self.dtype) or self._pattern(value))
 
     def copy(self) -> Buffer[T_co]:
         """A new buffer on the same device, with the same contents."""
@@ -198,9 +199,9 @@ class Buffer(Generic[T_co]):
         elif source.size != target.size:
             raise ArgumentError(f"Can't copy {source.size} bytes into {target.size}.")
         if other._device is self._device:
-            _transfer.copy(self._device, target, source)
+            ranges.copy(self._device, target, source)
         else:
-            _transfer.relay(self._device, target, other._device, source)
+            ranges.relay(self._device, target, other._device, source)
 
     def __getitem__(self, rows: slice | SupportsIndex) -> Buffer[T_co]:
         """A view of a range of the first axis, or with several axes, of one row."""

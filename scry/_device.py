@@ -18,19 +18,19 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry._buffer import Buffer, KnownType, ShapeLike, U, as_shape
-from scry._convert import NUMBERS, as_array, checked_dtype, convert, raw
-from scry._dtypes import DType
+from scry._data.convert import NUMBERS, as_array, checked_dtype, convert, raw
+from scry._data.layouts import DType
 from scry._memory import Memory
-from scry._pipelines import Pipelines
-from scry._router import Router, profiles
+from scry._programs.pipelines import Pipelines
+from scry._queues.router import Router, profiles
 from scry.backends.base import Backend, Queue, Span
 from scry.backends.pool import Pool
 from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
 
 if TYPE_CHECKING:
+    from scry._calls.indirect import IndirectGuard
     from scry._event import Event
     from scry._graph import Graph
-    from scry._indirect import IndirectGuard
     from scry._stream import Stream
     from scry._timer import Timer
     from scry.backends.base import Bytes

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from scry._grid import count_of
-from scry._pipelines import Owned
-from scry._router import Recording
+from scry._calls.grids import count_of
+from scry._programs.pipelines import Owned
+from scry._queues.router import Recording
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:

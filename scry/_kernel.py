@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast
 
 import numpy as np
 
-from scry import _constants, _grid
-from scry._constants import Key, Value
-from scry._dtypes import block_dtype, push_dtype
+from scry._calls import grids
+from scry._data.layouts import block_dtype, push_dtype
+from scry._programs import specialization
+from scry._programs.specialization import Key, Value
 from scry.compiler import Shader, compile_file, compile_shader, options
 from scry.compiler.verdicts import parse_untrusted
 from scry.errors import ArgumentError, UnsupportedError
@@ -21,11 +22,11 @@ from scry.spirv.reflect import reflect
 
 if TYPE_CHECKING:
     from scry._buffer import Buffer
+    from scry._calls.grids import Grid
+    from scry._calls.launch import Launcher
+    from scry._calls.signature import Plan
     from scry._device import Device
-    from scry._grid import Grid
-    from scry._hand_written import HandWrittenShader
-    from scry._launch import Launcher
-    from scry._signature import Plan
+    from scry._programs.hand_written import HandWrittenShader
 
 GridLike = SupportsIndex | Sequence[SupportsIndex]
 PathLike = str | os.PathLike[str]
@@ -161,9 +162,9 @@ class Kernel:
 
     def ptx(self, arch: str = "sm_80") -> str:
         """The PTX that a CUDA device of this architecture would run. It needs no GPU."""
-        from scry import _ptx
+        from scry._programs import ptx_text
 
-        return _ptx.text(self, arch)
+        return ptx_text.text(self, arch)
 
     def dtype(self, name: str, count: int | None = None) -> np.dtype[Any]:
         """The dtype of a binding's element, padded as in the shader.
@@ -175,7 +176,7 @@ class Kernel:
         blocks = [block for resource in self._interface.resources for block in resource.blocks]
         for block in blocks:
             if name in block.names:
-                count = None if count is None else _grid.count_of(count, f"{self._name}: count")
+                count = None if count is None else grids.count_of(count, f"{self._name}: count")
                 return block_dtype(block, count)
         if self._interface.push and name in self._interface.push.names:
             return push_dtype(self._interface.push)
@@ -184,10 +185,10 @@ class Kernel:
 
     def specialize(self, constants: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
         """This kernel with other values for some constants. The mapping also takes ids."""
-        declared = _constants.declared(self._shader, self._module)
+        declared = specialization.declared(self._shader, self._module)
         given = {
             **self._specialized.given,
-            **_constants.check(self._name, declared, constants, named),
+            **specialization.check(self._name, declared, constants, named),
         }
         key = repr(sorted(given.items(), key=repr))
         variant = self._variants.get(key)
@@ -212,18 +213,18 @@ class Kernel:
         if type(invocations) is int and 0 < invocations < _SMALL_GRID:
             self._run((-(-invocations // size[0]), 1, 1), args, named)
         else:
-            self._run(_grid.workgroups(self._name, invocations, size, size), args, named)
+            self._run(grids.workgroups(self._name, invocations, size, size), args, named)
 
     def dispatch_groups(self, groups: GridLike, /, *args: Any, **named: Any) -> None:
         """Run this many workgroups."""
         if type(groups) is int and 0 < groups * self._size[0] < _SMALL_GRID:
             self._run((groups, 1, 1), args, named)
         else:
-            self._run(_grid.workgroups(self._name, groups, _ONE, self._size), args, named)
+            self._run(grids.workgroups(self._name, groups, _ONE, self._size), args, named)
 
     def dispatch_indirect(self, buffer: Buffer[Any], /, *args: Any, **named: Any) -> None:
         """Run as many workgroups as the first three uint32 of `buffer` say when its turn comes."""
-        from scry._indirect import check_counts
+        from scry._calls.indirect import check_counts
 
         self._launch(check_counts(self._name, buffer), args, named)
 
@@ -259,12 +260,12 @@ class Kernel:
             from scry.codegen import ptx
 
             ptx.preload(shader.ptx)
-        given = _constants.check(name, _constants.declared(shader, module), constants)
+        given = specialization.check(name, specialization.declared(shader, module), constants)
         self._apply(shader, module, given, name)
 
     def _apply(self, shader: Shader, module: Module, given: Mapping[Key, Value], name: str) -> None:
         self._name, self._shader, self._module = name, shader, module
-        self._specialized = _constants.specialize(name, shader, module, given)
+        self._specialized = specialization.specialize(name, shader, module, given)
         if shader.language in _HAND_WRITTEN.values():
             self._interface = cast("HandWrittenShader", shader).interface()
         else:
@@ -280,7 +281,7 @@ class Kernel:
     def _launcher(self) -> Launcher:
         """Made on first use: making a kernel imports nothing that has to do with devices."""
         if self._launcher_made is None:
-            from scry._launch import Launcher
+            from scry._calls.launch import Launcher
 
             self._launcher_made = Launcher(self._name, self._specialized.shader, self._interface)
         return self._launcher_made
@@ -331,9 +332,9 @@ def _compile(
     if language is None and path is not None:
         language = _HAND_WRITTEN.get(os.path.splitext(os.fsdecode(path))[1].lower())
     if language is not None and language in _HAND_WRITTEN.values():
-        from scry import _hand_written
+        from scry._programs import hand_written
 
-        return _hand_written.load(source, path, language, workgroup_size, given)
+        return hand_written.load(source, path, language, workgroup_size, given)
     if workgroup_size is not None:
         raise ArgumentError(
             "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."

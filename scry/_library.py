@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
-from scry._catalogs import Catalog, open_catalog
+from scry._bundles.catalogs import Catalog, open_catalog
 from scry._kernel import Kernel
 from scry._selection import resolve
 from scry.errors import ArgumentError, BundleError, ScryError

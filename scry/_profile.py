@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from scry._device import open_devices
-from scry._router import profiles
+from scry._queues.router import profiles
 from scry.backends.base import Backend, Command, Queue
 from scry.errors import ArgumentError
 
@@ -100,7 +100,7 @@ class Profile:
 
     def print(self) -> None:
         """Print the table."""
-        print(self.table())  # noqa: T201
+        print(self.table())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace in Chrome's JSON format, which Perfetto opens."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scry import _import
 from scry._buffer import Buffer, KnownType, ShapeLike, U
+from scry._exchange import importing
 from scry._selection import default_device
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def from_dlpack(
     It is a copy if `copy` is true, or the array is strided, read-only or not on `device`; where one
     is needed, `copy=False` raises BufferError.
     """
-    return _import.from_dlpack(x, device, copy)
+    return importing.from_dlpack(x, device, copy)
 
 
 def profile() -> Profile:

@@ -8,8 +8,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from scry import _bundle, _constants, _ptx
+from scry._bundles import records
 from scry._kernel import Kernel
+from scry._programs import ptx_text, specialization
 from scry.cli import signatures
 from scry.cli.plan import EXTENSIONS, Key, Target
 from scry.cli.products import Product, Wanted
@@ -79,7 +80,7 @@ def _portable_kernel(name: str, original: Shader, target: Target, wanted: Wanted
 
 
 def declared_keys(kernel: Kernel) -> list[Key]:
-    declared = _constants.declared(kernel._shader, kernel._module)
+    declared = specialization.declared(kernel._shader, kernel._module)
     return [key for each in declared for key in (each.name, each.id) if key is not None]
 
 
@@ -89,8 +90,10 @@ def with_constants(kernel: Kernel, target: Target) -> Kernel:
     if not (shared or target.constants):
         return kernel
     # In two steps, as one layer may use a constant's name and the other its id.
-    declared = _constants.declared(kernel._shader, kernel._module)
-    layers = (_constants.check(kernel.name, declared, each) for each in (shared, target.constants))
+    declared = specialization.declared(kernel._shader, kernel._module)
+    layers = (
+        specialization.check(kernel.name, declared, each) for each in (shared, target.constants)
+    )
     return kernel.specialize({key: value for layer in layers for key, value in layer.items()})
 
 
@@ -100,9 +103,9 @@ def _encode(kernel: Kernel, wanted: Wanted, product: Product) -> dict[str, objec
     # A kernel that still needs an override has no code until the user sets it.
     if not any(override.required for override in shader.overrides):
         for arch in wanted.ptx:
-            ptx |= _ptx.precompile(kernel, arch)
+            ptx |= ptx_text.precompile(kernel, arch)
     shader = dataclasses.replace(shader, entry=kernel.entry, ptx=ptx)
-    record, members = _bundle.encode(shader, kernel._specialized.given, abi.VERSION)
+    record, members = records.encode(shader, kernel._specialized.given, abi.VERSION)
     product.files.update(members)
     return record
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from scry import _constants, _dtypes
+from scry._data import layouts
 from scry._kernel import Kernel
+from scry._programs import specialization
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array, Matrix, Member, Struct, Type, extent
 
@@ -22,7 +23,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
         }
     # Values are by name, or by id for a constant whose name is missing or taken.
     values = kernel.constants.values()
-    constants = zip(_constants.declared(shader, kernel._module), values, strict=True)
+    constants = zip(specialization.declared(shader, kernel._module), values, strict=True)
     targets = (re.search(r"(?m)^\.target (\w+)", text) for text in shader.ptx.values())
     return {
         "name": kernel.name,
@@ -57,19 +58,19 @@ def _binding(resource: Resource) -> dict[str, Any]:
 
 
 def _block(block: Block) -> dict[str, Any]:
-    content, dtype = block.content, _dtypes.block_dtype(block)
+    content, dtype = block.content, layouts.block_dtype(block)
     element = content.element if isinstance(content, Array) else content
     return {
         "name": block.names[0],
         "type": str(content),
-        "dtype": _dtypes.describe(dtype),
+        "dtype": layouts.describe(dtype),
         "layout": _layout(element, dtype),
     }
 
 
-def _layout(type_: Type, dtype: _dtypes.DType) -> dict[str, Any]:
+def _layout(type_: Type, dtype: layouts.DType) -> dict[str, Any]:
     """The members of a struct, and the bytes of `dtype` that hold nothing."""
-    fields = _dtypes.fields_of(dtype)
+    fields = layouts.fields_of(dtype)
     members = sorted(type_.members, key=lambda m: m.offset) if isinstance(type_, Struct) else []
     described = [_member(member, fields[member.name][0]) for member in members]
     spans = [(each["offset"], each["size"] or 0) for each in described] or [(0, extent(type_))]
@@ -81,7 +82,7 @@ def _layout(type_: Type, dtype: _dtypes.DType) -> dict[str, Any]:
     return {"size": dtype.itemsize, "members": described, "padding": padding}
 
 
-def _member(member: Member, dtype: _dtypes.DType) -> dict[str, Any]:
+def _member(member: Member, dtype: layouts.DType) -> dict[str, Any]:
     type_ = inner = member.type
     while isinstance(inner, Array):
         inner = inner.element

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from scry._catalogs import is_bundle_folder
+from scry._bundles.catalogs import is_bundle_folder
 from scry._kernel import Kernel
 from scry._library import load, unknown_name
 from scry.cli.builder import unknown_constant

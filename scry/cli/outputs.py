@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from scry import _archive
+from scry._bundles import archives
 from scry.cli.plan import Project
 from scry.cli.products import Product
 from scry.compiler.files import Probes
@@ -24,7 +24,7 @@ def write(project: Project, made: Sequence[Product], probes: Probes) -> list[str
         contents = {os.path.join(chosen.output, name): members[name] for name in sorted(members)}
     else:
         records = {name: record for product in made for name, record in product.records.items()}
-        contents = {chosen.output: _archive.pack(chosen.output, records, members)}
+        contents = {chosen.output: archives.pack(chosen.output, records, members)}
     if chosen.python is not None:
         from scry.cli.python_module import render
 

@@ -79,7 +79,7 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
       scry run saxpy.wgsl x=x.npy y=y.npy a=2 n=1000 -o results/
       scry run kernels.scry -k blur image.npy zeros:512,512 -n 512,512 -d sanitizer
     """
-    from scry._dtypes import describe
+    from scry._data.layouts import describe
     from scry._selection import resolve
 
     trial = _trial(**shared)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from scry import _dtypes
+from scry._data import layouts
 from scry._kernel import Kernel
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array, Scalar, Struct, Type, Vector
@@ -22,7 +22,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
     if interface.push:
         blocks.append(_members(interface.push))
     structs = [
-        pair for block in declared for pair in _structs(block.content, _dtypes.block_dtype(block))
+        pair for block in declared for pair in _structs(block.content, layouts.block_dtype(block))
     ]
     if interface.push:
         structs += _structs(interface.push.fields, kernel.push_constants)
@@ -37,7 +37,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
 def _resource(resource: Resource) -> dict[str, Any]:
     if resource.uniform:
         return _members(resource.blocks[0])
-    bases = (_dtypes.block_dtype(block).base for block in resource.blocks)
+    bases = (layouts.block_dtype(block).base for block in resource.blocks)
     scalars = dict.fromkeys("np.void" if base.names else f"np.{base.name}" for base in bases)
     annotation = " | ".join(f"scry.Buffer[{each}] | npt.NDArray[{each}]" for each in scalars)
     return {"name": resource.name, "annotation": annotation, "used": resource.used}
@@ -66,21 +66,21 @@ def _structs(type_: Type, dtype: Any) -> Iterator[tuple[str, str]]:
     while isinstance(type_, Array):
         type_ = type_.element
     if isinstance(type_, Struct):
-        fields = _dtypes.fields_of(dtype.base)
+        fields = layouts.fields_of(dtype.base)
         for member in type_.members:
             yield from _structs(member.type, fields[member.name][0])
         if type_.name:
             yield type_.name, _code(dtype.base, "    ")
 
 
-def _code(dtype: _dtypes.DType, indent: str) -> str:
+def _code(dtype: layouts.DType, indent: str) -> str:
     """An expression that `np.dtype` takes. Names are quoted by `ascii`, so they stay text."""
     if dtype.shape:
         base = _code(dtype.base, indent)
         return f"({f'np.dtype({base})' if dtype.base.names else base}, {dtype.shape})"
     if dtype.names is None:
         return ascii(dtype.str)
-    fields, inner = _dtypes.fields_of(dtype), indent + "    "
+    fields, inner = layouts.fields_of(dtype), indent + "    "
     formats = (_code(field, inner) for field, _ in fields.values())
     wrapped = (code if code.startswith("'") else f"np.dtype({code})" for code in formats)
     return (

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scry import _dtypes, _grid
-from scry._host_arrays import HostArrays
-from scry._signature import Whole
+from scry._calls import grids
+from scry._calls.host_arrays import HostArrays
+from scry._calls.signature import Whole
+from scry._data import layouts
 from scry.cli import flags
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Resource
@@ -56,7 +57,7 @@ class Trial:
         if groups:
             invocations = [count * length for count, length in zip(groups, size, strict=False)]
         self.invocations = tuple(invocations or self._default_invocations())
-        _grid.workgroups(kernel.name, self.invocations, size, size)
+        grids.workgroups(kernel.name, self.invocations, size, size)
 
     def run(self, device: Device, repeat: int = 1) -> tuple[Arrays, float]:
         """The written arrays, and the best time of a dispatch and its wait, without transfers."""
@@ -86,7 +87,7 @@ class Trial:
         for at in self._written:
             block, array = self._resources[at].blocks[0], self._values[at]
             if isinstance(block.content, Array) and self.kernel.workgroup_size[1:] == (1, 1):
-                return (array.size // int(np.prod(_dtypes.block_dtype(block).shape)),)
+                return (array.size // int(np.prod(layouts.block_dtype(block).shape)),)
         raise ArgumentError(f"{name}: say how many invocations to run, with -n or --groups.")
 
     def _value(self, text: str, resource: Resource | None) -> Any:
@@ -111,8 +112,8 @@ def _zeros(resource: Resource, shape: tuple[int, ...]) -> NDArray[Any]:
     block = resource.blocks[0]
     try:
         if runtime_array(block.content) and not isinstance(block.content, Array):
-            return np.zeros(1, _dtypes.block_dtype(block, int(np.prod(shape, dtype=object))))
-        return np.zeros(shape, _dtypes.block_dtype(block))
+            return np.zeros(1, layouts.block_dtype(block, int(np.prod(shape, dtype=object))))
+        return np.zeros(shape, layouts.block_dtype(block))
     except (ValueError, OverflowError, TypeError) as error:
         raise ArgumentError(f"Cannot make zeros of shape {shape} for {resource}: {error}") from None
 

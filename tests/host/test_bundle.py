@@ -24,7 +24,7 @@ from bundle_samples import (
 )
 
 import scry
-from scry import _archive
+from scry._bundles import archives
 
 
 @pytest.fixture
@@ -220,12 +220,12 @@ def test_a_member_cannot_be_outside_the_bundle(parts, tmp_path):
 def test_a_zip_bomb(parts, tmp_path):
     manifest, members = parts
     name = manifest["kernels"]["square"]["spirv"]
-    members[name] = bytes(_archive.MAX_MEMBER_BYTES + 1)
+    members[name] = bytes(archives.MAX_MEMBER_BYTES + 1)
     path = rezip(tmp_path / "k.scry", manifest, members, zipfile.ZIP_DEFLATED)
     with pytest.raises(scry.BundleError, match="too large.*unpacks to 67,108,865 bytes"):
         scry.load(path)
     # One that understates its size is unpacked no further than it says.
-    honest = struct.pack("<I", _archive.MAX_MEMBER_BYTES + 1)
+    honest = struct.pack("<I", archives.MAX_MEMBER_BYTES + 1)
     path.write_bytes(path.read_bytes().replace(honest, struct.pack("<I", 100)))
     with pytest.raises(scry.BundleError, match="damaged"):
         load_all(path)
@@ -236,7 +236,7 @@ def test_one_member_named_over_and_over(parts, tmp_path, monkeypatch):
     put(manifest, members, "source/0.txt", bytes(1000))
     sources = manifest["kernels"]["advance"]["sources"]
     sources += [{"name": str(number), "text": "source/0.txt"} for number in range(100)]
-    monkeypatch.setattr("scry._bundle.MAX_KERNEL_BYTES", 50_000)
+    monkeypatch.setattr("scry._bundles.records.MAX_KERNEL_BYTES", 50_000)
     with pytest.raises(scry.BundleError, match="too large.*the kernel 'advance'"):
         load_all(rezip(tmp_path / "k.scry", manifest, members))
 
@@ -251,7 +251,7 @@ def test_one_member_named_over_and_over(parts, tmp_path, monkeypatch):
 )
 def test_the_other_limits(parts, tmp_path, monkeypatch, limit, value, message):
     path = rezip(tmp_path / "k.scry", *parts, zipfile.ZIP_DEFLATED)
-    monkeypatch.setattr(_archive, limit, value)
+    monkeypatch.setattr(archives, limit, value)
     with pytest.raises(scry.BundleError, match=f"too large.*{message}"):
         scry.load(path)
 

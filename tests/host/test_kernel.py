@@ -95,5 +95,11 @@ def test_bad_constants(source, constants, message):
 def test_a_cached_kernel_imports_no_compiler_and_no_device(run_python):
     scry.Kernel(GLSL)
     modules = run_python(f"import sys, scry; scry.Kernel({GLSL!r}).bindings; print(*sys.modules)")
-    heavy = {"scry._native", "scry._device", "scry._launch", "scry._convert", "scry.backends"}
+    heavy = {
+        "scry._native",
+        "scry._device",
+        "scry._calls.launch",
+        "scry._data.convert",
+        "scry.backends",
+    }
     assert not {*heavy, "vulkan", "wgpu", "llvmlite", "click", "rich"} & set(modules.split())

@@ -8,7 +8,7 @@ import pytest
 from ptx_tools import assemble
 
 import scry
-from scry import _ptx
+from scry._programs import ptx_text
 
 pytest.importorskip("llvmlite")
 
@@ -161,7 +161,7 @@ def test_cached_and_preloaded_ptx_need_no_llvm(run_python, tmp_path):
     made, cold = scry.Kernel(SOURCE), {"SCRY_CACHE_DIR": str(tmp_path / "cold")}
     assert made.ptx(arch="sm_86") == run({})
     assert "pip install 'scry-compute[cuda]'" in run({}, **cold)
-    assert run(_ptx.precompile(made, "sm_80"), **cold) == made.ptx(arch="sm_80")
+    assert run(ptx_text.precompile(made, "sm_80"), **cold) == made.ptx(arch="sm_80")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from scry import _grid, cache
-from scry._signature import Plan, Signature
+from scry import cache
+from scry._calls import grids
+from scry._calls.signature import Plan, Signature
 from scry.backends.base import Grid, NativeCode
 from scry.compiler import Shader, files, options
 from scry.errors import ArgumentError
@@ -111,7 +112,7 @@ def load(
 
 def _size(kernel: HandWritten, given: Any) -> Grid:
     def grid(lengths: Any) -> Grid:
-        return _grid.workgroups(f"{kernel.name}: workgroup_size", lengths, (1, 1, 1), (1, 1, 1))
+        return grids.workgroups(f"{kernel.name}: workgroup_size", lengths, (1, 1, 1), (1, 1, 1))
 
     if given is None and kernel.workgroup_size is None:
         raise ArgumentError(

@@ -11,7 +11,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from scry._archive import MAX_KERNEL_BYTES, Archive, check_limit, member_name
+from scry._bundles.archives import MAX_KERNEL_BYTES, Archive, check_limit, member_name
 from scry.compiler import Override, Shader
 
 Constants = Mapping[str | int, bool | int | float]

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from scry._dtypes import DType, block_dtype, describe, dtype_of, element_dtype, fields_of
+from scry._data.layouts import DType, block_dtype, describe, dtype_of, element_dtype, fields_of
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array, Matrix, Struct, Type, Vector, extent, runtime_array

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scry._buffer import Buffer
-from scry._builtin import builtin
-from scry._convert import raw
+from scry._calls.builtin import builtin
+from scry._data.convert import raw
 from scry.backends.base import Grid
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._device import Device
-    from scry._router import Recording
+    from scry._queues.router import Recording
 
 COUNTS_SIZE = 12
 _REPORT_SIZE = 24  # The refused grid, and the limits.

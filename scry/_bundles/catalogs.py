@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from scry._archive import MANIFEST, Archive
-from scry._bundle import Record
+from scry._bundles.archives import MANIFEST, Archive
+from scry._bundles.records import Record
 from scry._kernel import Kernel
 from scry.compiler import list_entries
 from scry.compiler.verdicts import parse_untrusted

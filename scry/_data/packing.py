@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scry._convert import CODES, NUMBERS, fit, is_padding, members_of, show, unpadded
-from scry._dtypes import dtype_of, fields_of, push_dtype
+from scry._data.convert import CODES, NUMBERS, fit, is_padding, members_of, show, unpadded
+from scry._data.layouts import dtype_of, fields_of, push_dtype
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block
 from scry.spirv.types import Array, Matrix, Scalar, Struct, Type, Vector, extent, round_up

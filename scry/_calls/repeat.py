@@ -22,10 +22,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from scry._binding import alignment_of
 from scry._buffer import Buffer
-from scry._packing import PLAIN
-from scry._signature import Members, Plan, Source, Values, Whole
+from scry._calls.placement import alignment_of
+from scry._calls.signature import Members, Plan, Source, Values, Whole
+from scry._data.packing import PLAIN
 from scry.backends.base import Span
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from scry._ordering import Ordering
+from scry._queues.ordering import Ordering
 from scry.backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
 from scry.errors import ArgumentError, DeviceError
 

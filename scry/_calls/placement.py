@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scry._builtin import builtin
-from scry._pipelines import LimitError
+from scry._calls.builtin import builtin
+from scry._programs.pipelines import LimitError
 from scry.backends.base import Span
 from scry.spirv.reflect import Resource
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from scry import _dlpack
-from scry._dlpack import ExchangeError, Tensor
+from scry._exchange import capsules
+from scry._exchange.capsules import ExchangeError, Tensor
 from scry.backends import sharing
 from scry.backends.base import CUDA, HOST, Home, Shared
 from scry.errors import ArgumentError
@@ -36,7 +36,7 @@ def capsule(
     dl_device: tuple[int, int] | None,
     copy: bool | None,
 ) -> Any:
-    _dlpack.check_dtype(buffer.dtype)
+    capsules.check_dtype(buffer.dtype)
     shared = _share(buffer)
     target = home(buffer) if dl_device is None else Home(*map(int, dl_device))
     _check_stream(stream, target)
@@ -55,8 +55,8 @@ def capsule(
         tensor = _lend(buffer.to(name), stream)
     else:
         raise ExchangeError(f"scry can't put a tensor on {target}.")
-    versioned = max_version is not None and max_version[0] >= _dlpack.VERSION[0]
-    return _dlpack.write(tensor, versioned=versioned, copied=bool(copy or not in_place))
+    versioned = max_version is not None and max_version[0] >= capsules.VERSION[0]
+    return capsules.write(tensor, versioned=versioned, copied=bool(copy or not in_place))
 
 
 def cuda_array_interface(buffer: Buffer[Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scry._dtypes import DType, describe, fields_of, unpadded_shape
+from scry._data.layouts import DType, describe, fields_of, unpadded_shape
 from scry.errors import ArgumentError
 
 Array = NDArray[Any]

@@ -68,7 +68,7 @@ def check(kernel: str, constants: Sequence[Declared], *mappings: object) -> dict
     for mapping in mappings:
         if mapping is None:
             continue
-        from scry._convert import fit
+        from scry._data.convert import fit
 
         if not isinstance(mapping, Mapping):
             raise ArgumentError(

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scry import cache
-from scry._hand_written import HandWrittenShader
-from scry._pipelines import check_limits
+from scry._programs.hand_written import HandWrittenShader
+from scry._programs.pipelines import check_limits
 from scry.backends.base import Program, Slot
 from scry.errors import ArgumentError, UnsupportedError
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from scry import _dlpack
 from scry._buffer import Buffer
-from scry._convert import checked_dtype
+from scry._data.convert import checked_dtype
 from scry._device import Device, entered
-from scry._dlpack import ExchangeError, Tensor
-from scry._export import DEFAULT_STREAM
+from scry._exchange import capsules
+from scry._exchange.capsules import ExchangeError, Tensor
+from scry._exchange.exporting import DEFAULT_STREAM
 from scry._selection import default_device, device, resolve
 from scry.backends import sharing
 from scry.backends.base import HOST, Home
@@ -87,7 +87,7 @@ class Tensors:
 
 def _home(x: Any) -> Home:
     if hasattr(x, "__dlpack_device__"):
-        return _dlpack.home(x.__dlpack_device__())
+        return capsules.home(x.__dlpack_device__())
     if hasattr(x, "__cuda_array_interface__"):
         return sharing.home_of_cuda_pointer(x.__cuda_array_interface__["data"][0])
     raise ArgumentError(
@@ -112,10 +112,10 @@ def _take(x: Any, wanted: Device | None) -> tuple[Device, Tensor]:
         shape, strides = tuple(interface["shape"]), interface.get("strides")
         return owner, Tensor(home, address, dtype, shape, strides, read_only, x)
     try:
-        capsule = x.__dlpack__(stream=queue.stream, max_version=_dlpack.VERSION)
+        capsule = x.__dlpack__(stream=queue.stream, max_version=capsules.VERSION)
     except TypeError:  # A producer from before DLPack 1.
         capsule = x.__dlpack__(stream=queue.stream)
-    return owner, _dlpack.read(capsule)
+    return owner, capsules.read(capsule)
 
 
 def _device_at(home: Home, wanted: Device | None) -> Device:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry import _typecheck
 from scry._buffer import Buffer
-from scry._convert import Array, as_array, checked_dtype, convert, is_python, unpack
-from scry._dtypes import DType, block_dtype, dtype_of
+from scry._data import typecheck
+from scry._data.convert import Array, as_array, checked_dtype, convert, is_python, unpack
+from scry._data.layouts import DType, block_dtype, dtype_of
 from scry.backends.base import HOST
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
@@ -105,13 +105,13 @@ class HostArrays:
         if array.dtype.kind in "OUST":
             raise ArgumentError(f"{what} holds {array.dtype}, not numbers.")
         dtype = checked_dtype(array.dtype)
-        if dtype.names and not _typecheck.fits(resource, dtype, array.shape):
+        if dtype.names and not typecheck.fits(resource, dtype, array.shape):
             layouts = [_layout(block, array) for block in resource.blocks]
             structs = [layout for layout in layouts if layout.names]
             named = [layout for layout in structs if set(layout.names or ()) == set(dtype.names)]
             dtype = (named or structs or [dtype])[0]
         packed = convert(array, dtype, cast=False, what=what)
-        _typecheck.check(self._kernel, resource, packed.dtype, packed.shape, "array")
+        typecheck.check(self._kernel, resource, packed.dtype, packed.shape, "array")
         return packed
 
     def _from_python(self, resource: Resource, value: object) -> Array:
@@ -131,7 +131,7 @@ class HostArrays:
             )
         dtype, what = block_dtype(block), f"{self._kernel}: the {given} for {resource}"
         array = convert(value, dtype.base, cast=False, what=what)
-        if _typecheck.fits(resource, array.dtype, array.shape):
+        if typecheck.fits(resource, array.dtype, array.shape):
             return array
         return convert(array, dtype, cast=False, what=what)
 

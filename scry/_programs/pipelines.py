@@ -11,7 +11,7 @@ from scry.backends.base import Backend, Program
 from scry.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
-    from scry._signature import Plan
+    from scry._calls.signature import Plan
     from scry.info import DeviceInfo
     from scry.spirv.reflect import Interface
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from scry import _typecheck
-from scry._convert import as_array
-from scry._packing import Form, Packer
+from scry._data import typecheck
+from scry._data.convert import as_array
+from scry._data.packing import Form, Packer
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Interface, Resource
 from scry.spirv.types import extent
@@ -54,7 +54,7 @@ class Plan:
     """One shape of call: the source of each resource that is given, and of the push constants.
 
     `calls` holds the calls that have been checked and bound, and `recall` finds one in it from the
-    values; see `scry._repeat`.
+    values; see `scry._calls.repeat`.
     """
 
     __slots__ = ("__weakref__", "calls", "push", "readers", "recall", "sources", "used")
@@ -209,7 +209,7 @@ def _uniform_block(resource: Resource) -> Block:
 
 
 def _whole_uniform(kernel: str, resource: Resource, packer: Packer, value: object) -> bytes:
-    if isinstance(value, np.ndarray) and _typecheck.fits(resource, value.dtype, value.shape):
-        _typecheck.check(kernel, resource, value.dtype, value.shape, "array")
+    if isinstance(value, np.ndarray) and typecheck.fits(resource, value.dtype, value.shape):
+        typecheck.check(kernel, resource, value.dtype, value.shape, "array")
         return packer.resized(as_array(value).tobytes())
     return packer.whole(value)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from scry._dtypes import DType, describe
+from scry._data.layouts import DType, describe
 from scry.backends.base import CUDA, HOST, Home
 from scry.errors import ScryError
 

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry import _binding, _grid, _repeat, _typecheck
 from scry._buffer import Buffer
-from scry._hand_written import HandWrittenShader
-from scry._host_arrays import HostArray, HostArrays
-from scry._import import Tensors, is_tensor
-from scry._indirect import IndirectGuard
-from scry._programs import Programs
-from scry._repeat import Ready, Uniforms
+from scry._calls import grids, placement, repeat
+from scry._calls.host_arrays import HostArray, HostArrays
+from scry._calls.indirect import IndirectGuard
+from scry._calls.repeat import Ready, Uniforms
+from scry._calls.signature import Members, Plan, Signature, Source, Values
+from scry._data import typecheck
+from scry._exchange.importing import Tensors, is_tensor
+from scry._programs.hand_written import HandWrittenShader
+from scry._programs.programs import Programs
 from scry._selection import default_device
-from scry._signature import Members, Plan, Signature, Source, Values
 from scry.backends.base import Grid, Program, Span
 from scry.errors import ArgumentError
 
@@ -36,7 +37,7 @@ _REPEATABLE = frozenset({Buffer, bytes, type(None)})
 
 
 class Launcher:
-    rebind = staticmethod(_repeat.rebind)
+    rebind = staticmethod(repeat.rebind)
 
     def __init__(self, name: str, shader: Shader, interface: Interface) -> None:
         self.programs = Programs(name, shader, interface)
@@ -59,7 +60,7 @@ class Launcher:
             arrays.check_overlap()
         program, info = self.programs.prepare(device), device.info
         sizes = [
-            _binding.bound_size(self._name, resource, _nbytes(arguments[at]), info)
+            placement.bound_size(self._name, resource, _nbytes(arguments[at]), info)
             for at, resource in plan.used
         ]
         if isinstance(grid, tuple) and 0 in grid:
@@ -72,10 +73,10 @@ class Launcher:
             buffer = buffers[at] = _materialize(arguments[at], device)
             view = buffer._span()
             views.append(view if size == view.size else view.part(0, size))
-            if span := _binding.direct(resource, views[-1], info):
+            if span := placement.direct(resource, views[-1], info):
                 spans.append(span)
         if len(spans) < len(views):
-            copies = _binding.ScratchCopies(device, [resource for _, resource in plan.used], views)
+            copies = placement.ScratchCopies(device, [resource for _, resource in plan.used], views)
             copies.copy_in()
             self._run(device, plan, self._bind(device, plan, program, copies.spans), grid, push)
             copies.copy_out()
@@ -115,7 +116,7 @@ class Launcher:
         _, dtype, shape, typed = buffer._view
         key = (resource.set, resource.binding, dtype, shape)
         if typed and key not in self._checked:
-            _typecheck.check(self._name, resource, dtype, shape, "buffer")
+            typecheck.check(self._name, resource, dtype, shape, "buffer")
             if len(self._checked) >= _MAX_CHECKED:
                 self._checked.clear()
             self._checked.add(key)
@@ -143,7 +144,7 @@ class Launcher:
             device._queue.dispatch(call, grid, push)
         else:
             offset_program = self.programs.offset
-            for piece, offsets in _grid.pieces(grid, most):
+            for piece, offsets in grids.pieces(grid, most):
                 hidden = device._constant(offsets)
                 shifted = self._bind(device, plan, offset_program, [*call.spans, hidden._span()])
                 device._queue.dispatch(shifted.call, piece, push)
@@ -153,7 +154,7 @@ class Launcher:
         ready: Ready | None = plan.calls.get(key) if spans else None
         if ready is None:
             pipeline = device._pipelines.get(program, device._pool.unwanted)
-            most = _grid.most_groups(device.info.limits.workgroup_count, program.workgroup_size)
+            most = grids.most_groups(device.info.limits.workgroup_count, program.workgroup_size)
             ready = Ready(device._backend.bind(program, pipeline, spans), *most)
             if spans:
                 device._pipelines.remember(plan, key, ready)
@@ -178,7 +179,7 @@ def _remember(
         blocks = {at: data for at, data in enumerate(arguments) if isinstance(data, bytes)}
         uniforms = Uniforms(device, list(blocks.values()), [buffers.get(at) for at in blocks])
         ready = Ready(*ready[:4], uniforms)
-    _repeat.remember(device, plan, values, kinds, ready)
+    repeat.remember(device, plan, values, kinds, ready)
 
 
 def _nbytes(argument: Argument) -> int:

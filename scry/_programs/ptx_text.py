@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scry._builtin import builtin
+from scry._calls.builtin import builtin
 from scry.codegen import ptx
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Bundles on disk, and the other places that a library's kernels come from."""

@@ -1,0 +1,1 @@
+"""From a call's arguments to work on a queue. All checks are here, above the backends."""

@@ -1,0 +1,1 @@
+"""Host data and shader types: dtypes, conversion, type checks and packing."""

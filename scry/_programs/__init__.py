@@ -1,0 +1,1 @@
+"""From a compiled shader to a pipeline on a device."""

@@ -1,0 +1,1 @@
+"""What stands between a device and its backend's queues."""
