@@ -231,12 +231,16 @@ def _lacks(info: DeviceInfo, needed: frozenset[str]) -> str:
     return f"{info.id} ({info.name}) lacks {', '.join(sorted(needed - info.features))}"
 
 
+def silence_fallback_notice() -> None:
+    global _said_fallback
+    _said_fallback = True
+
+
 def _say_fallback(info: DeviceInfo, reasons: list[str]) -> None:
-    global _said_fallback  # noqa: PLW0603
     if not _said_fallback:
         import logging
 
-        _said_fallback = True
+        silence_fallback_notice()
         log = logging.getLogger("scry")
         log.warning(
             "scry: no GPU fits, so the default device is %s (%s). "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -30,7 +29,7 @@ def devices(as_json: bool) -> None:
     from scry import _selection
 
     # The notice about falling back to the CPU only says to run this command.
-    logging.getLogger("scry").setLevel(logging.ERROR)
+    _selection.silence_fallback_notice()
     infos, missing = _selection.devices(), _selection.missing_backends()
     default, problem = None, None
     try:

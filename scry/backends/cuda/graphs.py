@@ -70,7 +70,7 @@ class _Nodes:
         node.gridDimX, node.gridDimY, node.gridDimZ = groups
         node.blockDimX, node.blockDimY, node.blockDimZ = call.program.workgroup_size
         node.sharedMemBytes = call.shared
-        node.kernelParams = ctypes.cast(parameters.pointers, ctypes.c_void_p).value or 0
+        node.kernelParams = ctypes.cast(ctypes.c_char_p(parameters.pointers), ctypes.c_void_p).value
         self._add("cuGraphAddKernelNode", call.spans, call.writes, node)
 
     def copy(self, target: Span, source: Span) -> None:
