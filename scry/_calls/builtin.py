@@ -15,5 +15,5 @@ def builtin(name: str) -> Kernel:
     from scry._kernel import Kernel
 
     # As text: its path would reach the PTX in bundles, and the key that finds that PTX.
-    path = Path(__file__).parents[1] / "shaders" / "core" / f"{name}.wgsl"
-    return Kernel(path.read_text("utf-8"), language="wgsl", name=name)
+    (path,) = (Path(__file__).parents[1] / "shaders" / "core").glob(f"{name}.*")
+    return Kernel(path.read_text("utf-8"), name=name)

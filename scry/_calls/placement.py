@@ -13,6 +13,7 @@ import numpy as np
 
 from scry._calls.builtin import builtin
 from scry._programs.pipelines import LimitError
+from scry._queues import ranges
 from scry.backends.base import Span
 from scry.spirv.reflect import Resource
 
@@ -97,14 +98,14 @@ class ScratchCopies:
                 before, result = copy.merge
                 self._load(result, copy.view)
                 builtin("merge_changes").dispatch(result.nbytes // 4, before, copy.scratch, result)
-            self._device._queue.copy(copy.view, result._span().part(0, copy.view.size))
+            ranges.copy(self._device, copy.view, result._span().part(0, copy.view.size))
 
     def _load(self, target: Buffer[np.uint8], view: Span) -> None:
         queue, span, whole = self._device._queue, target._span(), view.size & -4
         if whole < span.size:
             queue.fill(span.part(whole, span.size - whole), 0)
         if view.size:
-            queue.copy(span.part(0, view.size), view)
+            ranges.copy(self._device, span.part(0, view.size), view)
 
     def _stand_in(self, resource: Resource, view: Span) -> Span:
         size = _whole_words(resource, max(view.size, resource.fixed_size))

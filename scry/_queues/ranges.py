@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import struct
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scry._calls.builtin import builtin
 from scry.backends.base import Span
+from scry.backends.pool import ALIGNMENT
 
 if TYPE_CHECKING:
     from scry._device import Device
 
 _RELAY_CHUNK = 64 << 20
+_PIECE = 16  # What one invocation of the copy shader moves.
 _SEED_SIZE = 64 << 10
 
 
@@ -20,9 +24,13 @@ def copy(device: Device, target: Span, source: Span) -> None:
         return
     if target.overlaps(source):
         scratch = device._scratch(source.size)
-        device._queue.copy(scratch._span(), source)
+        copy(device, scratch._span(), source)
         source = scratch._span()
-    device._queue.copy(target, source)
+    threshold = device._backend.shader_copies_from
+    if threshold is None or target.size < threshold:
+        device._queue.copy(target, source)
+    else:
+        _copy_by_shader(device, target, source)
 
 
 def relay(to_device: Device, target: Span, from_device: Device, source: Span) -> None:
@@ -57,6 +65,33 @@ def fill(device: Device, target: Span, pattern: bytes) -> None:
         device._queue.fill(target.part(head, body), int.from_bytes(word, "little"))
 
 
+def _copy_by_shader(device: Device, target: Span, source: Span) -> None:
+    program = builtin("copy")._launcher.programs.prepare(device)
+    pipeline = device._pipelines.get(program, device._pool.unwanted)
+    limits, group = device.info.limits, program.workgroup_size[0]
+    most = min(
+        limits.storage_binding_size - 2 * ALIGNMENT, limits.workgroup_count[0] * group * _PIECE
+    )
+    most = max(min(most, 1 << 30) & -_PIECE, _PIECE)
+    head = -target.offset % _PIECE
+    end = head + ((target.size - head) & -_PIECE)
+    for start in range(head, end, most):
+        size = min(most, end - start)
+        # Both are bound from the aligned offset below them, which is within their allocations.
+        before_source, before_target = ((s.offset + start) % ALIGNMENT for s in (source, target))
+        spans = (
+            source.part(start - before_source, (before_source + size + 3) & -4),
+            target.part(start - before_target, before_target + size),
+        )
+        count = size // _PIECE
+        push = struct.pack("<3I", count, before_target // _PIECE, before_source)
+        call = device._backend.bind(program, pipeline, spans)
+        device._queue.dispatch(call, (-(-count // group), 1, 1), push)
+    for start, size in ((0, head), (end, target.size - end)):
+        if size:
+            device._queue.copy(target.part(start, size), source.part(start, size))
+
+
 def _fill_by_doubling(device: Device, target: Span, pattern: bytes) -> None:
     repeats = max(_SEED_SIZE // len(pattern) // 4 * 4, 1)
     seed = device._constant((pattern * repeats)[: target.size])
@@ -64,5 +99,5 @@ def _fill_by_doubling(device: Device, target: Span, pattern: bytes) -> None:
     device._queue.copy(target.part(0, done), seed._span())
     while done < target.size:
         size = min(done, target.size - done)
-        device._queue.copy(target.part(done, size), target.part(0, size))
+        copy(device, target.part(done, size), target.part(0, size))
         done += size

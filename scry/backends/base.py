@@ -255,6 +255,8 @@ class Backend(ABC):
     """Whether the pool may put several buffers in one block, at multiples of 256 bytes."""
     recycles = True
     """Whether the pool may hand freed memory out again without freeing its block."""
+    shader_copies_from: int | None = None
+    """The size from which a shader copies faster than `Queue.copy` does."""
     survives_fork = False
     home: Home | None = None
     """Where its memory is, if other libraries can use that as it is."""

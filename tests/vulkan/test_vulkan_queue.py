@@ -228,3 +228,20 @@ def test_closing_ends_the_thread(open_device):
     before = threading.active_count()
     open_device("vulkan", limits={}).close()
     assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize("limits", [{}, {"storage_binding_size": 2048, "storage_alignment": 256}])
+def test_copies_by_shader_at_any_offsets(open_device, limits):
+    device = open_device("vulkan", limits=limits)
+    device._backend.shader_copies_from = 64
+    rng = np.random.default_rng(0)
+    model = rng.integers(0, 256, 9999, np.uint8)
+    buffer = device.upload(model)
+    for step in range(200):
+        size = rng.integers(64, 5000)
+        target, source = rng.integers(0, len(model) - size + 1, 2) & -rng.choice([1, 4, 16])
+        source = len(model) - size if step % 10 == 0 else source
+        buffer[target : target + size].copy_from(buffer[source : source + size])
+        model[target : target + size] = model[source : source + size].copy()
+        assert np.array_equal(buffer.download(), model)
+    device.close()

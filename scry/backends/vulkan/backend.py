@@ -33,6 +33,8 @@ class VulkanBackend(Backend):
         adapter = next(adapter for adapter in adapters() if adapter.info.id == info.id)
         adapter = replace(adapter, info=info).without(options.get("disable", ()))
         self.info = adapter.info
+        if self.info.kind == "discrete":  # The driver's copy reaches a quarter of the bandwidth.
+            self.shader_copies_from = 4 << 20
         self._gpu = Gpu(adapter)
         self._gpu.on_refusal.append(self._note_loss)
         self._allocator = Allocator(self._gpu)

@@ -15,10 +15,19 @@ class Code:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._names: dict[Value, str] = {}
+        self._known: dict[Value, Const] = {}
         self._numbers = itertools.count()
 
     def __getitem__(self, value: Value) -> str:
+        value = self.resolve(value)
         return literal(value) if isinstance(value, Const) else self._names[value]
+
+    def resolve(self, value: Value) -> Value:
+        """`value`, or the constant that it is in this copy of an unrolled loop."""
+        return self._known.get(value, value)
+
+    def assume(self, value: Value, constant: Const) -> None:
+        self._known[value] = constant
 
     def add(self, line: str) -> None:
         self.lines.append(line)
@@ -34,6 +43,7 @@ class Code:
         return name
 
     def define(self, value: Value, expression: str) -> None:
+        self._known.pop(value, None)
         self._names[value] = self.let(expression)
 
     @contextmanager

@@ -153,9 +153,14 @@ class Memory:
         """An address, plus `extra` bytes, in units. Unless `valid` holds it is 0."""
         offset, terms = address.offset + extra, []
         for index in address.indices:
-            value = self._code[index.value]
+            known = self._code.resolve(index.value)
+            value = self._code[known]
             if isinstance(index.value, Const):
                 offset += index.value.bits * index.stride
+            elif isinstance(known, Const) and isinstance(index.length, Const):
+                offset += min(known.bits, index.length.bits - 1) * index.stride
+            elif isinstance(known, Const):  # WGSL refuses a constant offset that overflows.
+                terms.append((scalars.at_run_time(value, known.type), index.stride))
             elif address.region.space is not Space.BUFFER and isinstance(index.length, Const):
                 terms.append((f"min({value}, {index.length.bits - 1}u)", index.stride))
             elif index.stride:

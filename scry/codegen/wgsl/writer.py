@@ -13,6 +13,7 @@ from scry.codegen.wgsl.code import Code
 from scry.codegen.wgsl.interface import ENTRY, Options, Shader
 from scry.codegen.wgsl.memory import Memory
 from scry.ir import nodes as n
+from scry.ir.fold import fold
 from scry.ir.operations import Builtin, Op, Space
 
 _PARAMETERS = {
@@ -189,9 +190,14 @@ class _Writer:
                     self._exit(statement, after)
 
     def _compute(self, compute: n.Compute) -> None:
-        op, type, last = compute.op, compute.result.type, compute.args[-1]
-        args = [self._code[arg] for arg in compute.args]
-        constant = [isinstance(arg, n.Const) for arg in compute.args]
+        operands = [self._code.resolve(arg) for arg in compute.args]
+        op, type, last = compute.op, compute.result.type, operands[-1]
+        known = [arg for arg in operands if isinstance(arg, n.Const) and not arg.type.is_float]
+        if len(known) == len(operands) and not type.is_float and (folded := fold(op, type, known)):
+            self._code.assume(compute.result, folded)
+            return
+        args = [self._code[arg] for arg in operands]
+        constant = [isinstance(arg, n.Const) for arg in operands]
         if all(constant) or (op in _DIVISIONS and constant[-1]):
             args[-1] = scalars.at_run_time(args[-1], last.type)
         text = scalars.operation(op, args, last.type, type)
@@ -222,23 +228,35 @@ class _Writer:
             code.define(value, variable)
 
     def _loop(self, loop: n.Loop, ends: Ends) -> None:
-        code = self._code
-        variables = [code.variable(value.type, code[value]) for value in loop.initial]
-
-        def begin(body: n.Body, after: Ends) -> None:
+        code, unrolled = self._code, self._unrolled.get(loop)
+        if unrolled:
+            self._open(ends, is_loop=False)
+            values = loop.initial
+            for _ in range(unrolled.trips):
+                self._carry(loop.params, values)
+                self._body(unrolled.each, frozenset())
+                values = loop.next
+            self._carry(loop.params, values)
+            self._body(unrolled.last, ends)
+        else:
+            variables = [code.variable(value.type, code[value]) for value in loop.initial]
+            self._open(ends, is_loop=True)
             for parameter, variable in zip(loop.params, variables, strict=True):
                 code.define(parameter, variable)
-            self._body(body, after)
-
-        unrolled = self._unrolled.get(loop)
-        self._open(ends, is_loop=unrolled is None)
-        for body in [unrolled.each] * unrolled.trips if unrolled else [loop.body]:
-            begin(body, frozenset())
+            self._body(loop.body, frozenset())
             for variable, value in zip(variables, loop.next, strict=False):
                 code.add(f"{variable} = {code[value]};")
-        if unrolled:
-            begin(unrolled.last, ends)
         self._close()
+
+    def _carry(self, parameters: tuple[n.Value, ...], values: tuple[n.Value, ...]) -> None:
+        """Start a copy of a loop's body. NVIDIA's driver would take minutes to fold the counter."""
+        code = self._code
+        given = [(code.resolve(value), code[value]) for value in values]
+        for parameter, (value, text) in zip(parameters, given, strict=False):
+            if isinstance(value, n.Const) and not value.type.is_float:
+                code.assume(parameter, value)
+            else:
+                code.define(parameter, text)
 
     def _exit(self, exit: n.Exit, ends: Ends) -> None:
         code, label = self._code, exit.label
