@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scry.backends.base import Allocation, Mark, Span
-from scry.backends.staging import CHUNK, Ring
+from scry.backends.staging import Ring
 from scry.backends.vulkan.gpu import Gpu
 from scry.backends.vulkan.memory import Allocator, Block
 from scry.backends.vulkan.submitter import Submitter
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 SMALL = 64 << 10
 _SMALL_SLOTS = 16
-# Two slots for each thread. Six threads fill the bus; reading is bound by the host's memory, and
-# gains from more threads and from fewer, larger pieces.
-_UPLOAD_SLOTS = (12, CHUNK)
+# Two slots for each thread. Eight threads fill the bus; reading is bound by the host's memory, and
+# gains from more. Smaller pieces lose to the Python that runs between them.
+_UPLOAD_SLOTS = (16, 8 << 20)
 _DOWNLOAD_SLOTS = (20, 6 << 20)
 # From here on, a transfer goes to the copy engine's queue, where it overlaps other streams' work.
 _LARGE = 2 << 20
