@@ -16,7 +16,7 @@ def binding() -> Any:
     except (ImportError, OSError) as error:
         raise UnsupportedError(
             f"Generating machine code needs llvmlite, which can't be imported ({error}). Install "
-            "it with `pip install 'scry-compute[cuda]'` for CUDA, or 'scry-compute[jit]' for CPUs."
+            "it with `pip install llvmlite` (part of scry's cuda and jit extras)."
         ) from error
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

@@ -58,7 +58,7 @@ def _api() -> Any:
     except (ImportError, RuntimeError, OSError):
         raise UnsupportedError(
             "CUDA C needs NVRTC, which wasn't found. Install it with "
-            "`pip install 'scry-compute[cuda]' nvidia-cuda-nvrtc`."
+            "`pip install cuda-bindings nvidia-cuda-nvrtc`."
         ) from None
     return nvrtc
 

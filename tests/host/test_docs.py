@@ -96,6 +96,8 @@ def page_id(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if "```py" in read(p)], ids=page_id)
 def test_python_blocks_run(page, tmp_path):
     done = run_page(page, tmp_path)
+    if "needs llvmlite" in done.stderr:
+        pytest.importorskip("llvmlite")
     assert done.returncode == 0, f"Line numbers are those of {page.name}.\n{done.stderr}"
 
 

@@ -25,7 +25,7 @@ def probe(name: str) -> list[DeviceInfo]:
     try:
         target = this_cpu()
     except UnsupportedError:
-        return [_interpreted(name, "llvmlite is missing: pip install 'scry-compute[jit]'")]
+        return [_interpreted(name, "llvmlite is missing: pip install llvmlite")]
     (info,) = backends.driver(_FALLBACK).probe(_FALLBACK)
     version = ".".join(map(str, llvm.binding().llvm_version_info))
     own = replace(info, id=name, backend=name, driver=f"LLVM {version}")

@@ -30,7 +30,7 @@ def api() -> Any:
     except ImportError as error:
         raise DeviceError(
             f"cuda-bindings can't be imported ({error}). "
-            "Install it with `pip install 'scry-compute[cuda]'`."
+            "Install it with `pip install cuda-bindings llvmlite` (scry's cuda extra)."
         ) from None
     try:
         (result,) = driver.cuInit(0)

@@ -10,16 +10,17 @@ from scry.info import DeviceInfo
 
 # scry calls the package's C library itself, and that library's structs change with each release.
 _RELEASE = (0, 33)
-_INSTALL = "Install it with: pip install 'scry-compute[wgpu]'"
+_INSTALL = "Install it with `pip install wgpu~=0.33.0` (scry's wgpu extra)."
 
 
 def probe(name: str) -> list[DeviceInfo]:
     try:
-        import wgpu
+        # Not `import wgpu`, which any folder of that name on the path would satisfy.
+        from wgpu import __version__, version_info
 
-        if tuple(wgpu.version_info[:2]) != _RELEASE:
+        if tuple(version_info[:2]) != _RELEASE:
             wanted = ".".join(map(str, _RELEASE))
-            raise DeviceError(f"the wgpu package is {wgpu.__version__}, not {wanted}. {_INSTALL}")
+            raise DeviceError(f"the wgpu package is {__version__}, not {wanted}. {_INSTALL}")
         from scry.backends.wgpu.discovery import adapters
     except ImportError as error:
         raise DeviceError(f"the wgpu package is not installed ({error}). {_INSTALL}") from None
