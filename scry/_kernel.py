@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast
 import numpy as np
 
 from scry._calls import grids
-from scry._data.layouts import block_dtype, push_dtype
+from scry._data.layouts import block_dtype, listed_dtype, push_dtype
 from scry._programs import specialization
 from scry._programs.specialization import Key, Value
 from scry.compiler import Shader, compile_file, compile_shader, options
@@ -40,7 +40,10 @@ _SMALL_GRID = 1 << 30  # Below this, ids surely fit.
 
 @dataclass(frozen=True)
 class Binding:
-    """One slot of a kernel. `dtype` is that of an element, as `Kernel.dtype` gives it."""
+    """One slot of a kernel. `dtype` is that of an element, as `Kernel.dtype` gives it.
+
+    It is uint8 for an element of 2 GiB or more, which NumPy can't describe: bind an untyped view.
+    """
 
     name: str
     set: int
@@ -129,7 +132,7 @@ class Kernel:
                 resource.binding,
                 "uniform" if resource.uniform else "storage",
                 resource.writable,
-                block_dtype(resource.blocks[0]),
+                listed_dtype(resource.blocks[0]),
             )
             for resource in self._interface.resources
         )

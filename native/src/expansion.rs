@@ -27,6 +27,12 @@ struct Growth {
     copies: f64,
 }
 
+impl Growth {
+    fn max(self, other: Self) -> Self {
+        Self { tokens: self.tokens.max(other.tokens), copies: self.copies.max(other.copies) }
+    }
+}
+
 const PLAIN: Growth = Growth { tokens: 1.0, copies: 1.0 };
 /// Tokens are numbered; those of one ASCII sign by its code, and these words next.
 const WORDS: [&str; 4] = ["define", "if", "elif", "line"];
@@ -40,17 +46,22 @@ const CLOSE: u32 = b')' as u32;
 const SEMICOLON: u32 = b';' as u32;
 
 /// The files of one compile.
+#[derive(Default)]
 pub struct Guard {
     numbers: HashMap<Vec<u8>, u32>,
     files: Vec<String>,
     code: Vec<Line>,
     macros: HashMap<u32, Vec<Definition>>,
+    /// The macros' names, in the order of their first definitions.
+    names: Vec<(u32, Vec<u8>)>,
+    /// For a name pasted from parameters and other words: how it starts and how it ends.
+    pastes: HashMap<u32, (Vec<u8>, Vec<u8>)>,
 }
 
 impl Guard {
     pub fn new() -> Self {
         let numbers = WORDS.iter().map(|word| word.as_bytes().to_vec()).zip(DEFINE..).collect();
-        Self { numbers, files: Vec::new(), code: Vec::new(), macros: HashMap::new() }
+        Self { numbers, ..Self::default() }
     }
 
     /// Take in one more file. The error is a line in the form of glslang's log.
@@ -117,7 +128,10 @@ impl Guard {
     }
 
     fn growth(&self, name: u32, known: &mut HashMap<u32, Growth>, depth: usize) -> Option<Growth> {
-        let Some(definitions) = self.macros.get(&name) else { return Some(PLAIN) };
+        let (definitions, paste) = (self.macros.get(&name), self.pastes.get(&name));
+        if definitions.is_none() && paste.is_none() {
+            return Some(PLAIN);
+        }
         if let Some(&growth) = known.get(&name) {
             return Some(growth);
         }
@@ -126,10 +140,15 @@ impl Guard {
         }
         known.insert(name, PLAIN); // a macro doesn't expand within itself
         let mut most = PLAIN;
-        for Definition { parameters, body } in definitions {
-            let growth = self.measure(body, parameters, &mut vec![1.0], known, depth + 1)?;
-            most.tokens = most.tokens.max(growth.tokens);
-            most.copies = most.copies.max(growth.copies);
+        for Definition { parameters, body } in definitions.into_iter().flatten() {
+            most = most.max(self.measure(body, parameters, &mut vec![1.0], known, depth + 1)?);
+        }
+        if let Some((start, end)) = paste {
+            for (other, text) in &self.names {
+                if text.starts_with(start) && text.ends_with(end) {
+                    most = most.max(self.growth(*other, known, depth + 1)?);
+                }
+            }
         }
         known.insert(name, most);
         Some(most)
@@ -160,12 +179,14 @@ impl Guard {
                 [HASH, DEFINE, name, ref tail @ ..] => {
                     let end = tail.iter().position(|&t| t == CLOSE).filter(|_| has_parameters);
                     let (listed, body) = tail.split_at(end.map_or(0, |end| end + 1));
-                    let parameters = listed.iter().copied().filter(|&t| t >= DEFINE).collect();
-                    self.macros
-                        .entry(name)
-                        .or_default()
-                        .push(Definition { parameters, body: body.to_vec() });
+                    let parameters: Vec<_> =
+                        listed.iter().copied().filter(|&t| t >= DEFINE).collect();
                     defines |= !body.is_empty();
+                    let body = self.with_pastes(body, &words[3 + listed.len()..], &parameters);
+                    if !self.macros.contains_key(&name) {
+                        self.names.push((name, words[2].to_vec()));
+                    }
+                    self.macros.entry(name).or_default().push(Definition { parameters, body });
                 }
                 [HASH, LINE, _, _] if words[2] == b"1" => {
                     self.files.push(String::from_utf8_lossy(words[3]).replace('"', ""));
@@ -179,6 +200,32 @@ impl Guard {
             words.clear();
         }
         defines
+    }
+
+    /// `body`, with one more token after each `a ## b ## c`, which stands for the word made.
+    fn with_pastes(&mut self, body: &[u32], words: &[&[u8]], parameters: &[u32]) -> Vec<u32> {
+        let (mut output, mut at) = (Vec::new(), 0);
+        while at < body.len() {
+            let first = at;
+            while matches!(body[at + 1..], [HASH, HASH, _, ..]) {
+                at += 3;
+            }
+            output.extend(&body[first..=at]);
+            if at > first {
+                let piece = |i: usize| if parameters.contains(&body[i]) { b"*" } else { words[i] };
+                let text = (first..=at).step_by(3).map(piece).collect::<Vec<_>>().concat();
+                let number = self.number(&text);
+                if let [start, .., end] = text.split(|&byte| byte == b'*').collect::<Vec<_>>()[..] {
+                    // A word made of parameters alone could be any macro: too loose a bound.
+                    if !(start.is_empty() && end.is_empty()) {
+                        self.pastes.insert(number, (start.to_vec(), end.to_vec()));
+                    }
+                }
+                output.push(number);
+            }
+            at += 1;
+        }
+        output
     }
 
     fn number(&mut self, token: &[u8]) -> u32 {

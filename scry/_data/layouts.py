@@ -38,6 +38,14 @@ def block_dtype(block: Block, count: int | None = None) -> DType:
     return dtype_of(block.content, count or 0)
 
 
+def listed_dtype(block: Block) -> DType:
+    """As `block_dtype`, but bytes where no NumPy dtype can hold the element."""
+    try:
+        return block_dtype(block)
+    except ArgumentError:
+        return np.dtype(np.uint8)
+
+
 def push_dtype(block: Block) -> DType:
     """The block from byte 0 to the end of its last member."""
     dtype = dtype_of(block.fields, room=extent(block.fields))

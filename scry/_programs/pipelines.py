@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from scry.backends.base import Backend, Program
 from scry.errors import ArgumentError, UnsupportedError
+from scry.spirv.types import largest_local
 
 if TYPE_CHECKING:
     from scry._calls.signature import Plan
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from scry.spirv.reflect import Interface
 
 _MAX_CALLS = 1024  # For each shape of call.
+_MAX_LOCAL_BYTES = 512 << 10
+_MAX_LOCAL_BYTES_IN_SOFTWARE = 64 << 10  # Past this, lavapipe compiles for minutes.
 
 
 class LimitError(UnsupportedError, ArgumentError):
@@ -93,6 +96,7 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
     limits, size = info.limits, interface.workgroup_size
     used = [resource for resource in interface.resources if resource.used]
     uniforms = [resource for resource in used if resource.uniform]
+    local_bytes = _MAX_LOCAL_BYTES_IN_SOFTWARE if info.kind == "software" else _MAX_LOCAL_BYTES
     demands = [
         (
             f"invocations a workgroup {size}",
@@ -104,6 +108,7 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
             for axis, length, most in zip("xyz", size, limits.workgroup_size, strict=True)
         ),
         ("bytes of workgroup memory", interface.workgroup_memory, limits.workgroup_memory),
+        ("bytes in one local array", largest_local(interface.module), local_bytes),
         ("bytes of push constants", interface.push_size, limits.push_constant_size),
         ("storage bindings", len(used) - len(uniforms), limits.storage_bindings),
         ("uniform bindings", len(uniforms), limits.uniform_bindings),

@@ -15,11 +15,13 @@ from scry.compiler.options import Options
 from scry.compiler.shader import Shader
 from scry.compiler.toolchain import native, running
 from scry.errors import ArgumentError, CompileError
+from scry.spirv.types import MAX_PARTS, too_many_parts
 
 _LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
 _DEFAULT_VERSION = "#version 460"
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
+_STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{([^{}]*)\}")
 _ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
 _NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
 _REWORDINGS = {
@@ -47,6 +49,19 @@ def compile_source(includer: Includer, options: Options) -> Shader:
     return Shader("glsl", includer.file, spirv, "main", ("main",), includer.sources)
 
 
+def _check_structs(text: str) -> None:
+    """glslang visits a struct wherever it is a member, and can't be stopped once it has begun."""
+    parts: dict[str, int] = {}
+    for struct in _STRUCT.finditer(text):
+        total = 0
+        for member in struct[2].split(";")[:-1]:
+            inner = max((parts.get(word, 0) for word in re.findall(r"\w+", member)[:2]), default=0)
+            total += (1 + inner) * (1 + member.count(","))
+        parts[struct[1]] = total
+        if total > MAX_PARTS:
+            raise native.Error(too_many_parts(total), len(text[: struct.start()].encode()))
+
+
 class _Job:
     """The state of one compile."""
 
@@ -66,6 +81,7 @@ class _Job:
         text = ""
         try:
             text = self._select_entry(native.preprocess_glsl(self._text, minor, self._include))
+            _check_structs(text)
             main = self._label(self._includer.file)
             return native.compile_glsl(text, minor, main, self._names())
         except native.Error as failure:

@@ -11,6 +11,8 @@ MAX_NESTING = 150
 MAX_TYPE_DEPTH = 64
 MAX_VALUE_SCALARS = 65_536
 """Scalars in one value, such as an array that is loaded whole."""
+MAX_REGISTER_SCALARS = 256
+"""A larger variable is kept in memory."""
 MAX_LOCAL_BYTES = 512 << 10
 """The dynamically indexed variables of one invocation."""
 
@@ -20,5 +22,5 @@ def exceeded(what: str, limit: int, remedy: str) -> UnsupportedError:
 
 
 def too_large() -> UnsupportedError:
-    remedy = "Turn repeated calls into loops, or split the kernel."
+    remedy = "Turn repeated calls and copies of whole arrays into loops, or split the kernel."
     return exceeded("operations after inlining", MAX_STEPS, remedy)

@@ -13,6 +13,7 @@ from scry.spirv import names as spv
 from scry.spirv.module import Instruction, Module, read_string
 
 CHAINS = (spv.Op.AccessChain, spv.Op.InBoundsAccessChain)
+CONSTANTS = (spv.Op.ConstantComposite, spv.Op.ConstantNull)
 _MERGES = (spv.Op.LoopMerge, spv.Op.SelectionMerge)
 _DERIVE = (*CHAINS, spv.Op.CopyObject)
 
@@ -106,6 +107,7 @@ class Survey:
                     self._note_call(block, inst, callee)
                 else:
                     self._note(block, inst)
+                    routine.size += self._copies(inst)
             outer = (root for root in block.writes if root in self._globals or root in params)
             routine.writes.update(dict.fromkeys(outer))
         if routine.size > limits.MAX_STEPS:
@@ -153,6 +155,22 @@ class Survey:
             self.stored[args[0]] = args[1]
         elif op == spv.Op.ExtInst and args[1] in (spv.GLSL.Modf, spv.GLSL.Frexp) and args[3:]:
             self._note_write(block, args[3])
+
+    def _copies(self, inst: Instruction) -> int:
+        """How many more accesses a load or store of a whole array in memory comes to."""
+        if inst.op == spv.Op.Store and self.module.defs[inst.args[1]].op not in CONSTANTS:
+            type_id = self.module.defs[inst.args[1]].type
+        elif inst.op == spv.Op.Load:
+            type_id = inst.type
+        else:
+            return 0
+        if self.module.defs[type_id].op not in (spv.Op.TypeArray, spv.Op.TypeStruct):
+            return 0
+        try:
+            shape = self.shapes[type_id]
+        except Lacking:
+            return 0  # Lowering it raises this again, and has a source line.
+        return len(shape.runs) if shape.count > limits.MAX_REGISTER_SCALARS else 0
 
     def _note_call(self, block: BasicBlock, call: Instruction, callee: Routine) -> None:
         arguments = dict(zip(callee.params, call.args[1:], strict=True))

@@ -12,15 +12,14 @@ from scry.ir.nodes import Region
 from scry.ir.operations import Space
 from scry.ir.pointers import MemoryPointer, Pointer, RegisterPointer
 from scry.ir.shapes import Lacking, Shape, as_buffer_block, stored_type
+from scry.ir.survey import CONSTANTS
 from scry.spirv import names as spv
 from scry.spirv.module import Instruction, name_of
 
 if TYPE_CHECKING:
     from scry.ir.context import Context
 
-_MAX_REGISTER_SCALARS = 256
 _BUFFERS = (spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
-_CONSTANTS = (spv.Op.ConstantComposite, spv.Op.ConstantNull)
 
 
 class Allocator:
@@ -64,7 +63,7 @@ class Allocator:
         c = self.c
         name = self.module.names.get(inst.id) or f"%{inst.id}"
         pointer: Pointer
-        if inst.id not in c.survey.indexed and shape.count <= _MAX_REGISTER_SCALARS:
+        if inst.id not in c.survey.indexed and shape.count <= limits.MAX_REGISTER_SCALARS:
             pointer = RegisterPointer(shape, inst.id)
             c.b.assign(inst.id, pointers.zeros(shape))
         elif table := self._only_value(inst):
@@ -163,7 +162,7 @@ class Allocator:
         if survey.write_counts[inst.id] + len(inst.args[1:]) != 1:
             return None
         value = inst.args[1] if inst.args[1:] else survey.stored.get(inst.id)
-        return value if value and self.module.defs[value].op in _CONSTANTS else None
+        return value if value and self.module.defs[value].op in CONSTANTS else None
 
     def _table(self, constant_id: int, shape: Shape, name: str) -> Region:
         if constant_id not in self._tables:

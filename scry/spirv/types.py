@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from typing import NamedTuple
 from scry.errors import CompileError, UnsupportedError
 from scry.spirv.constants import constant_value
 from scry.spirv.module import Decorations, Module, malformed, name_of
-from scry.spirv.names import Decoration, Op
+from scry.spirv.names import Decoration, Op, StorageClass
 
 MAX_NESTING = 64
+MAX_PARTS = 1 << 16  # Members at all levels, counting each array's element once.
 
 
 @dataclass(frozen=True)
@@ -158,12 +160,35 @@ def _join_columns(struct: Struct) -> Type:
 
 
 def _check_nesting(module: Module) -> None:
-    """Everything that walks a type recurses."""
+    """Everything that walks a type recurses, and visits a struct wherever it is a member."""
     depths: dict[int, int] = {}
+    parts: dict[int, int] = {}
     for inst in module.find(Op.TypeStruct, Op.TypeArray, Op.TypeRuntimeArray):
         depths[inst.id] = 1 + max((depths.get(part, 0) for part in inst.args), default=0)
         if depths[inst.id] > MAX_NESTING:
             raise CompileError(f"Structs and arrays nest more than {MAX_NESTING} deep, the limit.")
+        members = inst.args if inst.op == Op.TypeStruct else inst.args[:1]
+        parts[inst.id] = len(members) + sum(parts.get(member, 0) for member in members)
+        if parts[inst.id] > MAX_PARTS:
+            raise CompileError(too_many_parts(parts[inst.id]))
+
+
+def too_many_parts(count: int) -> str:
+    return (
+        f"A type has {count:,} members at all levels; the limit is {MAX_PARTS:,}. "
+        "Use arrays for members that repeat."
+    )
+
+
+def largest_local(module: Module) -> int:
+    """The bytes of the largest array or struct that each invocation has to itself."""
+    own = (StorageClass.Function, StorageClass.Private)
+    pointers = {i.type for i in module.instructions if i.op == Op.Variable and i.args[0] in own}
+    reader, sizes = TypeReader(module), [0]
+    for pointer in pointers:
+        with suppress(UnsupportedError):  # Such as a cooperative matrix, whose size is unknown.
+            sizes.append(extent(reader.read(module.defs[pointer].args[1])))
+    return max(sizes)
 
 
 class TypeReader:

@@ -1,9 +1,10 @@
 """How large the parts of a module may be. Most are the specification's universal limits."""
 
 from scry.errors import CompileError
+from scry.spirv.types import MAX_PARTS
 
 MAX_TYPE_DEPTH = 64
-MAX_TYPE_PARTS = 1 << 18  # Members at all levels, counting each array's element once.
+MAX_TYPE_PARTS = MAX_PARTS
 MAX_MEMBERS = 16_383
 MAX_PARAMETERS = 255
 MAX_INDEXES = 255
