@@ -6,6 +6,7 @@ import gc
 import os
 import random
 import sys
+import uuid
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -51,10 +52,10 @@ def run(report: Report) -> None:
                 ("distinct kernels", 5000, _kernels),
                 ("devices opened and closed", 200, _devices),
             ):
-                _measure(report, device, name, count // 20 if report.quick else count, job)
+                measure(report, device, name, count // 20 if report.quick else count, job)
 
 
-def _measure(
+def measure(
     report: Report,
     device: scry.Device,
     name: str,
@@ -93,8 +94,9 @@ def _allocations(device: scry.Device, numbers: range) -> None:
 
 def _kernels(device: scry.Device, numbers: range) -> None:
     y = device.zeros(1, np.uint32)
+    source = f"{_VARIANT}// {uuid.uuid4()}"  # So that each is compiled, even with a warm cache.
     for number in numbers:
-        scry.Kernel(_VARIANT, defines={"VALUE": number}).dispatch(1, y)
+        scry.Kernel(source, defines={"VALUE": number}).dispatch(1, y)
     np.testing.assert_array_equal(y.download(), numbers[-1])
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from scry.codegen import llvm
 from scry.errors import UnsupportedError
 
+# An engine keeps some KiB for each library that it ever loaded, so engines are replaced.
+_LIBRARIES_PER_ENGINE = 64
 _numbers = itertools.count()
 
 compiling = threading.RLock()
@@ -27,17 +30,25 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
+        number = next(_numbers)
+        engine = _engine(number // _LIBRARIES_PER_ENGINE)
         try:
-            self._loaded = builder.link(_engine(), f"scry{next(_numbers)}")
+            self._loaded = builder.link(engine, f"scry{number}")
         except RuntimeError as error:
             raise UnsupportedError(f"its machine code can't be loaded: {error}") from None
+        weakref.finalize(self, _unload, self._loaded, engine).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._loaded[name])
 
 
-@cache
-def _engine() -> Any:
+def _unload(loaded: Any, engine: Any) -> None:
+    """It takes the engine to keep that alive until now."""
+    loaded.close()
+
+
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
     # JITLink keeps code and its constants together, as their 32-bit offsets need.
     return llvm.binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
