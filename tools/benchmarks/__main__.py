@@ -21,6 +21,7 @@ SUITES = [
     "cpu",
     "interpreter",
     "build",
+    "scaling",
 ]
 
 
