@@ -79,15 +79,13 @@ pub fn resolve(
         kept.extend(resources(&module).map(Expression::GlobalVariable));
     }
     // naga refuses to name push constants as below, so meanwhile they pass for private variables.
-    let immediates: HashSet<_> = (module.global_variables.iter())
-        .filter(|(_, variable)| variable.space == AddressSpace::Immediate)
-        .map(|(_, variable)| variable.name.clone())
-        .collect();
-    let move_immediates = |module: &mut Module, space: AddressSpace| {
-        let variables = module.global_variables.iter_mut().map(|(_, variable)| variable);
-        variables.filter(|v| immediates.contains(&v.name)).for_each(|v| v.space = space);
-    };
-    move_immediates(&mut module, AddressSpace::Private);
+    // Their names are marked, since those from SPIR-V needn't be unique.
+    for (_, variable) in module.global_variables.iter_mut() {
+        if variable.space == AddressSpace::Immediate {
+            variable.space = AddressSpace::Private;
+            variable.name.get_or_insert_default().insert_str(0, KEPT);
+        }
+    }
     // Compaction spares named expressions. They count as uses, so the names go again below.
     let function = &mut module.entry_points[0].function;
     for expression in kept {
@@ -128,7 +126,12 @@ pub fn resolve(
     }
     let mut resolved = outcome?;
     resolved.entry_points[0].function.named_expressions.retain(|_, name| name != KEPT);
-    move_immediates(&mut resolved, AddressSpace::Immediate);
+    for (_, variable) in resolved.global_variables.iter_mut() {
+        if let Some(name) = variable.name.as_deref().and_then(|name| name.strip_prefix(KEPT)) {
+            variable.name = Some(name.to_owned());
+            variable.space = AddressSpace::Immediate;
+        }
+    }
     let info = validator().validate_resolved_overrides(&resolved).map_err(invalid)?;
 
     let in_force: HashMap<_, _> = (resolved.overrides.iter())

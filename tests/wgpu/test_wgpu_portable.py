@@ -82,3 +82,15 @@ def test_rewritten_instructions(open_device, code):
 def test_what_naga_would_misread_is_named(construct):
     with pytest.raises(scry.UnsupportedError, match=construct):
         translate(REFUSED[construct])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_blocks_and_push_constants_may_all_be_nameless(target):
+    kernel = scry.Kernel(
+        HEAD + "layout(push_constant) uniform P { uint n; };"
+        "layout(binding = 0) buffer Y { uint y[]; }; void main() { y[0] = n; }"
+    )
+    text = translate_spirv(fit_for_naga(kernel._interface.module).to_bytes(), "main", target)
+    assert {"wgsl": "var<immediate>", "msl": "constant P&", "hlsl": "ConstantBuffer<P>"}[
+        target
+    ] in text
