@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from scry.backends.vulkan.api import NULL, ffi, structure_type, version, vk
+from scry.backends.vulkan.needs import of_layouts, of_operations
 from scry.spirv.module import Instruction, Module, name_of, string_words
 from scry.spirv.names import Capability, ExecutionMode, Op, StorageClass
 
@@ -207,6 +208,9 @@ def missing_for(module: Module, flags: Collection[str]) -> list[str]:
     needs.add(_SPIRV_VERSIONS.get(module.version, ""))
     if any(v.args[0] == StorageClass.Workgroup and v.args[1:] for v in module.find(Op.Variable)):
         needs.add("shaderZeroInitializeWorkgroupMemory")
+    if module.capabilities <= _CAPABILITIES.keys():  # Others bring kinds of pointer and type.
+        scalar = "scalarBlockLayout" in flags
+        needs.update(of_operations(module), of_layouts(module, scalar=scalar))
     return sorted(flag for flag in needs if flag and flag not in flags)
 
 

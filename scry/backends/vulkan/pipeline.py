@@ -9,7 +9,7 @@ from typing import Any
 
 from scry import cache
 from scry.backends.base import Program, Span
-from scry.backends.vulkan import features
+from scry.backends.vulkan import features, nesting
 from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry.backends.vulkan.gpu import Gpu
 from scry.errors import DeviceError, UnsupportedError
@@ -65,13 +65,15 @@ class PipelineBuilder:
         # Only one set can be pushed, and drivers size a set by its highest binding.
         dense = {(slot.set, slot.binding): (0, index) for index, slot in enumerate(program.slots)}
         robust = "robust_access" in adapter.info.features
-        code = clamp_indices(rebind(module, dense), buffers=not robust).to_bytes()
+        clamped = clamp_indices(rebind(module, dense), buffers=not robust)
+        if adapter.info.kind == "software":
+            self._check_nesting(program, nesting.depth_of(clamped))
 
         flags = 0
         if Capability.CooperativeMatrixKHR in module.capabilities:
             flags = self._whole_subgroups(program)
         layout = self._layout(program)
-        handle = self._create(program, code, layout, flags)
+        handle = self._create(program, clamped.to_bytes(), layout, flags)
         pipeline = Pipeline(handle, argument(handle), layout)
         self._pipelines.add(pipeline)
         return pipeline
@@ -99,6 +101,14 @@ class PipelineBuilder:
             self._gpu.destroy("PipelineLayout", layout.handle)
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
+
+    def _check_nesting(self, program: Program, depth: int) -> None:
+        if depth > nesting.MAX_DEPTH:
+            raise UnsupportedError(
+                f"{program.name} nests control flow {depth} deep, but the limit on "
+                f"{self._gpu.adapter.info.id}, a software driver, is {nesting.MAX_DEPTH}. Each "
+                "`else if`, early return and `continue` is a level. Use a switch, or a GPU."
+            )
 
     def _whole_subgroups(self, program: Program) -> int:
         adapter = self._gpu.adapter
