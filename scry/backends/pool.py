@@ -76,15 +76,21 @@ class _Arena:
         self.block = block
         self.size = size
         self.gaps = [(0, size)]  # Free ranges as (start, end), in order.
+        self._searched: dict[int, int] = {}  # By size: no gap before this offset holds it.
 
     def take(self, size: int) -> int | None:
-        for index, (start, end) in enumerate(self.gaps):
+        gaps, searched = self.gaps, self._searched.get(size)
+        for index in range(bisect_left(gaps, (searched, 0)) if searched else 0, len(gaps)):
+            start, end = gaps[index]
             if end - start >= size:
-                self.gaps[index : index + 1] = [(start + size, end)] * (end - start > size)
+                gaps[index : index + 1] = [(start + size, end)] * (end - start > size)
+                self._searched[size] = start
                 return start
+        self._searched[size] = self.size
         return None
 
     def give(self, start: int, end: int) -> None:
+        self._searched.clear()
         first = last = bisect_left(self.gaps, (start, end))
         if first and self.gaps[first - 1][1] == start:
             first -= 1
@@ -187,11 +193,12 @@ class Pool:
 
     def forget(self) -> None:
         """The backend has closed, and taken all blocks with it."""
-        self._spare.clear()
-        self._arenas.clear()
-        self._cooling.clear()
-        self._returned = deque()
-        self._used = self.reserved = 0
+        with self._lock:
+            self._spare.clear()
+            self._arenas.clear()
+            self._cooling.clear()
+            self._returned = deque()
+            self._used = self.reserved = 0
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
@@ -246,7 +253,9 @@ class Pool:
 
     def _dedicate(self, size: int) -> _Pooled:
         # Spare blocks of other sizes may add up to the peak; past that, sizes aren't recurring.
-        idle = sum(a.size for spare in self._spare.values() for a in spare if a.arena is None)
+        # One allocation speaks for its list: they are of one kind, unless memory has run out.
+        lists = (spare for spare in self._spare.values() if spare and spare[0].arena is None)
+        idle = sum(spare[0].size * len(spare) for spare in lists)
         excess = idle > max(self.peak, _MIN_SPARE)
         self._cool(self._take_spare(lambda allocation: allocation.arena is None) if excess else [])
         return _pooled(self._reserve(size), 0, size, None)
