@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,8 +28,15 @@ class Ordering:
         self._uses: dict[Allocation, dict[_Use, int]] = defaultdict(dict)
         self._untracked = {main: 0}  # The last work of each queue whose uses aren't known.
         self._waited: dict[tuple[Queue, Queue], int] = defaultdict(lambda: -1)
+        self._main = main
+        self._thread = threading.local()
 
     def before(self, queue: Queue, reads: Sequence[Span], writes: Sequence[Span]) -> None:
+        if not hasattr(self._thread, "known"):
+            # A call that it began before tracking did may have reached the main queue since.
+            self.issued += 1
+            self._untracked[self._main] = self.issued
+            self._thread.known = True
         for other, number in self._untracked.items():
             self._follow(queue, other, number)
         for spans, writing in ((reads, False), (writes, True)):
