@@ -17,7 +17,6 @@ from scry.errors import DeviceError, OutOfMemoryError, ScryError
 BUFFER_USAGE = (
     lib.WGPUBufferUsage_Storage
     | lib.WGPUBufferUsage_Uniform
-    | lib.WGPUBufferUsage_Indirect
     | lib.WGPUBufferUsage_CopySrc
     | lib.WGPUBufferUsage_CopyDst
 )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from scry.backends.base import Grid, Mark, Queue, Span
+from scry.backends.wgpu.api import lib
 from scry.backends.wgpu.bytewise import Bytewise
+from scry.backends.wgpu.gpu import BUFFER_USAGE, Handle
 from scry.backends.wgpu.pipeline import Builder
 from scry.backends.wgpu.submitter import BATCH, Submitter
 from scry.backends.wgpu.timestamps import Timestamps
@@ -15,6 +18,8 @@ from scry.backends.wgpu.transfers import Transfers
 
 if TYPE_CHECKING:
     from scry.backends.base import Bytes
+
+_COUNTS_SIZE = 12
 
 
 class WgpuQueue(Queue):
@@ -75,7 +80,9 @@ class WgpuQueue(Queue):
 
     def dispatch_indirect(self, call: Any, counts: Span, push: bytes) -> None:
         with self._lock:
-            self._submitter.record(call.bound, (counts.allocation.block, counts.offset), push)
+            source = counts.allocation.block
+            self._bytewise.copy_words(self._counts, 0, source, counts.offset, _COUNTS_SIZE)
+            self._submitter.record(call.bound, (self._counts, 0), push)
         self._submitter.throttle()
 
     def mark(self) -> Mark:
@@ -95,6 +102,14 @@ class WgpuQueue(Queue):
         self.mark().wait()
         if self._clock:
             self._clock.fetch()
+
+    @cached_property
+    def _counts(self) -> Handle:
+        """The one buffer for indirect counts, since wgpu makes a bind group for each such buffer.
+
+        That triples the cost of allocating, and lavapipe crashes at about 32,000 of them.
+        """
+        return self._gpu.buffer(_COUNTS_SIZE, BUFFER_USAGE | lib.WGPUBufferUsage_Indirect)
 
 
 def _whole_words(span: Span) -> tuple[int, int]:
