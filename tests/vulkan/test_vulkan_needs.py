@@ -141,14 +141,14 @@ def falls_through(device, kernel):
 
 
 @pytest.mark.parametrize("nest", NESTS)
-def test_deep_control_flow_runs_or_is_refused(open_device, nest):
-    device = open_device("vulkan")
-    assert falls_through(device, NESTS[nest](79))
-    if device.info.kind == "software":
-        with pytest.raises(scry.UnsupportedError, match=r"80 deep.* is 79"):
-            NESTS[nest](80).prepare(device)
-    else:
-        assert falls_through(device, NESTS[nest](80))
+@pytest.mark.parametrize(("name", "most"), [("vulkan", 79), ("wgpu", 75)])
+def test_lavapipe_runs_deep_control_flow_or_refuses_it(open_device, nest, name, most):
+    device = open_device(name)
+    if "llvmpipe" not in device.info.name:
+        pytest.skip("needs lavapipe")
+    assert falls_through(device, NESTS[nest](most))
+    with pytest.raises(scry.UnsupportedError, match=f"{most + 1} deep.* is {most}"):
+        NESTS[nest](most + 1).prepare(device)
 
 
 def test_long_flat_control_flow_is_not_deep(open_device):

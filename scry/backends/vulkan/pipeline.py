@@ -9,13 +9,14 @@ from typing import Any
 
 from scry import cache
 from scry.backends.base import Program, Span
-from scry.backends.vulkan import features, nesting
+from scry.backends.vulkan import features
 from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry.backends.vulkan.gpu import Gpu
 from scry.errors import DeviceError, UnsupportedError
 from scry.spirv.bounds import clamp_indices
 from scry.spirv.lengths import fix_lengths
 from scry.spirv.names import Capability, Op
+from scry.spirv.nesting import check_depth
 from scry.spirv.rebind import rebind
 from scry.spirv.strip import strip_debug
 
@@ -67,7 +68,7 @@ class PipelineBuilder:
         robust = "robust_access" in adapter.info.features
         clamped = clamp_indices(rebind(module, dense), buffers=not robust)
         if adapter.info.kind == "software":
-            self._check_nesting(program, nesting.depth_of(clamped))
+            check_depth(clamped, program.name, adapter.info.id)
 
         flags = 0
         if Capability.CooperativeMatrixKHR in module.capabilities:
@@ -101,14 +102,6 @@ class PipelineBuilder:
             self._gpu.destroy("PipelineLayout", layout.handle)
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
-
-    def _check_nesting(self, program: Program, depth: int) -> None:
-        if depth > nesting.MAX_DEPTH:
-            raise UnsupportedError(
-                f"{program.name} nests control flow {depth} deep, but the limit on "
-                f"{self._gpu.adapter.info.id}, a software driver, is {nesting.MAX_DEPTH}. Each "
-                "`else if`, early return and `continue` is a level. Use a switch, or a GPU."
-            )
 
     def _whole_subgroups(self, program: Program) -> int:
         adapter = self._gpu.adapter

@@ -18,6 +18,7 @@ from scry.backends.wgpu.queue import WgpuQueue
 from scry.backends.wgpu.submitter import Submitter
 from scry.codegen.wgsl import Binding, Options, Shader
 from scry.errors import ScryError
+from scry.spirv.nesting import check_depth
 
 _MEASURE = Shader(
     """
@@ -62,6 +63,8 @@ class WgpuBackend(Backend):
             lib.wgpuBufferDestroy(block.raw)
 
     def build(self, program: Program) -> Pipeline:
+        if self.info.name.startswith("llvmpipe"):  # WGSL's loops and checks add some levels.
+            check_depth(program.module, program.name, self.info.id, reserved=4)
         return Pipeline(self._builder, program)
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:

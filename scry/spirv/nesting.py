@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from scry.errors import UnsupportedError
 from scry.spirv.cfg import blocks, reverse_postorder, targets
 from scry.spirv.module import Instruction, Module
 from scry.spirv.names import Op
 
-MAX_DEPTH = 79
+_MAX_DEPTH = 79
 
 
 class _Depth(NamedTuple):
@@ -25,7 +26,18 @@ class _Depth(NamedTuple):
         return _Depth(self.branches + branches, self.loops + loops)
 
 
-def depth_of(module: Module) -> int:
+def check_depth(module: Module, kernel: str, device: str, *, reserved: int = 0) -> None:
+    """`reserved` levels are left for a translation that comes between this and the driver."""
+    depth, most = _depth_of(module), _MAX_DEPTH - reserved
+    if depth > most:
+        raise UnsupportedError(
+            f"{kernel} nests control flow {depth} deep, but the limit on {device}, a software "
+            f"driver, is {most}. Each `else if`, early return and `continue` is a level. "
+            "Use a switch, or another device."
+        )
+
+
+def _depth_of(module: Module) -> int:
     callees = {
         function: {inst.args[0] for inst in code if inst.op == Op.FunctionCall}
         for function, code in module.functions.items()
