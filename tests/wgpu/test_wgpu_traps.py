@@ -94,6 +94,14 @@ ABORTS = {
     device.close()
     assert scry.device("wgpu").upload([7]).download().tolist() == [7]
     """,
+    "a new buffer on a lost device that hasn't said so": """
+    from scry.backends.wgpu.api import lib
+
+    with device._backend._gpu.lock:
+        lib.wgpuDeviceDestroy(device._backend._gpu.raw)
+        assert "was lost" in raises(scry.DeviceError, lambda: scry.empty(5000, np.uint32))
+    device.close()
+    """,
     "memory that runs out": """
     gpu = device._backend._gpu
     add.dispatch(4, x, y)

@@ -142,7 +142,8 @@ class Gpu:
         kind, message = min(faults, key=lambda fault: fault[0] != _LOST)
         message = " ".join(message.removeprefix("Validation Error").split())
         message = message.removeprefix("Caused by: ").partition(" ┌─")[0]  # Not the excerpt.
-        if kind == _LOST:
+        # While work is in flight, the loss shows only as the cause of another error.
+        if kind == _LOST or "Parent device is lost" in message:
             self.lose(message)
             return DeviceError(self.refusal)
         if kind == lib.WGPUErrorType_OutOfMemory or "Not enough memory" in message:
