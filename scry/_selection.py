@@ -252,7 +252,7 @@ def _say_fallback(info: DeviceInfo, reasons: list[str]) -> None:
 
 
 def _after_fork() -> None:
-    global _lock  # noqa: PLW0603
+    global _lock
     _lock = threading.RLock()
 
 

@@ -1,6 +1,6 @@
 """Write scry/spirv/names.py and grammar.py from the Khronos SPIR-V grammar.
 
-    python tools/generate_spirv.py SPIRV-Headers/include/spirv/unified1
+Usage: python tools/generate_spirv.py SPIRV-Headers/include/spirv/unified1
 """
 
 from __future__ import annotations
@@ -70,7 +70,7 @@ def requirement(item: Json) -> tuple[str, str, str]:
 
 
 def write(name: str, summary: str, version: str, parts: list[str]) -> None:
-    head = f'"""{summary}\n\n{NOTICE.format(version=version)}\n"""\n# ruff: noqa\n# fmt: off'
+    head = f'"""{summary}\n\n{NOTICE.format(version=version)}\n"""\n# fmt: off'
     (TARGET / name).write_text("\n\n\n".join([head, *parts]) + "\n")
 
 
