@@ -12,7 +12,7 @@ from scry.ir.nodes import FLOAT_FORMATS, Const
 from scry.ir.operations import Op, Type
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def integer(type: Type, number: int) -> Const:
     """The constant with these bits, wrapped to the type's width."""
     return Const(type, number & type.mask)

@@ -121,9 +121,9 @@ def test_batches_are_recycled(vulkan, kernel, buffers):
 
 @pytest.mark.parametrize("function", ["_submit", "_status"])
 def test_a_lost_device_stays_lost_and_its_name_opens_another(open_device, kernel, function):
+    device = open_device("vulkan")
     from vulkan import VK_ERROR_DEVICE_LOST
 
-    device = open_device("vulkan")
     x, y = device.zeros(64, np.uint32), device.zeros(64, np.uint32)
     kernel.dispatch(64, x, y)
     device.synchronize()
