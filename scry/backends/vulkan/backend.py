@@ -12,7 +12,6 @@ from typing import Any
 from scry.backends.base import Backend, Call, Command, ExportedMemory, Program, Queue, Span
 from scry.backends.flusher import Flusher
 from scry.backends.vulkan.adapter import UNIFIED_MEMORY, adapters
-from scry.backends.vulkan.api import NULL
 from scry.backends.vulkan.call import VulkanCall
 from scry.backends.vulkan.commands import Commands
 from scry.backends.vulkan.gpu import MAX_QUEUES, Gpu
@@ -95,8 +94,7 @@ class VulkanBackend(Backend):
             self._graphs.pop().destroy()
         self._builder.close()
         self._allocator.close()
-        gpu.functions.vkDestroyDevice(gpu.handle, NULL)
-        gpu.on_refusal.clear()
+        gpu.close()
 
     def _record(self, commands: Sequence[Command]) -> Commands:
         gpu = self._gpu

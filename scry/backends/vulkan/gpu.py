@@ -43,6 +43,7 @@ class Gpu:
         own_engine = adapter.copy_family != adapter.family
         self.copy_queue = self._queue(adapter.copy_family, 0) if own_engine else self.queues[-1]
         self._holds: dict[int, threading.RLock] = {}
+        self._created: dict[tuple[str, Any], None] = {}
 
     def check(self, result: int, what: str) -> None:
         """Raise unless `result` is a success."""
@@ -68,11 +69,25 @@ class Gpu:
         """The handle from `vkCreate<kind>`."""
         out = ffi.new(f"Vk{kind} *")
         function = f"vkCreate{kind}"
-        self.check(getattr(self.functions, function)(self.handle, info, NULL, out), function)
+        result = vk.VK_SUCCESS
+        try:
+            result = getattr(self.functions, function)(self.handle, info, NULL, out)
+        finally:
+            if result == vk.VK_SUCCESS:
+                self._created[kind, out[0]] = None
+        self.check(result, function)
         return out[0]
 
     def destroy(self, kind: str, handle: Any) -> None:
+        self._created.pop((kind, handle), None)
         getattr(self.functions, f"vkDestroy{kind}")(self.handle, handle, NULL)
+
+    def close(self) -> None:
+        """Destroy the device, after any object whose owner Ctrl-C left half made."""
+        for kind, handle in reversed(list(self._created)):
+            self.destroy(kind, handle)
+        self.functions.vkDestroyDevice(self.handle, NULL)
+        self.on_refusal.clear()
 
     def guarded(self, function: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
         """Call `function` if the device is open, and keep `close` waiting until it returns."""
