@@ -7,6 +7,7 @@ SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -53,6 +54,8 @@ MESSAGES = Messages()
 
 
 def pytest_configure(config):
+    # A background job ignores Ctrl-C, and so would the processes that the tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if "SCRY_CACHE_DIR" not in os.environ:
         folder = os.environ["SCRY_CACHE_DIR"] = tempfile.mkdtemp(prefix="scry-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

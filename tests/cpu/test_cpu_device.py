@@ -119,7 +119,6 @@ def test_closing_ends_an_endless_kernel_and_the_threads(cpu):
 def test_ctrl_c_stops_an_endless_or_long_kernel(run_python):
     script = f"""
     import os, signal, threading, numpy as np, scry
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     device = scry.device("cpu", threads=3)
     x = device.zeros(64, np.uint32)
     # The calling thread ends its own workgroup, and is left waiting for another's.

@@ -46,6 +46,7 @@ def lacking(open_device):
     device.close()
 
 
+STRUCTS = "struct Pair { float a; vec2 b; }; struct Wide { double a; float b; };"
 LAYOUTS = [
     ("std430, binding = 1) buffer", "float a; vec3 b; mat3 m; Pair p[3]; float x;", None),
     ("std140, binding = 1) uniform", "float a[2]; mat2 m; Pair p; float x;", None),
@@ -54,7 +55,7 @@ LAYOUTS = [
     ("scalar, binding = 1) buffer", "float x; vec4 b;", SCALAR),
     ("scalar, binding = 1) buffer", "vec3 a; float x; vec3 b[];", SCALAR),
     ("scalar, binding = 1) buffer", "mat3 m; float x;", SCALAR),
-    ("scalar, binding = 1) buffer", "Pair p; float x;", SCALAR),
+    ("scalar, binding = 1) buffer", "Wide w; float x;", SCALAR),
     ("scalar, binding = 1) buffer", "float x, z; Pair p;", SCALAR),
     ("scalar, push_constant) uniform", "float x; vec2 a[2];", SCALAR),
     ("std430, binding = 1) uniform", "float a[2]; float x;", STANDARD),
@@ -64,8 +65,7 @@ LAYOUTS = [
 
 @pytest.mark.parametrize(("kind", "members", "feature"), LAYOUTS)
 def test_a_layout_needs_its_feature(lacking, tmp_path, kind, members, feature):
-    block = f"struct Pair {{ float a; vec2 b; }}; layout({kind} B {{ {members} }};"
-    kernel = shader(block, "y[1] = uint(x);")
+    kernel = shader(f"{STRUCTS} layout({kind} B {{ {members} }};", "y[1] = uint(x);")
     if shutil.which("spirv-val"):
         (tmp_path / "m.spv").write_bytes(kernel.spirv)
         command = ["spirv-val", "--target-env", "vulkan1.3", tmp_path / "m.spv"]
@@ -76,6 +76,13 @@ def test_a_layout_needs_its_feature(lacking, tmp_path, kind, members, feature):
             kernel.prepare(device)
     else:
         kernel.prepare(device)
+
+
+def test_a_struct_is_padded_to_the_alignment_of_its_vectors(lacking):
+    """The specification says so, though spirv-val pads it only to that of their components."""
+    block = f"{STRUCTS} layout(scalar, binding = 1) buffer B {{ Pair p; float x; }};"
+    with pytest.raises(scry.UnsupportedError, match=f"needs {SCALAR}"):
+        shader(block, "y[1] = uint(x);").prepare(lacking(SCALAR))
 
 
 def test_wgsl_uniforms_and_split_grids_need_no_layout_feature(lacking):
