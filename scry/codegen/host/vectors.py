@@ -207,19 +207,29 @@ class Vectors(Builder):
 
         A `quick` step takes less time than a loop adds, so for a full mask it is unrolled.
         """
-        end, vectors = self.label(), [self.splat(operand, self.lanes) for operand in operands]
+        end = self.label()
+        tables = [self.table(operand) if operand.lanes > 1 else None for operand in operands]
+
+        def own(lane: Operand) -> Iterator[Operand]:
+            # Volatile, or LLVM would extract the lanes from the register. Zen 4 then takes all the
+            # addresses made of them for the same one, and an update is ten times as slow.
+            for operand, table in zip(operands, tables, strict=True):
+                if table:
+                    type, entry = operand.type, self.entry(table, operand.type, lane)
+                    operand = self.emit(type, 1, f"load volatile {type_name(type)}, ptr {entry}")
+                yield operand
+
         if quick and self._unrolled < _MOST_UNROLLED:
             self._unrolled += 1
             full, partial = self.label(), self.label()
             self.branch(self.all(mask), full, partial)
             self.begin(full)
             for lane in (number(Type.I64, position) for position in range(self.lanes)):
-                step(lane, *(self.pick(vector, lane) for vector in vectors))
+                step(lane, *own(lane))
             self.jump(end)
             self.begin(partial)
-        tables = [(vector.type, self.table(vector)) for vector in vectors]
         with self.each_lane(self.bits(mask)) as lane:
-            step(lane, *(self.load(t, 1, self.entry(table, t, lane)) for t, table in tables))
+            step(lane, *own(lane))
         self.jump(end)
         self.begin(end)
 
