@@ -13,6 +13,9 @@ from scry.ir import nodes as n
 from scry.ir.operations import Space, Type
 
 _WIDEST_STEP = 4  # In scalars. Further apart, shuffling costs as much as gathering.
+# Later gangs will want what lies this many bytes on. The CPU's own prefetcher loses track of a
+# workgroup that walks many rows, or strides over the whole grid.
+_AHEAD = 512
 _NO_REORDERING = 'fence syncscope("singlethread") seq_cst'
 
 
@@ -90,6 +93,8 @@ class Memory:
         span = number(Type.I32, (b.lanes - 1) * shape.step)
         limit = b.intrinsic("usub.sat", values[index.length], span)
         pointer = b.at(place.pointer, self._places.scaled(first, index.stride))
+        if step and place.space is Space.BUFFER:
+            b.prefetch(b.at(pointer, _AHEAD))
         return _Run(pointer, step, b.both(holds, b.compare("ult", first, limit)))
 
     def _load_run(self, place: Place, run: _Run, type: Type, parts: list[int]) -> list[Operand]:

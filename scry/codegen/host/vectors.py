@@ -92,6 +92,11 @@ class Vectors(Builder):
     def store(self, value: Operand, pointer: str) -> None:
         self.do(f"store {value}, ptr {pointer}, align 1")
 
+    def prefetch(self, pointer: str) -> None:
+        """Into the second-level cache, where rows collide less. Any address is harmless."""
+        self.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
+
     def series(self, type: Type, step: int) -> Operand:
         """`lane * step`."""
         items = ", ".join(str(number(type, lane * step)) for lane in range(self.lanes))
