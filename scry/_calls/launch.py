@@ -27,6 +27,7 @@ from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._device import Device
+    from scry.backends.pool import Lease
     from scry.compiler import Shader
     from scry.spirv.reflect import Interface, Resource
 
@@ -145,8 +146,8 @@ class Launcher:
         else:
             offset_program = self.programs.offset
             for piece, offsets in grids.pieces(grid, most):
-                hidden = device._constant(offsets)
-                shifted = self._bind(device, plan, offset_program, [*call.spans, hidden._span()])
+                hidden, _lease = _offset_block(device, plan, offsets)
+                shifted = self._bind(device, plan, offset_program, [*call.spans, hidden])
                 device._queue.dispatch(shifted.call, piece, push)
 
     def _bind(self, device: Device, plan: Plan, program: Program, spans: Sequence[Span]) -> Ready:
@@ -159,6 +160,20 @@ class Launcher:
             if spans:
                 device._pipelines.remember(plan, key, ready)
         return ready
+
+
+def _offset_block(device: Device, plan: Plan, offsets: bytes) -> tuple[Span, Lease]:
+    """It is kept for the next call, since a write between dispatches costs wgpu a submission."""
+    key = (device._backend, offsets)
+    shared = device._queue is not device._router  # A graph or a stream needs memory of its own.
+    block: tuple[Span, Lease] | None = plan.calls.get(key) if shared else None
+    if block is None:
+        buffer = device._constant(offsets)
+        block = buffer._span(), buffer._lease
+        if shared:
+            device._pool.discharge(buffer._lease)
+            device._pipelines.remember(plan, key, block)
+    return block
 
 
 def _remember(

@@ -77,3 +77,32 @@ def test_global_ids_follow_a_specialized_workgroup_size(device):
     ids = device.zeros(3 * 70_000, np.uint32)
     scry.Kernel(source, constants={0: 3}).dispatch((1, len(ids), 1), ids)
     np.testing.assert_array_equal(ids.download(), np.arange(len(ids)))
+
+
+def test_split_grids_repeat_alternate_and_leave_no_memory_behind(backend):
+    device = scry.device(backend, limits={"workgroup_count": (4, 4, 4)})
+    kernel = scry.Kernel("""#version 450
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer Y { uint y[]; };
+        void main() { y[gl_GlobalInvocationID.x] += gl_NumWorkGroups.x; }
+    """)
+    y, expected = device.zeros(30, np.uint32), np.zeros(30, np.uint32)
+    used = device.memory.used
+    for count in (9, 9, 30, 9, 10, 30):
+        kernel.dispatch(count, y)
+        expected[:count] += count
+        device.zeros(8, np.uint32).fill(7)  # This would land on offsets that had been given up.
+    assert device.memory.used == used
+    with device.record() as graph:
+        kernel.dispatch(9, y)
+    device.memory.trim()
+    kernel.dispatch(10, y)
+    graph.replay()
+    expected[:9] += 9
+    expected[:10] += 10
+    np.testing.assert_array_equal(y.download(), expected)
+
+    del graph, y
+    device.memory.trim()
+    assert device.memory.reserved == 0
+    device.close()
