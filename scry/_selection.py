@@ -243,10 +243,9 @@ def _say_fallback(info: DeviceInfo, reasons: list[str]) -> None:
         silence_fallback_notice()
         log = logging.getLogger("scry")
         log.warning(
-            "scry: no GPU fits, so the default device is %s (%s). "
+            "scry: no GPU fits, so the default device is %s. "
             "`scry devices` says why; setting SCRY_DEVICE silences this.",
             info.id,
-            info.name,
         )
         log.info("\n".join(reasons))
 

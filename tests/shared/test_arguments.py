@@ -120,7 +120,7 @@ BAD_MEMBERS = {
     "a": [None, "1.5", np.str_("1.5"), b"1", 1j, np.complex64(1), np.ones(1), 1e39, 10**5000],
     "n": [None, -1, 2**32, 1.5, np.float32(1.5), np.int64(-1), np.nan, np.inf, np.ones(1, int), {}],
     "shift": [1, (1,), (1, 2, 3), (1, 2**31), (1, 0.5), b"ab", {0, 1}, np.ones((2, 1)), [1, [2]]],
-    "spare": ["x", [1.0], Fraction(1, 3), np.timedelta64(1), np.ma.masked, object()],
+    "spare": ["x", [1.0], Fraction(1, 3), np.timedelta64(1, "s"), np.ma.masked, object()],
 }  # fmt: skip
 
 

@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import scry
-from benchmarks.harness import Report, medians
+from benchmarks.harness import Report, medians, with_bytecode
 
 JOBS = os.cpu_count() or 1
 STAGES = 16  # Functions in each shader, which makes it about 200 lines long, includes aside.
@@ -233,10 +233,11 @@ def _shader(template: str, stage: str, index: int) -> str:
 
 
 def _python(folder: Path, cache: str, *arguments: str) -> str:
+    caches = folder / ".cache"
     done = subprocess.run(
         [sys.executable, *arguments],
         cwd=folder,
-        env={**os.environ, "SCRY_CACHE_DIR": str(folder / ".cache" / cache)},
+        env={**with_bytecode(caches / "bytecode"), "SCRY_CACHE_DIR": str(caches / cache)},
         capture_output=True,
         text=True,
         check=False,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,6 +29,13 @@ def medians(
             seconds = time.perf_counter() - start
             samples[name].append(result if self_timed and isinstance(result, float) else seconds)
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
+
+
+def with_bytecode(folder: str | Path) -> dict[str, str]:
+    """An environment in which a checkout keeps its bytecode, as every installed package does."""
+    environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(folder)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    return environment
 
 
 class Report:

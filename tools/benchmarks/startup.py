@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import tempfile
 from functools import partial
 
-from benchmarks.harness import Report, medians
+from benchmarks.harness import Report, medians, with_bytecode
 from benchmarks.peers import WGSL
 
 _TIMED = """
@@ -26,10 +25,8 @@ _CASES = {
 def run(report: Report) -> None:
     report.section("Start-up")
     with tempfile.TemporaryDirectory() as folder:
-        # Both get bytecode, as installed packages have.
-        environment = {**os.environ, "XDG_CACHE_HOME": folder, "PYTHONPYCACHEPREFIX": folder}
-        for name in ("PYTHONDONTWRITEBYTECODE", "SCRY_CACHE_DIR"):
-            environment.pop(name, None)
+        environment = {**with_bytecode(folder), "XDG_CACHE_HOME": folder}
+        environment.pop("SCRY_CACHE_DIR", None)
 
         def timed(statement: str) -> float:
             command = [sys.executable, "-c", _TIMED.format(statement), WGSL]
