@@ -1,8 +1,10 @@
 """Needs that no SPIR-V capability declares are refused where the driver can't meet them."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,3 +164,19 @@ def test_long_flat_control_flow_is_not_deep(open_device):
     skipping = "for (uint j = 0; j < v; j += 60000) { if (j == y[99]) continue; y[1] = 0; }"
     body = cases(90, "") + skipping + in_loop(cases(45, "break;") + cases(90, "return;"))
     assert falls_through(open_device("vulkan"), shader("", body))
+
+
+def test_a_vendor_s_instructions_never_reach_the_driver(lacking):
+    extension = "#extension GL_AMD_shader_trinary_minmax : require"
+    with pytest.raises(scry.UnsupportedError, match="needs SPV_AMD_shader_trinary_minmax"):
+        shader(extension, "y[1] = min3(v, y[2], y[3]);").prepare(lacking())
+
+
+def test_the_bindings_have_every_name_that_the_backend_uses(lacking):
+    """They are untyped, and some are read only on devices that no test has."""
+    import vulkan
+
+    folder = Path(scry.__file__).parent / "backends" / "vulkan"
+    source = "".join(path.read_text(encoding="utf-8") for path in folder.glob("*.py"))
+    names = set(re.findall(r"\bvk\.(VK_\w+)", source))
+    assert names and [name for name in names if getattr(vulkan, name, None) is None] == []

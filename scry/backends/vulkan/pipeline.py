@@ -9,7 +9,7 @@ from typing import Any
 
 from scry import cache
 from scry.backends.base import Program, Span
-from scry.backends.vulkan import features
+from scry.backends.vulkan import features, matrices
 from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry.backends.vulkan.gpu import Gpu
 from scry.errors import DeviceError, UnsupportedError
@@ -72,7 +72,7 @@ class PipelineBuilder:
 
         flags = 0
         if Capability.CooperativeMatrixKHR in module.capabilities:
-            flags = self._whole_subgroups(program)
+            flags = matrices.stage_flags(program, module, adapter)
         layout = self._layout(program)
         handle = self._create(program, clamped.to_bytes(), layout, flags)
         pipeline = Pipeline(handle, argument(handle), layout)
@@ -102,16 +102,6 @@ class PipelineBuilder:
             self._gpu.destroy("PipelineLayout", layout.handle)
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
-
-    def _whole_subgroups(self, program: Program) -> int:
-        adapter = self._gpu.adapter
-        if program.workgroup_size[0] % adapter.info.subgroup_size:
-            raise UnsupportedError(
-                f"{program.name} uses cooperative matrices, so on {adapter.info.id} its workgroup "
-                f"size in x must be a multiple of {adapter.info.subgroup_size}."
-            )
-        flag = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
-        return int(flag) if "computeFullSubgroups" in adapter.flags else 0
 
     def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
         # Each pipeline has a cache of its own, so that processes never write over one another's.
