@@ -84,11 +84,28 @@ class Walker:
         self.current = block.end
         if block.merge and block.merge.op == spv.Op.SelectionMerge:
             merge = block.merge.args[0]
-            if not self._skips(merge):
-                self._open(merge)
+            joins = self._early_joins(block, merge) if self.c.survey.joins_early else []
+            if joins or not self._skips(merge):
+                for label in (merge, *reversed(joins)):
+                    self._open(label)
                 self._run(self._terminator(block))
+                for label in joins:
+                    self._run(self._close(label))
                 return self._close(merge)
         return self._terminator(block)
+
+    def _early_joins(self, header: BasicBlock, merge: int) -> list[int]:
+        """Where the two sides of an `if` meet before its merge block, earliest first."""
+        stops, reach = {*self._targets, merge}, self.c.survey.reach
+        if header.end.op == spv.Op.Switch or not stops.isdisjoint(header.successors):
+            return []
+        taken, other = (reach(label, stops) for label in header.successors)
+        self.b.spend(len(taken) + len(other))
+        common = {block.label for block in taken} & {block.label for block in other}
+        apart = (block for block in (header, *taken, *other) if block.label not in common)
+        joins = dict.fromkeys(to for block in apart for to in block.successors if to in common)
+        self.b.spend(len(joins) * len(common))
+        return sorted(joins, key=lambda label: -len(reach(label, stops)))
 
     def _instruction(self, inst: Instruction) -> bool:
         """Whether any lane gets past it."""

@@ -65,6 +65,8 @@ class Survey:
         self.write_counts: Counter[int] = Counter()
         self.stored: dict[int, int] = {}
         """For a pointer, the id that was last stored through it."""
+        self.joins_early = False
+        """Whether the sides of some `if` may meet before its merge block. Few modules do that."""
         self._roots: dict[int, int] = {}
         self._globals = {inst.id for inst in module.find(spv.Op.Variable)}
         self._routine(entry, ())
@@ -99,6 +101,7 @@ class Survey:
         code = self.module.functions[function]
         params = [inst.id for inst in code if inst.op == spv.Op.FunctionParameter]
         routine = Routine(params, self._split(code), {}, len(code))
+        self.joins_early |= _has_undeclared_join(routine.blocks)
         for block in routine.blocks:
             for inst in block.body:
                 if inst.op == spv.Op.FunctionCall:
@@ -200,3 +203,16 @@ class Survey:
         except (IndexError, Lacking):  # The latter is raised again later, with its line.
             return False
         return True
+
+
+def _has_undeclared_join(blocks: list[BasicBlock]) -> bool:
+    ways_in = Counter(label for block in blocks for label in set(block.successors))
+    declared: set[int] = set()
+    for block in blocks:
+        if block.merge:
+            is_loop = block.merge.op == spv.Op.LoopMerge
+            ways_in[block.label] -= is_loop  # The back edge.
+            declared.update(block.merge.args[: 1 + is_loop])
+        if block.end.op == spv.Op.Switch:
+            declared.update(block.successors)
+    return any(count > 1 and label not in declared for label, count in ways_in.items())

@@ -179,3 +179,25 @@ def test_the_last_workgroup_sees_what_the_others_published(device):
     state = device.zeros(2 + 300, np.uint32)
     kernel.dispatch_groups(300, state.untyped())
     assert state.download()[:2].tolist() == [300, sum(i * i for i in range(300))]
+
+
+def test_loads_stores_and_a_workgroup_s_compare_exchange(device):
+    cells = device.upload(np.arange(128, dtype=np.uint32))
+    winners = device.zeros(2, np.uint32)
+    scry.Kernel("""
+        @group(0) @binding(0) var<storage, read_write> cells: array<atomic<u32>>;
+        @group(0) @binding(1) var<storage, read_write> winners: array<atomic<u32>>;
+        var<workgroup> owner: atomic<u32>;
+
+        @compute @workgroup_size(64)
+        fn main(@builtin(global_invocation_id) id: vec3u) {
+            atomicStore(&cells[id.x], atomicLoad(&cells[id.x]) * 3u);
+            while atomicLoad(&owner) == 0u {
+                if atomicCompareExchangeWeak(&owner, 0u, id.x + 1u).exchanged {
+                    atomicAdd(&winners[id.x / 64u], 1u);
+                }
+            }
+        }
+    """).dispatch(128, cells, winners)
+    np.testing.assert_array_equal(cells.download(), 3 * np.arange(128))
+    np.testing.assert_array_equal(winners.download(), [1, 1])

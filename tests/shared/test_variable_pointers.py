@@ -71,6 +71,23 @@ def test_a_selected_pointer_is_stored_to_and_updated(device):
     np.testing.assert_array_equal(b, [*B[:16] + 5 * ~ODD, *np.where(ODD, B[16:], LANES)])
 
 
+def test_the_sides_of_a_branch_may_meet_before_its_merge_block(device):
+    a, _, results = run(
+        device,
+        """OpSelectionMerge %merge None | OpBranchConditional %odd %side %first
+        %side = OpLabel | %low = OpULessThan %bool %i %5 | OpBranchConditional %low %first %round
+        %round = OpLabel | OpBranch %second
+        %first = OpLabel | %x = OpPhi %uint %seen_a %start %seen_b %side
+        OpStore %in_a %i | OpBranch %second
+        %second = OpLabel | %y = OpPhi %uint %x %first %32 %round
+        %result = OpIAdd %uint %y %i | OpBranch %merge
+        %merge = OpLabel""",
+    )
+    around = ODD & (LANES >= 5)
+    np.testing.assert_array_equal(results, np.select([around, ODD], [32, B[:16]], A[:16]) + LANES)
+    np.testing.assert_array_equal(a[:16], np.where(around, A[:16], LANES))
+
+
 def test_a_pointer_walks_an_array_in_a_loop(device):
     *_, results = run(
         device,
