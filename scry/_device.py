@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from scry import _locks
 from scry._buffer import Buffer, KnownType, ShapeLike, U, as_shape
 from scry._data.convert import NUMBERS, as_array, checked_dtype, convert, raw
 from scry._data.layouts import DType
@@ -59,7 +60,7 @@ class Device:
         self._max_size = backend.info.limits.buffer_size
         self._refusal = ""  # Why it can't be used any more.
         self._guard: IndirectGuard | None = None
-        self._lock = threading.RLock()
+        self._lock = _locks.reentrant()
         # Where work goes: straight to the backend, unless a graph, stream or profile needs it.
         self._queue: Queue = backend.queue
         self._abandon = weakref.finalize(self, _abandoned.append, backend)
@@ -305,7 +306,7 @@ def _after_fork() -> None:
     if _drivers:
         _skip_native_exit_handlers()
     for device in list(open_devices):
-        device._lock = threading.RLock()
+        device._lock = _locks.reentrant()
         for part in (device._pool, device._pipelines, device._router):
             part.after_fork()
         if not device._backend.survives_fork:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
+from scry import _locks
 from scry._bundles.catalogs import Catalog, open_catalog
 from scry._kernel import Kernel
 from scry._selection import resolve
@@ -122,7 +122,7 @@ def libraries() -> Mapping[str, Library]:
 class _Registered(Mapping[str, Library]):
     def __init__(self, points: dict[str, list[EntryPoint]]) -> None:
         self._points = points
-        self._lock = threading.RLock()
+        self._lock = _locks.reentrant()
         self._opened: dict[str, Library] = {}
 
     def __getitem__(self, name: str) -> Library:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from scry import backends
+from scry import _locks, backends
 from scry._device import Device, entered
 from scry.errors import ArgumentError, DeviceError, UnsupportedError
 from scry.info import DeviceInfo, Limits
@@ -18,7 +17,7 @@ _GPU_BACKENDS = ("vulkan", "cuda", "wgpu")
 _FALLBACKS = ("cpu", "vulkan")
 _KIND_ORDER = ("discrete", "virtual", "integrated", "software", "cpu")
 
-_lock = threading.RLock()
+_lock = _locks.reentrant()
 _found: dict[str, list[DeviceInfo] | str] = {}  # Each backend's devices, or why it has none.
 _by_id: dict[str, Device] = {}
 _by_request: dict[str | None, Device] = {}  # What a name, or no name, came to the last time.
@@ -252,7 +251,7 @@ def _say_fallback(info: DeviceInfo, reasons: list[str]) -> None:
 
 def _after_fork() -> None:
     global _lock
-    _lock = threading.RLock()
+    _lock = _locks.reentrant()
 
 
 if hasattr(os, "register_at_fork"):

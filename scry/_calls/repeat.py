@@ -16,12 +16,12 @@ path handles the call or says what is wrong with it.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from scry import _locks
 from scry._buffer import Buffer
 from scry._calls.placement import alignment_of
 from scry._calls.signature import Members, Plan, Source, Values, Whole
@@ -42,7 +42,7 @@ class Uniforms:
         self, device: Device, contents: Sequence[bytes], buffers: Sequence[Buffer[Any] | None]
     ) -> None:
         """A block that the entry doesn't use has no buffer."""
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._contents: Sequence[bytes | None] = tuple(contents)
         self._spans = [None if buffer is None else buffer._span() for buffer in buffers]
         # Leases rather than buffers, or a kernel would keep the device open.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from scry import _locks
 from scry.backends.base import Backend, Program
 from scry.errors import ArgumentError, UnsupportedError
 from scry.spirv.types import largest_local
@@ -42,7 +42,7 @@ class Owned:
 class Pipelines:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._by_key: weakref.WeakValueDictionary[str, Owned] = weakref.WeakValueDictionary()
         # A program belongs to its kernel, so these entries go when the kernel does.
         self._by_program: weakref.WeakKeyDictionary[Program, Owned] = weakref.WeakKeyDictionary()
@@ -82,7 +82,7 @@ class Pipelines:
             self._by_program.clear()
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
 
 
 def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:

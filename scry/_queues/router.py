@@ -5,12 +5,12 @@ With none of them, a device sends work straight to its backend, so they cost not
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from scry import _locks
 from scry._queues.ordering import Ordering
 from scry.backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
 from scry.errors import ArgumentError, DeviceError
@@ -54,7 +54,7 @@ class Router(Queue):
     def __init__(self, backend: Backend) -> None:
         self.refusal = ""
         self._backend = backend
-        self._lock = threading.RLock()
+        self._lock = _locks.reentrant()
         self._blocks = 0  # Open `with` blocks, in all threads.
         self._queues = [backend.queue]
         self._ordering: Ordering | None = None
@@ -126,7 +126,7 @@ class Router(Queue):
                 self._ordering = None
 
     def after_fork(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = _locks.reentrant()
 
     def write(self, target: Span, data: Bytes) -> None:
         self.refuse_in_graph("An upload")

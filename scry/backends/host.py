@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scry import _locks
 from scry.backends.base import HOST, Allocation, Backend, Call, Grid, Home, Queue, Shared, Span
 from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
 from scry.info import DeviceInfo
@@ -50,7 +50,7 @@ class HostQueue(Queue):
     """Does each call before it returns, one thread at a time. A subclass gives `run`."""
 
     def __init__(self, device_id: str) -> None:
-        self.lock = threading.RLock()
+        self.lock = _locks.reentrant()
         self.closed = False
         self._device_id = device_id
         _queues.add(self)
@@ -169,7 +169,7 @@ def integer_options(
 def _renew_locks() -> None:
     # The thread that held one at the fork doesn't exist in the child.
     for queue in list(_queues):
-        queue.lock = threading.RLock()
+        queue.lock = _locks.reentrant()
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,7 +7,6 @@ allocations merged back into their blocks, after the work that may use them has 
 
 from __future__ import annotations
 
-import threading
 import weakref
 from bisect import bisect_left
 from collections import defaultdict, deque
@@ -15,6 +14,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from scry import _locks
 from scry.backends.base import Allocation, Backend, Mark
 from scry.errors import OutOfMemoryError
 
@@ -122,7 +122,7 @@ class Pool:
         self._backend = backend
         self._marks = marks
         self._freeing = freeing
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._used = 0
         self._returned: deque[_Pooled] = deque()
         self._spare: dict[int, list[_Pooled]] = defaultdict(list)
@@ -201,7 +201,7 @@ class Pool:
             self._used = self.reserved = 0
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
 
     def _collect(self) -> None:
         while self._returned:

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterator
 
+from scry import _locks
 from scry.errors import UnsupportedError
 
 try:
@@ -19,7 +20,7 @@ except ImportError as error:
 
 __all__ = ["native", "running"]
 
-_gate = threading.Lock()  # held by a fork, so that new compiles can't keep it waiting
+_gate = _locks.lock()  # held by a fork, so that new compiles can't keep it waiting
 _idle = threading.Condition()
 _threads: set[int] = set()
 
@@ -50,7 +51,7 @@ def _after_fork() -> None:
 
 def _reset() -> None:
     global _gate, _idle
-    _gate, _idle = threading.Lock(), threading.Condition()
+    _gate, _idle = _locks.lock(), threading.Condition()
 
 
 if hasattr(os, "register_at_fork"):

@@ -8,7 +8,7 @@ import pytest
 import scry
 
 ROOT = Path(scry.__file__).parent
-LEAVES = {"errors", "cache", "info", "_native"}
+LEAVES = {"errors", "cache", "info", "_locks", "_native"}
 BELOW = {
     "spirv": set(),
     "ir": {"spirv"},

@@ -49,6 +49,13 @@ def add():
     return scry.Kernel(ADD, name="add")
 
 
+def is_synchronous(device):
+    """Whether work is done by the time it is submitted. Mesa's software OpenGL is like that."""
+    return device.info.kind == "cpu" or (
+        "llvmpipe" in device.info.name and "GL" in device.info.driver
+    )
+
+
 def slow_work(device, seconds):
     """A function that issues about this much work, in dispatches too short to lose a GPU."""
     kernel, data = scry.Kernel(CHURN, name="churn"), device.zeros(64, np.uint32)

@@ -94,4 +94,6 @@ def test_a_failing_cache_only_costs_time(backend, open_device, run_python, tmp_p
     kinds = run_python(SCRIPT, SCRY_DEVICE=backend, SCRY_CACHE_DIR=str(tmp_path / "cache")).split()
     compiled = backend == "cpu" and open_device(backend).info.driver.startswith("LLVM")
     own = {"cpu", "ptx"} if compiled else OWN_KINDS.get(backend, set())
+    if backend == "wgpu" and "subgroups" not in open_device(backend).info.features:
+        own = set()  # All that it keeps is the subgroup size.
     assert set(kinds) >= {"shaders", "validated", "autotune", *own}

@@ -202,7 +202,7 @@ def test_ctrl_c_ends_a_wait_and_loses_no_work(run):
             work()
             device.synchronize()
         except KeyboardInterrupt:
-            assert device.info.kind == "cpu" or not device.event().done()
+            assert is_synchronous(device) or not device.event().done()
         else:
             raise SystemExit("not interrupted")
         add().dispatch(64, y, k=1)
@@ -210,14 +210,19 @@ def test_ctrl_c_ends_a_wait_and_loses_no_work(run):
 
         # Wherever it lands, the call that it interrupts either ran or didn't.
         calls = interruptions = 0
+
+        def loop():  # Inside the `try` itself, Python 3.13 may raise outside it.
+            global calls
+            while True:
+                add().dispatch(64, y, k=1)
+                calls += 1
+                if calls % 3 == 0:
+                    device.synchronize()
+
         for round in range(150):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0003 + round * 7e-6)
-                while True:
-                    add().dispatch(64, y, k=1)
-                    calls += 1
-                    if calls % 3 == 0:
-                        device.synchronize()
+                loop()
             except KeyboardInterrupt:
                 interruptions += 1
         assert calls + 2 <= y.download()[0] <= calls + 2 + interruptions

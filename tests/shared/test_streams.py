@@ -3,15 +3,15 @@ import threading
 
 import numpy as np
 import pytest
-from everyday import add, mix, slow_work
+from everyday import add, is_synchronous, mix, slow_work
 
 import scry
 
 
 @pytest.fixture
 def busy_work(device):
-    if device.info.kind == "cpu":
-        pytest.skip("a CPU device finishes each call before it returns")
+    if is_synchronous(device):
+        pytest.skip("this device finishes its work before a submission returns")
     return slow_work(device, 0.3)
 
 

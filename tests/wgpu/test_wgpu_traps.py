@@ -144,6 +144,8 @@ def device(open_device):
 
 @pytest.mark.parametrize("case", ABORTS)
 def test_what_aborts_wgpu_does_not(device, run_python, case):
+    if "small stack" in case and "OpenGL" in device.info.driver:
+        pytest.skip("an OpenGL driver's own compiler recurses on the caller's stack")
     run_python(PRELUDE + ABORTS[case])
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from scry import _locks
 from scry.codegen import llvm
 from scry.errors import UnsupportedError
 
@@ -17,7 +17,7 @@ from scry.errors import UnsupportedError
 _LIBRARIES_PER_ENGINE = 64
 _numbers = itertools.count()
 
-compiling = threading.RLock()
+compiling = _locks.reentrant()
 """Held around all use of LLVM, so that a fork never copies one of its locks while that is taken."""
 
 

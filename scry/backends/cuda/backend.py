@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 
+from scry import _locks
 from scry.backends.base import CUDA, Allocation, Backend, Command, Home, Program, Shared, Span
 from scry.backends.cuda.driver import Context
 from scry.backends.cuda.events import Events
@@ -31,7 +31,7 @@ class CudaBackend(Backend):
         self.home: Home = Home(CUDA, context.ordinal)
         self._marks = Events(context, timed=False)
         self._stamps = Events(context, timed=True)
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._blocks: set[Block] = set()
         self._handles: set[Pipeline | Graph] = set()
         self._streams: list[CudaQueue] = []

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from scry import _locks
 from scry.backends.base import Call, Grid, NativeCode, Program, Span
 from scry.backends.cuda.driver import Context, api
 from scry.backends.cuda.memory import address_of, overlap
@@ -40,7 +41,7 @@ class Pipeline:
     def __init__(self, context: Context, program: Program, arch: int) -> None:
         self._context = context
         self._arch = arch
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._functions: dict[bool, Function] = {}
         self.function(program, aliased=False)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scry import _locks
 from scry.backends.base import Mark, Queue
 from scry.backends.cuda.driver import Context
 from scry.backends.staging import CHUNK, Ring
@@ -38,7 +38,7 @@ class Transfers:
     def __init__(self, context: Context, stream: Any) -> None:
         self._context = context
         self._stream = stream
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._pinned: dict[tuple[int, int], _Pinned] = {}
 
     def write(self, queue: Queue, address: int, data: Bytes) -> None:

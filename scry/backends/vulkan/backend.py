@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from scry import _locks
 from scry.backends.base import Backend, Call, Command, ExportedMemory, Program, Queue, Span
 from scry.backends.flusher import Flusher
 from scry.backends.vulkan.adapter import UNIFIED_MEMORY, adapters
@@ -40,7 +40,7 @@ class VulkanBackend(Backend):
         self._builder = PipelineBuilder(self._gpu)
         self._graphs: set[Commands] = set()
         self._flusher = Flusher()
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         # Polling would hold the GIL, which the threads that copy need.
         self._copy_engine = Submitter(self._gpu, self._gpu.copy_queue, lambda: None, polls=False)
         self._transfers = Transfers(self._gpu, self._allocator, self._copy_engine)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from scry import _locks
 from scry.backends.vulkan import features
 from scry.backends.vulkan.adapter import Adapter
 from scry.backends.vulkan.api import NULL, Functions, argument, failure, ffi, new, strings, vk
@@ -93,7 +94,7 @@ class Gpu:
         """Call `function` if the device is open, and keep `close` waiting until it returns."""
         # A lock for each thread, since Ctrl-C could leave a counter wrong for ever.
         thread = threading.get_ident()
-        with self._holds.get(thread) or self._holds.setdefault(thread, threading.RLock()):
+        with self._holds.get(thread) or self._holds.setdefault(thread, _locks.reentrant()):
             if self.refusal:
                 raise DeviceError(self.refusal)
             return function(*args, **named)
@@ -108,7 +109,7 @@ class Gpu:
     def _queue(self, family: int, index: int) -> DeviceQueue:
         out = ffi.new("VkQueue *")
         self.functions.vkGetDeviceQueue(self.handle, family, index, out)
-        return DeviceQueue(out[0], family, threading.Lock())
+        return DeviceQueue(out[0], family, _locks.lock())
 
 
 def _create(adapter: Adapter, queue_counts: dict[int, int]) -> Any:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from scry import cache
+from scry import _locks, cache
 from scry.backends.base import Program, Span
 from scry.backends.vulkan import features, matrices
 from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
@@ -48,7 +47,7 @@ class Pipeline:
 class PipelineBuilder:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._layouts: dict[tuple[tuple[int, ...], int], Layout] = {}
         self._pipelines: set[Pipeline] = set()
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from scry import _locks
 from scry.backends.base import Allocation, Mark, Span
 from scry.backends.staging import Ring
 from scry.backends.vulkan.gpu import Gpu
@@ -30,7 +30,7 @@ class _Staging:
     """A block of staging memory in slots, allocated on first use."""
 
     def __init__(self, allocate: Callable[[int], Block], count: int, size: int) -> None:
-        self.lock = threading.Lock()
+        self.lock = _locks.lock()
         self.slots: list[Span] = []
         self.ring: Ring
         self._allocate = allocate

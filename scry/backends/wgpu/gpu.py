@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from typing import Any
 
+from scry import _locks
 from scry.backends.wgpu.adapter import FLAGS, Adapter
 from scry.backends.wgpu.api import address, ffi, lib, new, read
 from scry.errors import DeviceError, OutOfMemoryError, ScryError
@@ -67,7 +68,7 @@ class Gpu:
         self.adapter = adapter
         self.refusal = ""
         self.lost = False
-        self.lock = threading.RLock()
+        self.lock = _locks.reentrant()
         """Held around recording, submitting, polling and mapping. Never while waiting."""
         self.raw = _request(adapter)
         self.queue = lib.wgpuDeviceGetQueue(self.raw)
@@ -107,7 +108,7 @@ class Gpu:
 
     def in_use(self) -> threading.RLock:
         """Hold this, and then `check`, to keep the device open without holding up other threads."""
-        return self._users.setdefault(threading.get_ident(), threading.RLock())
+        return self._users.setdefault(threading.get_ident(), _locks.reentrant())
 
     def release_dropped(self) -> None:
         while self._dropped:

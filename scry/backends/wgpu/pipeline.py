@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from scry import _locks
 from scry.backends.base import Program
 from scry.backends.wgpu import sources
 from scry.backends.wgpu.adapter import OPENGL
@@ -132,7 +132,7 @@ class Pipeline:
         self._name, self._module, self._slots = program.name, program.module, program.slots
         self._push_size = program.push_size
         self._immediates = program.push_size <= self._adapter.immediate_size
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._variants: dict[tuple[frozenset[int], bool], Variant] = {}
         self.plain = self._as_written(program) or self.variant(frozenset(), sized=False)
 

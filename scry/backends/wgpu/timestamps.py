@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 
 import numpy as np
 
+from scry import _locks
 from scry.backends.wgpu.api import lib, new
 from scry.backends.wgpu.gpu import Gpu
 from scry.backends.wgpu.submitter import Submitter
@@ -30,7 +30,7 @@ class Timestamps:
         with gpu.in_use():
             gpu.check()
             self._seconds_a_tick = float(lib.wgpuQueueGetTimestampPeriod(gpu.queue)) * 1e-9
-        self._lock = threading.Lock()
+        self._lock = _locks.lock()
         self._unread: list[Stamp] = []
 
     def take(self) -> Stamp:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scry import _locks
 from scry.backends.base import Mark
 from scry.backends.staging import CHUNK, Ring
 from scry.backends.wgpu.api import callback_info, ffi, lib
@@ -98,7 +98,7 @@ class Transfers:
         self._gpu, self._submitter, self._bytewise = gpu, submitter, bytewise
         self._going = _Slots(gpu, submitter, lib.WGPUMapMode_Write)
         self._coming = _Slots(gpu, submitter, lib.WGPUMapMode_Read)
-        self._upload_lock, self._download_lock = threading.Lock(), threading.Lock()
+        self._upload_lock, self._download_lock = _locks.lock(), _locks.lock()
         self._spare: list[_Staging] = []  # Small ones: a thread that waits holds up no other.
         self._small: list[_Staging] = []  # All of them, as wgpu may yet call their callbacks.
 
