@@ -10,6 +10,7 @@ from typing import Any
 
 from scry import _locks, backends
 from scry._device import Device, entered
+from scry.backends.faults import warn_of_faults
 from scry.errors import ArgumentError, DeviceError, UnsupportedError
 from scry.info import DeviceInfo, Limits
 
@@ -178,6 +179,7 @@ def _in_order(names: Iterable[str], reasons: list[str]) -> Iterator[DeviceInfo]:
 
 def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
     driver = backends.driver(info.id.partition(":")[0])
+    warn_of_faults(info)
     if options:
         rest = dict(options)
         limits = _lowered(info.limits, rest.pop("limits", {}))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import scry
+from scry.backends.faults import known_fault
 
 GLSL = """#version 450
 layout(local_size_x_id = 0) in;
@@ -46,10 +47,9 @@ def test_variants_are_independent(device, source):
     assert run(pickle.loads(pickle.dumps(chained))) == [-8, -8, -8, 0]
     assert run(scry.Kernel(chained.spirv)) == [-8, -8, -8, 0]
     assert run(base) == [4.5, 0, 0, 0]
-    assert np.signbit([run(base.specialize(SCALE=zero))[0] for zero in (0.0, -0.0)]).tolist() == [
-        False,
-        True,
-    ]
+    if not known_fault(device.info):  # Old lavapipe drops the sign of zero.
+        zeros = [run(base.specialize(SCALE=zero))[0] for zero in (0.0, -0.0)]
+        assert np.signbit(zeros).tolist() == [False, True]
 
 
 def test_an_override_may_stay_unset_until_dispatch(device):

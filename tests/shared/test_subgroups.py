@@ -7,6 +7,7 @@ import pytest
 from glsl_kernels import GLSL_TYPES, glsl_kernel, random_integers, supported
 
 import scry
+from scry.backends.faults import known_fault
 
 EXTENSIONS = [
     f"KHR_shader_subgroup_{name}"
@@ -92,6 +93,8 @@ def odd(x):
 
 @pytest.mark.parametrize("size", [128, 44])
 def test_votes_and_ballots(device, size):
+    if size % 8 and known_fault(device.info):
+        pytest.skip("old lavapipe leaves a partial subgroup out of gl_NumSubgroups")
     ballot = "subgroupBallot(x % 2 == 1)"
     cases = {
         "subgroupElect()": lambda s: s.lane == min(s.values),
