@@ -1,7 +1,7 @@
 """Locks that Ctrl-C can't leave held.
 
 From CPython 3.14, a signal handler may raise after a C `__enter__` has returned and before the
-`with` block is guarded, so that `__exit__` never runs (python/cpython#148874).
+`with` block is guarded, so that `__exit__` never runs.
 """
 
 from __future__ import annotations
