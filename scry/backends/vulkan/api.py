@@ -69,6 +69,9 @@ def listed(item_type: str, function: Callable[..., Any], *args: Any) -> Any:
     count = ffi.new("uint32_t *")
     function(*args, count, NULL)
     items = ffi.new(f"{item_type}[]", count[0])
+    for item in items:
+        if hasattr(item, "sType"):
+            item.sType = structure_type(item_type)
     if count[0]:
         function(*args, count, items)
     return items

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from scry.backends.vulkan.api import NULL, ffi, structure_type, version, vk
 from scry.backends.vulkan.needs import of_layouts, of_operations
-from scry.spirv.module import Instruction, Module, name_of, read_string, string_words
+from scry.spirv.module import Instruction, Module, name_of, string_words
 from scry.spirv.names import Capability, ExecutionMode, Op, StorageClass
+from scry.spirv.operands import imports
 
 
 class Extension(NamedTuple):
@@ -205,7 +206,7 @@ def missing_for(module: Module, flags: Collection[str]) -> list[str]:
     }
     needs.update(_SPIRV_EXTENSIONS.get(name, "") for name in module.extensions)
     # glslang imports AMD's instruction sets without declaring them as extensions.
-    named = {*module.extensions, *(read_string(i.args)[0] for i in module.find(Op.ExtInstImport))}
+    named = {*module.extensions, *imports(module).values()}
     needs.update(name for name in named if name.startswith(("SPV_AMD", "SPV_NV")))
     needs.add(_SPIRV_VERSIONS.get(module.version, ""))
     if any(v.args[0] == StorageClass.Workgroup and v.args[1:] for v in module.find(Op.Variable)):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from scry.backends.base import Program
 from scry.backends.vulkan.adapter import Adapter
-from scry.backends.vulkan.api import NULL, ffi, structure_type, vk
+from scry.backends.vulkan.api import listed, vk
 from scry.backends.vulkan.instance import instance
 from scry.errors import UnsupportedError
+from scry.spirv.constants import constant_value
 from scry.spirv.module import Module
 from scry.spirv.names import Op
 
-_PROPERTIES = "VkCooperativeMatrixPropertiesKHR"
 # The package has no value for these two.
 _REQUIRE_FULL_SUBGROUPS = 2
 _BFLOAT16 = 1000141000
@@ -59,7 +59,7 @@ def stage_flags(program: Program, module: Module, adapter: Adapter) -> int:
             f"{program.name} uses cooperative matrices, so on {info.id} its workgroup "
             f"size in x must be a multiple of {info.subgroup_size}."
         )
-    if lacking := next(_lacking(module, set(offered)), None):
+    if lacking := next(_lacking(module, offered), None):
         raise UnsupportedError(
             f"{program.name} needs the cooperative {lacking}, which {info.id} ({info.name}) "
             f"lacks. It has: {'; '.join(map(str, offered))}."
@@ -67,7 +67,7 @@ def stage_flags(program: Program, module: Module, adapter: Adapter) -> int:
     return _REQUIRE_FULL_SUBGROUPS if "computeFullSubgroups" in adapter.flags else 0
 
 
-def _lacking(module: Module, offered: set[_Product]) -> Iterator[str]:
+def _lacking(module: Module, offered: Collection[_Product]) -> Iterator[str]:
     known = {matrix for product in offered for matrix in product}
     types = {t.id: _read(module, t.args) for t in module.find(Op.TypeCooperativeMatrixKHR)}
     yield from (f"{m.use} matrix {m}" for m in types.values() if m not in known)
@@ -78,8 +78,8 @@ def _lacking(module: Module, offered: set[_Product]) -> Iterator[str]:
 
 
 def _read(module: Module, operands: tuple[int, ...]) -> _Matrix:
-    component, *constants = (module.defs[operand] for operand in operands)
-    scope, rows, columns, use = (c.args[0] if c.op == Op.Constant else 0 for c in constants)
+    component = module.defs[operands[0]]
+    scope, rows, columns, use = (int(constant_value(module, each)) for each in operands[1:])
     bits, *encoding = component.args
     kind = "i" if component.op == Op.TypeInt else "bf" if encoding else "f"
     return _Matrix(_USES[min(use, 2)], rows, columns, f"{kind}{bits}", scope)
@@ -87,11 +87,8 @@ def _read(module: Module, operands: tuple[int, ...]) -> _Matrix:
 
 def _offered(adapter: Adapter) -> Iterator[_Product]:
     query = instance().functions.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
-    count = ffi.new("uint32_t *")
-    query(adapter.handle, count, NULL)
-    found = ffi.new(f"{_PROPERTIES}[]", [{"sType": structure_type(_PROPERTIES)}] * count[0])
-    query(adapter.handle, count, found)
-    for each in found[0 : count[0]]:
+    found = listed("VkCooperativeMatrixPropertiesKHR", query, adapter.handle)
+    for each in found:
         types = [each.AType, each.BType, each.CType, each.ResultType]
         if each.scope == vk.VK_SCOPE_SUBGROUP_KHR and _COMPONENTS.keys() >= set(types):
             m, n, k = each.MSize, each.NSize, each.KSize
