@@ -178,17 +178,20 @@ def _in_order(names: Iterable[str], reasons: list[str]) -> Iterator[DeviceInfo]:
 
 
 def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
-    driver = backends.driver(info.id.partition(":")[0])
-    warn_of_faults(info)
     if options:
         rest = dict(options)
         limits = _lowered(info.limits, rest.pop("limits", {}))
-        return Device(driver.open_device(replace(info, limits=limits), rest))
+        return _new_device(replace(info, limits=limits), rest)
     with _lock:
         known = _by_id.get(info.id)
         if known is None or known._refusal or known._backend.lost:
-            known = _by_id[info.id] = Device(driver.open_device(info, {}))
+            known = _by_id[info.id] = _new_device(info, {})
         return known
+
+
+def _new_device(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
+    warn_of_faults(info)
+    return Device(backends.driver(info.id.partition(":")[0]).open_device(info, options))
 
 
 def _lowered(limits: Limits, wanted: object) -> Limits:

@@ -108,7 +108,8 @@ class Gpu:
 
     def in_use(self) -> threading.RLock:
         """Hold this, and then `check`, to keep the device open without holding up other threads."""
-        return self._users.setdefault(threading.get_ident(), _locks.reentrant())
+        thread = threading.get_ident()
+        return self._users.get(thread) or self._users.setdefault(thread, _locks.reentrant())
 
     def release_dropped(self) -> None:
         while self._dropped:
