@@ -93,15 +93,7 @@ def _times(
         cases["Numba"] = partial(numba[twin.name], *copies, *twin.scalars.values())
         cases["Numba"]()
         twin.check(copies[-1], *arrays)
-
-    def rested(case: Callable[[], None]) -> float:
-        time.sleep(_PAUSE)
-        start = time.perf_counter()
-        case()
-        return time.perf_counter() - start
-
-    timed = {who: partial(rested, case) for who, case in cases.items()}
-    return medians(timed, rounds, self_timed=True)
+    return medians(cases, rounds, before=partial(time.sleep, _PAUSE))
 
 
 def _round_trips(devices: Mapping[str, scry.Device]) -> dict[str, float]:

@@ -14,16 +14,23 @@ T = TypeVar("T")
 
 
 def medians(
-    cases: Mapping[str, Callable[[], object]], rounds: int = 9, *, self_timed: bool = False
+    cases: Mapping[str, Callable[[], object]],
+    rounds: int = 9,
+    *,
+    self_timed: bool = False,
+    before: Callable[[], object] | None = None,
 ) -> dict[str, float]:
     """The median seconds of each case. They take turns, so that drift touches all alike.
 
     Each runs once unmeasured first. With `self_timed`, a case returns its own seconds.
+    `before` is called ahead of every run, outside its time.
     """
     samples: dict[str, list[float]] = {name: [] for name in cases}
     for _ in range(1 + rounds):
         for name, case in cases.items():
             gc.collect(1)
+            if before:
+                before()
             start = time.perf_counter()
             result = case()
             seconds = time.perf_counter() - start

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import gc
-import time
 import uuid
 from collections.abc import Callable
-from functools import partial
 
 from benchmarks.harness import Report, medians
 from scry.compiler import compile_shader
@@ -59,20 +57,13 @@ def run(report: Report) -> None:
             usual, long = (_stages(_source(language, n, split)) for n in (lines, 10 * lines))
             for stage in usual:
                 cases = {"usual": usual[stage], "long": long[stage]}
-                timed = {size: partial(_seconds, case) for size, case in cases.items()}
-                times = medians(timed, rounds=3, self_timed=True)
+                # Or a short run would pay for the garbage of the long one before it.
+                times = medians(cases, rounds=3, before=gc.collect)
                 title = f"{stage} {language.upper()} in {shape}"
                 shown = {f"{lines:,} lines": times["usual"], f"{10 * lines:,} lines": times["long"]}
                 report.row(title, "ms", {size: 1e3 * seconds for size, seconds in shown.items()})
                 ratio = times["long"] / times["usual"]
                 report.target(f"{title}, ten times the lines", ratio, at_most=15)
-
-
-def _seconds(stage: Callable[[], object]) -> float:
-    gc.collect()  # Or a short run would pay for the garbage of the long one before it.
-    start = time.perf_counter()
-    stage()
-    return time.perf_counter() - start
 
 
 def _source(language: str, lines: int, split: bool) -> str:
