@@ -211,7 +211,7 @@ def test_ctrl_c_ends_a_wait_and_loses_no_work(run):
         # Wherever it lands, the call that it interrupts either ran or didn't.
         calls = interruptions = 0
 
-        def loop():  # Inside the `try` itself, Python 3.13 may raise outside it.
+        def loop():  # Inside the `try` itself, Python 3.14 may raise outside it.
             global calls
             while True:
                 add().dispatch(64, y, k=1)

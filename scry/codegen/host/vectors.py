@@ -217,7 +217,7 @@ class Vectors(Builder):
 
         def own(lane: Operand) -> Iterator[Operand]:
             # Volatile, or LLVM would extract the lanes from the register. Zen 4 then takes all the
-            # addresses made of them for the same one, and an update is ten times as slow.
+            # addresses made of them for the same one, and a histogram is seven times as slow.
             for operand, table in zip(operands, tables, strict=True):
                 if table:
                     type, entry = operand.type, self.entry(table, operand.type, lane)
