@@ -49,7 +49,7 @@ def clamp_indices(module: Module, *, buffers: bool) -> Module:
     clamper, ranges = _Clamper(module, buffers), Ranges(module)
     body: list[Instruction] = []
     for function in module.functions.values():
-        body += clamper.rewrite(function, ranges.of_indexes(function))
+        body += clamper.rewrite(function, ranges.of_operands(function))
     if tuple(body) == module.instructions[len(module.preamble) :]:
         return module
     return clamper.editor.finish(module.preamble, body)

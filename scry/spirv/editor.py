@@ -77,6 +77,27 @@ class Editor:
         words = Scalar.of(self.defs[type_id]).constant(type_id, 0, value).args
         return self.declare(Op.Constant, type_id, *words)
 
+    def splat(self, type_id: int, value: int) -> int:
+        """A boolean or integer constant, or a vector that has it in every component."""
+        scalar = self.scalar(type_id)
+        if scalar.op == Op.TypeBool:
+            one = self.declare(Op.ConstantTrue if value else Op.ConstantFalse, scalar.id)
+        else:
+            one = self.integer(scalar.id, value)
+        if scalar.id == type_id:
+            return one
+        return self.declare(Op.ConstantComposite, type_id, *[one] * self.defs[type_id].args[1])
+
+    def scalar(self, type_id: int) -> Instruction:
+        """A scalar type, or the type of a vector's components."""
+        found = self.defs[type_id]
+        return self.defs[found.args[0]] if found.op == Op.TypeVector else found
+
+    def shaped(self, scalar: int, like: int) -> int:
+        """A scalar type, or a vector of it if `like` is a vector."""
+        op, _, _, args = self.defs[like]
+        return self.declare(op, 0, scalar, args[1]) if op == Op.TypeVector else scalar
+
     def glsl(self) -> int:
         """The id of the GLSL.std.450 instruction set."""
         self._glsl = self._glsl or self.add(Op.ExtInstImport, 0, *string_words(GLSL_SET))

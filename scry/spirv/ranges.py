@@ -21,7 +21,8 @@ CHAINS = frozenset(
     {Op.AccessChain, Op.InBoundsAccessChain, Op.PtrAccessChain, Op.InBoundsPtrAccessChain}
 )
 DYNAMIC_COMPONENTS = frozenset({Op.VectorExtractDynamic, Op.VectorInsertDynamic})
-_INT_MAX = 0x7FFFFFFF
+REMAINDERS = frozenset({Op.SRem, Op.SMod})
+INT_MAX = 0x7FFFFFFF
 _MAX_SUBGROUP_SIZE = 128
 _STEPS_PER_INSTRUCTION = 200  # Keeps the work linear: past it, a function gets no proofs.
 _MAX_FACTS = 128  # Only the newest are carried from block to block.
@@ -47,15 +48,15 @@ _RULES: dict[int, Callable[..., int]] = {
     Op.Bitcast: lambda a: a,
     Op.CopyObject: lambda a: a,
 }
-# The same, where the second operand is a constant from 1 to _INT_MAX.
+# The same, where the second operand is a constant from 1 to INT_MAX.
 _RULES_BY_CONSTANT: dict[int, Callable[[int, int], int]] = {
     Op.UDiv: lambda a, b: a // b,
     Op.UMod: lambda a, b: min(a, b - 1),
-    Op.SDiv: lambda a, b: a // b if a <= _INT_MAX else UNBOUNDED,
-    Op.SMod: lambda a, b: min(a, b - 1) if a <= _INT_MAX else UNBOUNDED,
-    Op.SRem: lambda a, b: min(a, b - 1) if a <= _INT_MAX else UNBOUNDED,
+    Op.SDiv: lambda a, b: a // b if a <= INT_MAX else UNBOUNDED,
+    Op.SMod: lambda a, b: min(a, b - 1) if a <= INT_MAX else UNBOUNDED,
+    Op.SRem: lambda a, b: min(a, b - 1) if a <= INT_MAX else UNBOUNDED,
     Op.ShiftRightLogical: lambda a, b: a >> b if b < 32 else UNBOUNDED,
-    Op.ShiftRightArithmetic: lambda a, b: a >> b if b < 32 and a <= _INT_MAX else UNBOUNDED,
+    Op.ShiftRightArithmetic: lambda a, b: a >> b if b < 32 and a <= INT_MAX else UNBOUNDED,
 }
 # Opcode: whether it is signed, whether true means first below second, and whether strictly.
 _COMPARISONS = {
@@ -93,8 +94,8 @@ class Ranges:
             if built_in and built_in[0] in limits:
                 self.built_ins[variable.id] = limits[built_in[0]]
 
-    def of_indexes(self, function: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
-        """For access chains and dynamic component accesses, by id: a bound on each of `args`."""
+    def of_operands(self, function: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
+        """For access chains, dynamic components and remainders, by id: a bound on each `args`."""
         walk = _Walk(self, function)
         for _ in range(_GUESSING_ROUNDS):
             if not walk.run():
@@ -151,7 +152,7 @@ class _Walk:
                 if terminator.op == Op.BranchConditional:
                     self._assume(terminator.args[0], edge == 0, known, loaded)
                 if target in guesses:
-                    failed |= {v for v in guesses[target] if known.get(v, UNBOUNDED) > _INT_MAX}
+                    failed |= {v for v in guesses[target] if known.get(v, UNBOUNDED) > INT_MAX}
                 elif target in arriving:
                     other = arriving[target]
                     arriving[target] = {k: max(b, other[k]) for k, b in known.items() if k in other}
@@ -193,8 +194,8 @@ class _Walk:
         self.steps -= sum(1 + len(self.stores[block]) for block in loop)
         guessed = set()
         for variable in set().union(*(self.stores[block] for block in loop)):
-            if facts.pop(variable, UNBOUNDED) <= _INT_MAX and variable in self.hopeful:
-                facts[variable] = _INT_MAX
+            if facts.pop(variable, UNBOUNDED) <= INT_MAX and variable in self.hopeful:
+                facts[variable] = INT_MAX
                 guessed.add(variable)
         return guessed
 
@@ -224,6 +225,8 @@ class _Walk:
                     if args[1] in self.ranges.constants:
                         self.lanes[result] = self.lanes[result][-1:]
             elif type_id in words:
+                if op in REMAINDERS:
+                    self.found[result] = tuple(self._bound(each, facts) for each in args)
                 self.values[result] = min(self._compute(inst, facts), UNBOUNDED)
             elif op == Op.Variable and result in self.variables and len(args) > 1:
                 facts[result] = self._bound(args[1], facts)
@@ -240,7 +243,7 @@ class _Walk:
         op, _, _, args = inst
         if op in _RULES:
             return _RULES[op](*(self._bound(each, facts) for each in args))
-        if op in _RULES_BY_CONSTANT and 0 < self.ranges.constants.get(args[1], 0) <= _INT_MAX:
+        if op in _RULES_BY_CONSTANT and 0 < self.ranges.constants.get(args[1], 0) <= INT_MAX:
             return _RULES_BY_CONSTANT[op](*(self._bound(each, facts) for each in args))
         if op == Op.CompositeExtract and args[0] in self.lanes:
             return self.lanes[args[0]][args[1]]
@@ -267,9 +270,9 @@ class _Walk:
         low, high = inst.args if ascending == holds else inst.args[::-1]
         bound = self._bound(high, facts)
         if signed:
-            if self._bound(low, facts) > _INT_MAX:
+            if self._bound(low, facts) > INT_MAX:
                 return
-            bound = min(bound, _INT_MAX)
+            bound = min(bound, INT_MAX)
         facts[low] = min(self._bound(low, facts), max(bound - (strict == holds), 0))
         source = self.defs[low]
         if source.op == Op.Load and low in loaded.get(source.args[0], ()):

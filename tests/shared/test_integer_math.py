@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from glsl_kernels import GLSL_TYPES, evaluate, random_integers
 
+import scry
+
 COUNT = 512
 
 
@@ -45,8 +47,9 @@ def test_arithmetic_at_every_width(device, dtype):
         "x / y": divide,
         "x / T(7)": lambda x: divide(x, 7),
         "x / T(8)": lambda x: divide(x, 8),
-        "x % y": lambda x, y: x % y if x >= 0 and y > 0 else None,
-        "x % T(8)": lambda x: x % 8 if x >= 0 else None,
+        "x % y": lambda x, y: None if divide(x, y) is None else x % y,
+        "x % T(8)": lambda x: x % 8,
+        "x % T(7)": lambda x: x % 7,
         "-x ^ (~y | z)": lambda x, y, z: -x ^ (~y | z),
         f"x << {count}": lambda x, y: x << y % info.bits,
         f"x >> {count}": lambda x, y: x >> y % info.bits,
@@ -61,7 +64,38 @@ def test_arithmetic_at_every_width(device, dtype):
     }
     if info.min:
         cases |= {"abs(x)": lambda x: abs(x), "sign(x)": lambda x: (x > 0) - (x < 0)}
+        cases |= {
+            "x % T(-8)": lambda x: x % -8,
+            f"x % (T(1) << {info.bits - 1})": lambda x: x % info.min,
+        }
     check(device, dtype, cases)
+
+
+REMAINDERS = {
+    "glsl": """#version 450
+        layout(binding = 0) buffer Rows { ivec4 rows[][3]; };
+        void main() {
+            uint i = gl_GlobalInvocationID.x;
+            rows[i][2] = rows[i][0] % rows[i][1].x;
+            rows[i][0] %= rows[i][1];
+        }""",
+    "wgsl": """
+        @group(0) @binding(0) var<storage, read_write> rows: array<array<vec4i, 3>>;
+        @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+            rows[id.x][2] = rows[id.x][0] % rows[id.x][1].x;
+            rows[id.x][0] %= rows[id.x][1];
+        }""",
+}
+
+
+@pytest.mark.parametrize(("language", "reference"), [("glsl", np.mod), ("wgsl", np.fmod)])
+def test_remainders_of_vectors_of_either_sign(device, language, reference):
+    rows = random_integers(np.random.default_rng(1), np.int32, (64, 3, 4))
+    rows[:, 1][np.isin(rows[:, 1], (0, -1))] = -3
+    a, b = rows[:, 0].copy(), rows[:, 1].copy()
+    scry.Kernel(REMAINDERS[language]).dispatch(len(rows), rows)
+    np.testing.assert_array_equal(rows[:, 0], reference(a, b))
+    np.testing.assert_array_equal(rows[:, 2], reference(a, b[:, :1]))
 
 
 @pytest.mark.parametrize("dtype", [np.uint32, np.int32])

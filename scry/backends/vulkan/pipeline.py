@@ -17,6 +17,7 @@ from scry.spirv.lengths import fix_lengths
 from scry.spirv.names import Capability, Op
 from scry.spirv.nesting import check_depth
 from scry.spirv.rebind import rebind
+from scry.spirv.remainders import define_remainders
 from scry.spirv.strip import strip_debug
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
@@ -73,7 +74,7 @@ class PipelineBuilder:
         if Capability.CooperativeMatrixKHR in module.capabilities:
             flags = matrices.stage_flags(program, module, adapter)
         layout = self._layout(program)
-        handle = self._create(program, clamped.to_bytes(), layout, flags)
+        handle = self._create(program, define_remainders(clamped).to_bytes(), layout, flags)
         pipeline = Pipeline(handle, argument(handle), layout)
         self._pipelines.add(pipeline)
         return pipeline

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from scry.spirv.editor import flatten_groups
 from scry.spirv.module import Module
+from scry.spirv.names import Op
 from scry.spirv.portable.declarations import plain_declarations
 from scry.spirv.portable.instructions import plain_instructions
 from scry.spirv.portable.refusals import refuse_misread
+from scry.spirv.remainders import spell_out
 
 
 def fit_for_naga(module: Module) -> Module:
@@ -20,4 +22,6 @@ def fit_for_naga(module: Module) -> Module:
     """
     module = plain_declarations(flatten_groups(module))
     refuse_misread(module)
+    # naga takes OpSMod through floats, which lose the low bits.
+    module = spell_out(module, {inst.id for inst in module.instructions if inst.op == Op.SMod})
     return plain_instructions(module)

@@ -64,7 +64,6 @@ class _Rewriter:
             **dict.fromkeys((Op.IsNan, Op.IsInf), self._classify),
             **dict.fromkeys((Op.IAddCarry, Op.ISubBorrow), self._carry),
             Op.UMulExtended: self._wide_product,
-            Op.SMod: self._modulo,
             Op.OuterProduct: self._outer_product,
             Op.CopyLogical: lambda inst: self._copy(inst.type, inst.args[0]),
             Op.GroupNonUniformElect: self._elect,
@@ -74,7 +73,10 @@ class _Rewriter:
         for at, inst in enumerate(function):
             if not self.not_finite.isdisjoint(inst.args):
                 inst = self._with_computed_constants(inst)
-            if inst.op in _SHIFTS and self._scalar(self.defs[inst.args[1]].type).args[0] == 64:
+            if (
+                inst.op in _SHIFTS
+                and self.editor.scalar(self.defs[inst.args[1]].type).args[0] == 64
+            ):
                 inst = inst._replace(args=(inst.args[0], self._narrowed(inst.args[1])))
             if inst.op == Op.MemoryBarrier:
                 self._drop_fence(function, at)
@@ -89,7 +91,9 @@ class _Rewriter:
         if inst.op == Op.ExtInst and inst.args[1] in (GLSL.Modf, GLSL.ModfStruct):
             return self._parts(inst)
         if inst.op in signs.LIKE_OPERAND:
-            return self._with_signs(inst, bool(self._scalar(self.defs[inst.args[0]].type).args[1]))
+            return self._with_signs(
+                inst, bool(self.editor.scalar(self.defs[inst.args[0]].type).args[1])
+            )
         signed = signs.FUNCTIONS.get(inst.args[1]) if inst.op == Op.ExtInst else None
         signed = signs.OPCODES.get(inst.op, signed)
         return 0 if signed is None else self._with_signs(inst, signed)
@@ -134,47 +138,34 @@ class _Rewriter:
         less, greater = (
             self._emit(op, inst.type, *inst.args) for op in (Op.FOrdLessThan, Op.FOrdGreaterThan)
         )
-        no, yes = (self._constant(inst.type, value) for value in (0, 1))
+        no, yes = (self.editor.splat(inst.type, value) for value in (0, 1))
         choices = (no, yes) if inst.op == Op.FUnordEqual else (yes, no)
         either = self._emit(Op.Select, inst.type, less, yes, greater)
         return self._emit(Op.Select, inst.type, either, *choices)
 
     def _classify(self, inst: Instruction) -> int:
         number = self.defs[inst.args[0]].type
-        if self._scalar(number).args[0] != 32:
+        if self.editor.scalar(number).args[0] != 32:
             return 0
-        words = self._shaped(self.editor.uint(), number)
+        words = self.editor.shaped(self.editor.uint(), number)
         bits = self._cast(inst.args[0], words)
-        magnitude = self._emit(Op.BitwiseAnd, words, bits, self._constant(words, 0x7FFFFFFF))
+        magnitude = self._emit(Op.BitwiseAnd, words, bits, self.editor.splat(words, 0x7FFFFFFF))
         compare = Op.UGreaterThan if inst.op == Op.IsNan else Op.IEqual
-        return self._emit(compare, inst.type, magnitude, self._constant(words, _INFINITY))
-
-    def _modulo(self, inst: Instruction) -> int:
-        """naga goes through floats, which lose the low bits."""
-        ints = self._signed_as(inst.type, True)
-        a, b = (self._cast(arg, ints) for arg in inst.args)
-        zero, flags = self._constant(ints, 0), self._flags(ints)
-        rest = self._emit(
-            Op.ISub, ints, a, self._emit(Op.IMul, ints, self._emit(Op.SDiv, ints, a, b), b)
-        )
-        opposed = self._emit(Op.SLessThan, flags, self._emit(Op.BitwiseXor, ints, rest, b), zero)
-        step = self._emit(Op.Select, ints, self._emit(Op.IEqual, flags, rest, zero), zero, b)
-        moved = self._emit(Op.IAdd, ints, rest, step)
-        return self._cast(self._emit(Op.Select, ints, opposed, moved, rest), inst.type)
+        return self._emit(compare, inst.type, magnitude, self.editor.splat(words, _INFINITY))
 
     def _carry(self, inst: Instruction) -> int:
         words, (a, b) = self.defs[inst.type].args[0], inst.args
         low = self._emit(Op.IAdd if inst.op == Op.IAddCarry else Op.ISub, words, a, b)
         pair = (low, a) if inst.op == Op.IAddCarry else (a, b)
         carried = self._emit(Op.ULessThan, self._flags(words), *pair)
-        high = self._emit(Op.Select, words, carried, *(self._constant(words, n) for n in (1, 0)))
+        high = self._emit(Op.Select, words, carried, *(self.editor.splat(words, n) for n in (1, 0)))
         return self._emit(Op.CompositeConstruct, inst.type, low, high)
 
     def _wide_product(self, inst: Instruction) -> int:
         words = self.defs[inst.type].args[0]
-        half = self._scalar(words).args[0] // 2
-        mask = self._constant(words, (1 << half) - 1)
-        count = self._constant(self._shaped(self.editor.uint(), words), half)
+        half = self.editor.scalar(words).args[0] // 2
+        mask = self.editor.splat(words, (1 << half) - 1)
+        count = self.editor.splat(self.editor.shaped(self.editor.uint(), words), half)
 
         def split(value: int) -> tuple[int, int]:
             low = self._emit(Op.BitwiseAnd, words, value, mask)
@@ -203,7 +194,7 @@ class _Rewriter:
 
     def _outer_product(self, inst: Instruction) -> int:
         column, count = self.defs[inst.type].args
-        left, right, number = *inst.args, self._scalar(column).id
+        left, right, number = *inst.args, self.editor.scalar(column).id
         factors = [self._emit(Op.CompositeExtract, number, right, at) for at in range(count)]
         columns = [self._emit(Op.VectorTimesScalar, column, left, factor) for factor in factors]
         return self._emit(Op.CompositeConstruct, inst.type, *columns)
@@ -211,7 +202,7 @@ class _Rewriter:
     def _narrowed(self, count: int) -> int:
         wide = self.defs[count].type
         unsigned = self._cast(count, self._signed_as(wide, False))
-        return self._emit(Op.UConvert, self._shaped(self.editor.uint(), wide), unsigned)
+        return self._emit(Op.UConvert, self.editor.shaped(self.editor.uint(), wide), unsigned)
 
     def _parts(self, inst: Instruction) -> int:
         glsl, function, value, *pointer = inst.args
@@ -225,8 +216,10 @@ class _Rewriter:
 
     def _elect(self, inst: Instruction) -> int:
         uint, scan = self.editor.uint(), GroupOperation.ExclusiveScan
-        below = self._emit(Op.GroupNonUniformIAdd, uint, *inst.args, scan, self._constant(uint, 1))
-        return self._emit(Op.IEqual, inst.type, below, self._constant(uint, 0))
+        below = self._emit(
+            Op.GroupNonUniformIAdd, uint, *inst.args, scan, self.editor.splat(uint, 1)
+        )
+        return self._emit(Op.IEqual, inst.type, below, self.editor.splat(uint, 0))
 
     def _with_computed_constants(self, inst: Instruction) -> Instruction:
         used = self.not_finite.intersection(inst.args[at] for at in id_operands(inst, self.module))
@@ -240,42 +233,21 @@ class _Rewriter:
             return constant
         if inst.op == Op.ConstantComposite:
             return self._emit(Op.CompositeConstruct, inst.type, *map(self._computed, inst.args))
-        return self._cast(self._constant(self.editor.uint(), inst.args[0]), inst.type)
+        return self._cast(self.editor.splat(self.editor.uint(), inst.args[0]), inst.type)
 
     def _members(self, type_id: int) -> Sequence[int]:
         op, _, _, args = self.defs[type_id]
         return args if op == Op.TypeStruct else args[:1] * int(constant_value(self.module, args[1]))
 
-    def _scalar(self, type_id: int) -> Instruction:
-        found = self.defs[type_id]
-        return self.defs[found.args[0]] if found.op == Op.TypeVector else found
-
-    def _shaped(self, scalar: int, like: int) -> int:
-        """A scalar type, or a vector of it if `like` is a vector."""
-        op, _, _, args = self.defs[like]
-        return self.editor.declare(op, 0, scalar, args[1]) if op == Op.TypeVector else scalar
-
     def _flags(self, like: int) -> int:
-        return self._shaped(self.editor.declare(Op.TypeBool, 0), like)
+        return self.editor.shaped(self.editor.declare(Op.TypeBool, 0), like)
 
     def _signed_as(self, type_id: int, signed: bool) -> int:
-        scalar = self._scalar(type_id)
+        scalar = self.editor.scalar(type_id)
         if scalar.op != Op.TypeInt or scalar.args[1] == signed:
             return type_id
-        return self._shaped(
+        return self.editor.shaped(
             self.editor.declare(Op.TypeInt, 0, scalar.args[0], int(signed)), type_id
-        )
-
-    def _constant(self, type_id: int, value: int) -> int:
-        scalar = self._scalar(type_id)
-        if scalar.op == Op.TypeBool:
-            one = self.editor.declare(Op.ConstantTrue if value else Op.ConstantFalse, scalar.id)
-        else:
-            one = self.editor.integer(scalar.id, value)
-        if scalar.id == type_id:
-            return one
-        return self.editor.declare(
-            Op.ConstantComposite, type_id, *[one] * self.defs[type_id].args[1]
         )
 
     def _cast(self, value: int, type_id: int) -> int:
