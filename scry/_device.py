@@ -10,7 +10,6 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
-from contextvars import ContextVar
 from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
@@ -18,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry import _locks
+from scry._blocks import Blocks
 from scry._buffer import Buffer, KnownType, ShapeLike, U, as_shape
 from scry._data.convert import NUMBERS, as_array, checked_dtype, convert, raw
 from scry._data.layouts import DType
@@ -37,8 +37,7 @@ if TYPE_CHECKING:
     from scry.backends.base import Bytes
     from scry.info import DeviceInfo
 
-# The devices whose `with` blocks this thread or task is in, innermost last.
-entered: ContextVar[tuple[Device, ...]] = ContextVar("scry.entered", default=())
+entered: Blocks[Device] = Blocks("scry.entered")
 open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
 _drivers: set[str] = set()  # The GPU backends that this process has used.
 _abandoned: deque[Backend] = deque()  # Of devices that were collected while open.
@@ -124,6 +123,7 @@ class Device:
         buffer = self.empty(shape, dtype)
         if buffer.nbytes:  # The allocation always has room for the rest of the last word.
             self._queue.fill(buffer._span().part(0, (buffer.nbytes + 3) & -4), 0)
+            self._router.catch_up()
         return buffer
 
     def synchronize(self, timeout: float | None = None) -> None:
@@ -179,11 +179,11 @@ class Device:
 
     def __enter__(self) -> Self:
         self._check()
-        entered.set((*entered.get(), self))
+        entered.enter(self, self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        entered.set(entered.get()[:-1])
+        entered.leave(self)
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentError(
@@ -225,7 +225,12 @@ class Device:
                 f"{self.info.id}: can't allocate {nbytes:,} bytes; "
                 f"the limit for one buffer is {self._max_size:,}."
             )
-        return Buffer(self, self._pool.allocate(nbytes), (0, dtype, shape, typed), nbytes)
+        router = self._router
+        recording = router.make_room() if self._queue is router else None
+        buffer = Buffer(self, self._pool.allocate(nbytes), (0, dtype, shape, typed), nbytes)
+        if recording:
+            router.adopt(recording, buffer)
+        return buffer
 
     def _scratch(self, nbytes: int) -> Buffer[np.uint8]:
         """Untyped memory. It may be dropped as soon as the work on it has been issued."""
@@ -242,6 +247,7 @@ class Device:
     def _write(self, target: Span, data: Bytes) -> None:
         if target.size:
             self._queue.write(target, data)
+            self._router.catch_up()
 
     def _read(self, source: Span, out: Bytes) -> None:
         if source.size:

@@ -305,6 +305,8 @@ class Kernel:
             if 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z:
                 if uniforms is None:
                     device._queue.dispatch(call, groups, push)
+                    if device._queue is device._router:
+                        device._router.catch_up()
                     return
                 if uniforms.dispatch(device, call, groups, push, blocks):
                     return

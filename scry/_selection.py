@@ -61,10 +61,10 @@ def device(
     if name is not None and not isinstance(name, str):
         raise ArgumentError(f"A device's name is a str, such as 'vulkan' or 'cpu', not {name!r}.")
     preferred = None if prefer is None else _names(prefer, "prefer")
-    if name is None and (blocks := entered.get()):
-        blocks[-1]._check()
-        info = _first_fit([blocks[-1].info], needed, "The device of this `with` block")
-        return _open(info, options) if options else blocks[-1]
+    if name is None and (block := entered.innermost()):
+        block._check()
+        info = _first_fit([block.info], needed, "The device of this `with` block")
+        return _open(info, options) if options else block
     if name is None and os.environ.get("SCRY_DEVICE"):
         name = os.environ["SCRY_DEVICE"]
         return _open(_first_fit(_named(name), needed, f"SCRY_DEVICE={name}"), options)
@@ -74,10 +74,9 @@ def device(
 
 
 def default_device() -> Device:
-    blocks = entered.get()
-    if blocks:
-        blocks[-1]._check()
-        return blocks[-1]
+    if block := entered.innermost():
+        block._check()
+        return block
     request = os.environ.get("SCRY_DEVICE")
     known = _by_request.get(request)
     if known is None or known._refusal or known._backend.lost:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from scry._event import Event
+from scry._queues.router import scopes
 
 if TYPE_CHECKING:
     from scry._device import Device
@@ -22,13 +23,15 @@ class Stream:
 
     def __enter__(self) -> Self:
         self._device._check()
-        self._device._router.enter(self._queue)
-        self._device._reroute()
+        router = self._device._router
+        router.enter(self._queue, self._device._reroute)
+        scopes.enter(self, (router, self._queue))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._device._router.leave()
-        self._device._reroute()
+        if scopes.leave(self):
+            self._device._router.leave(self._queue)
+            self._device._reroute()
 
     def event(self) -> Event:
         """The point after this stream's work so far."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from scry._data import typecheck
 from scry._data.convert import Array, as_array, checked_dtype, convert, is_python, unpack
 from scry._data.layouts import DType, block_dtype, dtype_of
 from scry.backends.base import HOST
+from scry.backends.host import bytes_of
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
 from scry.spirv.types import Array as ArrayType
@@ -36,13 +38,14 @@ class HostArray:
     buffer: Buffer[Any] | None = None
     in_place: bool = False
 
+    def fits(self, device: Device) -> bool:
+        """Whether the device can use `packed` in place. It binds whole words."""
+        return self.packed.nbytes > 0 and self.packed.nbytes % 4 == 0 and _on_host(device)
+
     def upload(self, device: Device) -> Buffer[Any]:
         """A copy, or the array's own memory if the device can use that."""
         if self.buffer is None:
-            packed, home = self.packed, device._backend.home
-            # A view is bound in whole words, which must all be the array's.
-            fits = packed.nbytes > 0 and packed.nbytes % 4 == 0
-            self.in_place = fits and home is not None and home.kind == HOST
+            packed, self.in_place = self.packed, self.fits(device)
             if self.in_place:
                 lease = device._pool.borrow(packed.ctypes.data, packed.nbytes, None)
                 view = (0, packed.dtype, packed.shape, True)
@@ -92,12 +95,24 @@ class HostArrays:
         self.arrays.append(added)
         return added
 
-    def check_overlap(self) -> None:
+    def check_overlap(self, written: Sequence[tuple[Resource, Buffer[Any]]]) -> None:
+        """`written` is the call's buffers that are, which may share an array's memory."""
         for first, second in combinations(self.arrays, 2):
             if (first.written or second.written) and _overlap(first.original, second.original):
                 raise ArgumentError(
                     f"{self._kernel}: the arrays for {first.resource} and {second.resource} "
-                    "overlap, and one is written. Pass a copy, or slices of one Buffer."
+                    "overlap, and one is written. Pass slices of one Buffer, or a copy of one "
+                    "that is only read."
+                )
+        for array, (resource, buffer) in product(self.arrays, written):
+            shares = buffer._span().allocation.base is not None and _on_host(buffer.device)
+            # Copying the array back would undo what was written through the buffer.
+            copied = not array.fits(buffer.device) or array.packed is not array.original
+            clashes = array.written and copied and shares
+            if clashes and _overlap(array.original, bytes_of(buffer._span())):
+                raise ArgumentError(
+                    f"{self._kernel}: the array for {array.resource} overlaps the buffer for "
+                    f"{resource}, and both are written. Pass slices of one Buffer."
                 )
 
     def _pack(self, resource: Resource, array: Array) -> Array:
@@ -134,6 +149,11 @@ class HostArrays:
         if typecheck.fits(resource, array.dtype, array.shape):
             return array
         return convert(array, dtype, cast=False, what=what)
+
+
+def _on_host(device: Device) -> bool:
+    home = device._backend.home
+    return home is not None and home.kind == HOST
 
 
 def _layout(block: Block, array: Array) -> DType:

@@ -14,7 +14,7 @@ from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._device import Device
-    from scry._queues.router import Recording
+    from scry._queues.recording import Recording
 
 COUNTS_SIZE = 12
 _REPORT_SIZE = 24  # The refused grid, and the limits.

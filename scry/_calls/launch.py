@@ -58,7 +58,13 @@ class Launcher:
         device = self._device([*arguments, grid])
         if arrays.arrays:
             device._refuse_in_graph("A NumPy array or a list as an argument")
-            arrays.check_overlap()
+            arrays.check_overlap(
+                [
+                    (resource, argument)
+                    for (resource, _), argument in zip(plan.sources, arguments, strict=True)
+                    if resource.stores and isinstance(argument, Buffer)
+                ]
+            )
         program, info = self.programs.prepare(device), device.info
         sizes = [
             placement.bound_size(self._name, resource, _nbytes(arguments[at]), info)
@@ -85,6 +91,7 @@ class Launcher:
             ready = self._bind(device, plan, program, spans)
             self._run(device, plan, ready, grid, push)
             _remember(device, plan, values, arguments, buffers, ready)
+        device._router.catch_up()
         tensors.hand_back()
         for array in arrays.arrays:
             array.write_back()
@@ -145,10 +152,14 @@ class Launcher:
             device._queue.dispatch(call, grid, push)
         else:
             offset_program = self.programs.offset
+            # All are bound first, so that running out of memory leaves none of them done.
+            launches = []
             for piece, offsets in grids.pieces(grid, most):
-                hidden, _lease = _offset_block(device, plan, offsets)
+                hidden, lease = _offset_block(device, plan, offsets)
                 shifted = self._bind(device, plan, offset_program, [*call.spans, hidden])
-                device._queue.dispatch(shifted.call, piece, push)
+                launches.append((shifted.call, piece, lease))
+            for shifted_call, piece, _ in launches:
+                device._queue.dispatch(shifted_call, piece, push)
 
     def _bind(self, device: Device, plan: Plan, program: Program, spans: Sequence[Span]) -> Ready:
         key = (program, *spans)

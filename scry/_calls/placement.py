@@ -68,8 +68,9 @@ class ScratchCopies:
     ) -> None:
         info = device.info
         self._device = device
+        # A view that is passed twice, or imported twice, stays one piece of memory.
+        views = [next(v for v in views if v.size == w.size and v.distance(w) == 0) for w in views]
         pairs = list(zip(resources, views, strict=True))
-        # A view that is passed twice stays one piece of memory.
         awkward = {view for resource, view in pairs if direct(resource, view, info) is None}
         self._copies: dict[Span, _Copy] = {}
         for view in awkward:

@@ -67,6 +67,7 @@ class Uniforms:
             queue.dispatch(call, groups, push)
         finally:
             self._lock.release()
+        device._router.catch_up()
         return True
 
 

@@ -86,7 +86,9 @@ def _lend(buffer: Buffer[Any], stream: int | None) -> Tensor:
     if shared is None:
         raise ExchangeError(f"{buffer!r} can't be shared.")
     device._refuse_in_graph("An export")
-    queue = device._router.claim(buffer._span())
+    span = buffer._span()
+    span.allocation.base = shared.address - span.offset
+    queue = device._router.claim(span)
     if stream != _NO_ORDERING:
         queue.precede(stream or DEFAULT_STREAM)
     lease.exported = True

@@ -122,7 +122,7 @@ def _device_at(home: Home, wanted: Device | None) -> Device:
     name = sharing.device_at(home)
     if name is None:
         raise ExchangeError(f"scry can't reach memory on {home}.")
-    chosen = default_device() if entered.get() or os.environ.get("SCRY_DEVICE") else None
+    chosen = default_device() if entered.innermost() or os.environ.get("SCRY_DEVICE") else None
     fits = (c for c in (wanted, chosen) if c and not c._refusal and c._backend.home == home)
     return next(fits, None) or device(name)
 

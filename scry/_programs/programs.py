@@ -59,7 +59,7 @@ class Programs:
             module=interface.module,
             entry=interface.entry,
             slots=tuple(
-                Slot(r.name, r.set, r.binding, r.uniform, r.writable, r.stores)
+                Slot(r.name, r.set, r.binding, r.uniform, r.writable, r.stores, r.loads)
                 for r in interface.resources
                 if r.used
             ),

@@ -20,7 +20,7 @@ _SEED_SIZE = 64 << 10
 
 
 def copy(device: Device, target: Span, source: Span) -> None:
-    if not target.size or target == source:
+    if not target.size or target.distance(source) == 0:
         return
     if target.overlaps(source):
         scratch = device._scratch(source.size)
@@ -31,13 +31,16 @@ def copy(device: Device, target: Span, source: Span) -> None:
         device._queue.copy(target, source)
     else:
         _copy_by_shader(device, target, source)
+    device._router.catch_up()
 
 
 def relay(to_device: Device, target: Span, from_device: Device, source: Span) -> None:
     """Copy between devices, through a bounded amount of host memory."""
     to_device._refuse_in_graph("A copy from another device")
     chunk = np.empty(min(source.size, _RELAY_CHUNK), np.uint8)
-    for start in range(0, source.size, _RELAY_CHUNK):
+    starts = range(0, source.size, _RELAY_CHUNK)
+    # Two devices may have the same memory, and nothing may be overwritten before it is read.
+    for start in reversed(starts) if (source.distance(target) or 0) > 0 else starts:
         part = chunk[: source.size - start]
         from_device._read(source.part(start, len(part)), part)
         to_device._write(target.part(start, len(part)), part)
@@ -63,6 +66,7 @@ def fill(device: Device, target: Span, pattern: bytes) -> None:
             device._queue.copy(target.part(head + body, tail), edges._span().part(0, tail))
     if body:
         device._queue.fill(target.part(head, body), int.from_bytes(word, "little"))
+    device._router.catch_up()
 
 
 def _copy_by_shader(device: Device, target: Span, source: Span) -> None:
@@ -101,3 +105,4 @@ def _fill_by_doubling(device: Device, target: Span, pattern: bytes) -> None:
         size = min(done, target.size - done)
         copy(device, target.part(done, size), target.part(0, size))
         done += size
+    device._router.catch_up()

@@ -6,47 +6,22 @@ With none of them, a device sends work straight to its backend, so they cost not
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from scry import _locks
+from scry._blocks import Blocks
 from scry._queues.ordering import Ordering
+from scry._queues.recording import Recording
 from scry.backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
 from scry.errors import ArgumentError, DeviceError
 
 if TYPE_CHECKING:
+    from scry._buffer import Buffer
     from scry._profile import Profile
     from scry.backends.base import Bytes
-    from scry.backends.pool import Lease
 
-
-@dataclass(eq=False)
-class Recording:
-    """What a graph has captured."""
-
-    commands: list[Command] = field(default_factory=list)
-    leases: set[Lease] = field(default_factory=set)
-    reads: set[Span] = field(default_factory=set)
-    writes: set[Span] = field(default_factory=set)
-    open: bool = True
-    handle: Any = None
-
-    def add(self, command: Command, reads: Sequence[Span], writes: Sequence[Span]) -> None:
-        if command.method == "replay":
-            graph, times = command.args
-            self.commands += graph.commands * times
-        else:
-            self.commands.append(command)
-        self.reads.update(reads)
-        self.writes.update(writes)
-        self.leases.update(span.allocation.lease() for span in (*reads, *writes))
-
-
-Scope = tuple["Router", Recording | Queue]
-
-# The `record` and `stream` blocks that this thread or task is in, innermost last.
-_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scry.scopes", default=())
+# The `record` and `stream` blocks that this thread or task is in.
+scopes: Blocks[tuple[Router, Recording | Queue]] = Blocks("scry.scopes")
 profiles: list[Profile] = []
 
 
@@ -57,35 +32,58 @@ class Router(Queue):
         self._lock = _locks.reentrant()
         self._blocks = 0  # Open `with` blocks, in all threads.
         self._queues = [backend.queue]
+        self._recordings: list[Recording] = []  # The open ones, in all threads.
         self._ordering: Ordering | None = None
 
     @property
     def needed(self) -> bool:
         return bool(self.refusal or self._blocks or self._ordering or profiles)
 
-    def enter(self, target: Recording | Queue) -> None:
+    def enter(self, target: Recording | Queue, reroute: Callable[[], None]) -> None:
         with self._lock:
             self._blocks += 1
-            if isinstance(target, Queue) and target is not self._backend.queue:
+        reroute()  # First, so that each call that begins once order is tracked comes this way.
+        with self._lock:
+            if isinstance(target, Recording):
+                self._recordings.append(target)
+            elif target is not self._backend.queue:
                 if target not in self._queues:
                     self._queues = [*self._queues, target]
                 self._ordering = self._ordering or Ordering(self._backend.queue)
-        _scopes.set((*_scopes.get(), (self, target)))
 
-    def leave(self) -> None:
-        scopes = _scopes.get()
-        mine = [index for index, (router, _) in enumerate(scopes) if router is self]
-        if mine:
-            _scopes.set(scopes[: mine[-1]] + scopes[mine[-1] + 1 :])
+    def leave(self, target: Recording | Queue) -> None:
         with self._lock:
             self._blocks -= 1
+            if isinstance(target, Recording):
+                self._recordings.remove(target)
+                target.close()
+
+    def catch_up(self) -> None:
+        """Call this after issuing work, which may have gone by just as a first stream began."""
+        if self._ordering:
+            with self._lock:
+                if self._ordering:
+                    self._ordering.catch_up()
+
+    def make_room(self) -> Recording | None:
+        """Before an allocation: the recording that it will be a temporary of, tidied."""
+        recording = self.current()[1]
+        if recording is None or not self._backend.recycles:
+            return None
+        with self._lock:
+            recording.temporaries.share()
+        return recording
+
+    def adopt(self, recording: Recording, buffer: Buffer[Any]) -> None:
+        with self._lock:
+            recording.temporaries.add(buffer, buffer._lease, buffer._span().allocation)
 
     def current(self) -> tuple[Queue, Recording | None]:
         """This thread's or task's queue, and the graph that it is recording."""
         if self.refusal:
             raise DeviceError(self.refusal)
         queue, recording = self._backend.queue, None
-        for router, target in _scopes.get():
+        for router, target in scopes.values():
             if router is self:
                 if isinstance(target, Recording):
                     recording = target if target.open else recording
@@ -112,6 +110,7 @@ class Router(Queue):
     def claim(self, span: Span) -> Queue:
         """The current queue, ordered as if it wrote here: another library reads or writes it."""
         queue = self.current()[0]
+        self._exclude((span,))
         for step in (Ordering.before, Ordering.after):
             self._order(step, queue, (), (span,))
         return queue
@@ -157,9 +156,7 @@ class Router(Queue):
         self._issue(call.program.name, command, (*call.spans, counts), call.writes)
 
     def replay(self, graph: Recording, times: int) -> None:
-        recording = self.current()[1]
-        command = Command("replay", (graph if recording else graph.handle, times))
-        self._issue("replay", command, tuple(graph.reads), tuple(graph.writes))
+        self._issue("replay", Command("replay", (graph, times)), graph.reads, graph.writes)
 
     def mark(self) -> Mark:
         return self.current()[0].mark()
@@ -168,13 +165,18 @@ class Router(Queue):
         self, name: str, command: Command, reads: Sequence[Span], writes: Sequence[Span]
     ) -> None:
         queue, recording = self.current()
+        if self._recordings:
+            self._exclude((*reads, *writes), recording)
         if recording is not None:
-            recording.add(command, reads, writes)
+            with self._lock:
+                recording.add(command, reads, writes)
             return
         if self._ordering is None:
-            self._run(queue, name, command)
+            self._run(self._backend.queue, name, command)
+            self.catch_up()
             return
         with self._lock:
+            queue = queue if self._ordering else self._backend.queue
             self._order(Ordering.before, queue, reads, writes)
             self._run(queue, name, command)
             self._order(Ordering.after, queue, reads, writes)
@@ -184,11 +186,18 @@ class Router(Queue):
     ) -> None:
         """A transfer can take long, so other threads' work goes on meanwhile."""
         queue, _ = self.current()
+        self._exclude((*reads, *writes))
         self._order(Ordering.before, queue, reads, writes)
         try:
             self._run(queue, name, command)
         finally:
             self._order(Ordering.after, queue, (), writes)
+
+    def _exclude(self, spans: Sequence[Span], user: Recording | None = None) -> None:
+        with self._lock:
+            for recording in self._recordings:
+                if recording is not user:
+                    recording.temporaries.exclude(spans)
 
     def _order(
         self, step: Callable[..., None], queue: Queue, reads: Sequence[Span], writes: Sequence[Span]
@@ -199,7 +208,11 @@ class Router(Queue):
 
     def _run(self, queue: Queue, name: str, command: Command) -> None:
         start = queue.timestamp() if profiles else None
-        getattr(queue, command.method)(*command.args)
+        if command.method == "replay":
+            graph, times = command.args
+            graph.run(queue, times)
+        else:
+            getattr(queue, command.method)(*command.args)
         if start is not None:
             end, lane = queue.timestamp(), self._queues.index(queue)
             for profile in profiles:

@@ -37,13 +37,18 @@ class Allocation:
     be pending, but makes a new one over the same memory only after that work is done.
     """
 
-    __slots__ = ("block", "lease", "offset", "size")
+    __slots__ = ("base", "block", "lease", "offset", "size")
     lease: Callable[[], Any]  # A weak reference to its present owner, for graphs to keep it alive.
 
-    def __init__(self, block: Any, offset: int, size: int) -> None:
+    def __init__(self, block: Any, offset: int, size: int, base: int | None = None) -> None:
         self.block = block
         self.offset = offset
         self.size = size
+        self.base = base
+        """The block's address while another library has the memory, and so can import it again.
+
+        The host and CUDA have one space of addresses.
+        """
 
 
 class Span(NamedTuple):
@@ -56,12 +61,18 @@ class Span(NamedTuple):
     def part(self, start: int, size: int) -> Span:
         return Span(self.allocation, self.offset + start, size)
 
+    def distance(self, other: Span) -> int | None:
+        """From this span's start to the other's, if they may lie in the same memory."""
+        mine, theirs = self.allocation, other.allocation
+        if mine is theirs:
+            return other.offset - self.offset
+        if mine.base is None or theirs.base is None:
+            return None
+        return theirs.base + other.offset - mine.base - self.offset
+
     def overlaps(self, other: Span) -> bool:
-        return (
-            self.allocation is other.allocation
-            and self.offset < other.offset + other.size
-            and other.offset < self.offset + self.size
-        )
+        distance = self.distance(other)
+        return distance is not None and -other.size < distance < self.size
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,8 @@ class Slot:
     """As declared."""
     stores: bool
     """Whether the entry really can store to it."""
+    loads: bool = True
+    """Whether it can load from it."""
 
 
 @dataclass(frozen=True)
@@ -294,7 +307,7 @@ class Backend(ABC):
         return None
 
     def borrow(self, address: int, size: int) -> Allocation:
-        """Another library's memory at `home`, in a block that is never freed."""
+        """Another library's memory at `home`, with its `base`, in a block that is never freed."""
         raise UnsupportedError(f"{self.info.id} can't use another library's memory.")
 
     def export(self, block: Any) -> ExportedMemory | None:

@@ -129,7 +129,7 @@ class HostBackend(Backend):
         block.address = address - offset
         memory = ctypes.c_uint8 * ((offset + size + 3) & -4)
         block.data = np.ctypeslib.as_array(memory.from_address(block.address))
-        return Allocation(block, offset, size)
+        return Allocation(block, offset, size, block.address)
 
     def close(self) -> None:
         self.queue.closed = True

@@ -207,6 +207,7 @@ class Pool:
         while self._returned:
             allocation = self._returned.popleft()
             self._used -= allocation.charged
+            allocation.base = None
             if self._backend.recycles:
                 self._spare[allocation.size].append(allocation)
             else:

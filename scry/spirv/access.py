@@ -32,6 +32,8 @@ class Access(NamedTuple):
     stored: frozenset[int]
     """The variables that may be stored to."""
     places: frozenset[Place]
+    loaded: frozenset[int]
+    """Those that may be loaded from."""
 
     def touches(self, variable: int, path: tuple[int, ...]) -> bool:
         """Whether anything in or around this part of the variable is used."""
@@ -57,7 +59,7 @@ def find_access(module: Module) -> Access:
             for operand in followed.intersection(_ids(inst, module)):
                 users[operand].append(inst)
 
-    stored, places = set(), set()
+    stored, read, places = set(), set(), set()
     roots = [inst.id for inst in module.find(Op.Variable) if inst.id in pointers]
     # Each state is a pointer, its variable, its path, and whether that path is all of its indices.
     pending: list[tuple[int, int, tuple[int, ...], bool]] = [(v, v, (), True) for v in roots]
@@ -72,6 +74,7 @@ def find_access(module: Module) -> Access:
             elif inst.op == Op.FunctionCall:
                 following = [(p, root, path, exact) for p in _parameters(module, inst, pointer)]
             elif exact and inst.id in loaded:  # Of a whole struct, only some members may be taken.
+                read.add(root)
                 for use in users[inst.id]:
                     taken = use.args[1:] if use.op == Op.CompositeExtract else ()
                     places.add((root, (*path, *taken)[:_PATH_DEPTH]))
@@ -81,10 +84,12 @@ def find_access(module: Module) -> Access:
                 copied_from = inst.op == Op.CopyMemory and inst.args[0] != pointer
                 if inst.op not in _READS and not copied_from:
                     stored.add(root)
+                if inst.op not in (Op.Store, Op.ArrayLength) or pointer != inst.args[0]:
+                    read.add(root)
                 continue
             pending += (state for state in following if state not in seen)
             seen.update(following)
-    return Access(frozenset(stored), frozenset(places))
+    return Access(frozenset(stored), frozenset(places), frozenset(read))
 
 
 def _ids(inst: Instruction, module: Module) -> Sequence[int]:

@@ -57,6 +57,7 @@ class Resource:
     used: bool
     stores: bool
     blocks: tuple[Block, ...]
+    loads: bool = True
 
     @property
     def name(self) -> str:
@@ -162,6 +163,7 @@ def _merge(first: Resource, alias: Resource) -> Resource:
             writable=first.writable or alias.writable,
             used=first.used or alias.used,
             stores=first.stores or alias.stores,
+            loads=first.loads or alias.loads,
             blocks=first.blocks + alias.blocks,
         )
     if first.used and alias.used:
@@ -193,9 +195,8 @@ class _Reader:
         )
         writable = not (uniform or read_only)
         stores = writable and variable.id in self._access.stored
-        return Resource(
-            set_, binding, uniform, writable, variable.id in self._used, stores, (block,)
-        )
+        used, loads = variable.id in self._used, variable.id in self._access.loaded
+        return Resource(set_, binding, uniform, writable, used, stores, (block,), loads)
 
     def block(self, variable: Instruction, fallback_name: str) -> Block:
         instance = self._module.names.get(variable.id, "")

@@ -33,3 +33,20 @@ def test_a_stream_follows_a_call_that_began_before_tracking_did():
     issue()
     issue()
     assert stream.waits == [0, 1]
+
+
+def test_imports_of_the_same_memory_are_ordered_by_address():
+    main, first, second = Noting(), Noting(), Noting()
+    ordering = Ordering(main)
+
+    def write(queue, base, offset):
+        spans = [Span(Allocation(None, offset, 256, base), offset, 256)]
+        ordering.before(queue, (), spans)
+        ordering.after(queue, (), spans)
+
+    first.work = "first"
+    write(first, 1024, 128)
+    write(second, 1280, 128)
+    assert "first" not in second.waits
+    write(second, 1280, 0)
+    assert "first" in second.waits

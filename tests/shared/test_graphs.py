@@ -1,12 +1,14 @@
 import asyncio
 import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from everyday import ADD, add, mix
 
 import scry
+from scry import ops
 
 SCALE = """
 struct Params { k: u32 }
@@ -164,3 +166,99 @@ def test_other_tasks_are_not_captured(device, y):
     graph, _ = asyncio.run(both())
     graph.replay(2)
     np.testing.assert_array_equal(y.download(), 52)
+
+
+def test_temporaries_share_memory_and_held_buffers_keep_theirs(own_device):
+    size = 1 << 12
+    x, held = own_device.zeros(size, np.uint32), {}
+    with own_device.record() as graph:
+        y = x
+        for step in range(1, 41):
+            y = ops.elementwise("y + 1", y=y)
+            if step == 10:
+                held[step] = y
+            if step == 20:
+                held[step] = y[8:]
+        late_input = own_device.empty(size, np.uint32)
+        y = ops.elementwise("y + z", y=y, z=late_input)
+    assert own_device.memory.peak <= 10 * x.nbytes
+    for start in (0, 7):
+        x.fill(start)
+        late_input.fill(1000 + start)
+        graph.replay(2)
+        np.testing.assert_array_equal(y.download(), 1040 + 2 * start)
+        for step, buffer in held.items():
+            np.testing.assert_array_equal(buffer.download(), start + step)
+
+
+def test_a_dropped_buffer_that_carries_values_between_replays_keeps_its_memory(own_device):
+    before, after = own_device.zeros(64, np.uint32), own_device.zeros(64, np.uint32)
+    with own_device.record() as graph:
+        own_device.zeros(64, np.uint32)
+        carried = own_device.empty(64, np.uint32)
+        before.copy_from(carried)
+        add().dispatch(64, carried, k=3)
+        after.copy_from(carried)
+        del carried
+        own_device.zeros(64, np.uint32)
+    graph.replay()
+    first = after.download()
+    graph.replay()
+    np.testing.assert_array_equal(before.download(), first)
+    np.testing.assert_array_equal(after.download(), first + 3)
+
+
+def test_a_temporary_that_another_graph_reads_stays_where_it_is(device, y):
+    def record_reader(source):
+        with device.record() as graph:
+            y.copy_from(source)
+        return graph
+
+    with device.record() as writer:
+        device.zeros(64, np.uint32)
+        shared = device.empty(64, np.uint32)
+        shared.fill(5)
+        with ThreadPoolExecutor(1) as other:
+            reader = other.submit(record_reader, shared).result()
+        del shared
+        device.zeros(64, np.uint32)
+    writer.replay()
+    reader.replay()
+    np.testing.assert_array_equal(y.download(), 5)
+
+
+def test_built_ins_give_the_same_on_each_replay_with_shared_scratch(device):
+    rng, x = np.random.default_rng(0), device.empty((3, 700), np.uint32)
+    with device.record() as graph:
+        y = x
+        for _ in range(3):
+            y = ops.sort(ops.cumsum(y.reshape(-1)[1:].copy() if y is x else y))
+        y = ops.histogram(y, 16, (0, 2**32))
+    for _ in range(2):
+        data = rng.integers(0, 1000, x.shape, np.uint32)
+        x.upload(data)
+        graph.replay(2)
+        want = data.ravel()[1:]
+        for _ in range(3):
+            want = np.sort(np.cumsum(want, dtype=np.uint32))
+        np.testing.assert_array_equal(y.download(), np.histogram(want, 16, (0, 2**32))[0])
+
+
+def test_a_recorded_replay_takes_no_memory_for_its_count(device, y):
+    with device.record() as inner:
+        add().dispatch(64, y, k=1)
+    with device.record() as endless:
+        inner.replay(10**15)
+    assert len(endless) == 10**15
+    with device.record() as middle:
+        inner.replay(300)
+        scry.Kernel(SCALE).dispatch(64, y, k=0)
+    with device.record() as outer:
+        y.fill(1)
+        middle.replay(2)
+    del inner, middle, endless
+    gc.collect()
+    device.memory.trim()
+    with device.stream():
+        outer.replay(2)
+    np.testing.assert_array_equal(y.download(), ((1 + 300) * 2 + 300) * 2)

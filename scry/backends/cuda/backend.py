@@ -91,7 +91,7 @@ class CudaBackend(Backend):
 
     def borrow(self, address: int, size: int) -> Allocation:
         offset = address % ALIGNMENT
-        return Allocation(Block(address - offset), offset, size)
+        return Allocation(Block(address - offset), offset, size, address - offset)
 
     def close(self) -> None:
         context = self._context

@@ -9,7 +9,7 @@ from typing import Any
 
 from scry.backends.base import Command, Grid, Span
 from scry.backends.cuda.driver import Context, api
-from scry.backends.cuda.memory import address_of, overlap
+from scry.backends.cuda.memory import address_of
 from scry.backends.cuda.pipeline import Launch, Parameters
 
 _WIDEST_WAVE = 32  # It bounds the search for hazards.
@@ -37,8 +37,6 @@ class Graph:
 
 
 def _needs_host(command: Command) -> bool:
-    if command.method == "copy":
-        return overlap(*command.args)
     return command.method == "dispatch_indirect"
 
 
@@ -90,7 +88,7 @@ class _Nodes:
         self, function: str, uses: Sequence[Span], writes: Sequence[Span], *details: object
     ) -> None:
         pairs = (*product(uses, self._writes), *product(writes, self._uses))
-        if len(self._wave) == _WIDEST_WAVE or any(overlap(*pair) for pair in pairs):
+        if len(self._wave) == _WIDEST_WAVE or any(a.overlaps(b) for a, b in pairs):
             wave = self._wave
             self._before = wave if len(wave) <= 2 else [self._node("cuGraphAddEmptyNode", wave)]
             self._wave, self._uses, self._writes = [], [], []

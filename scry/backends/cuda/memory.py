@@ -74,9 +74,3 @@ def _unmap(context: Context, undo: list[tuple[str, object]]) -> None:
 def address_of(span: Span) -> int:
     block: Block = span.allocation.block
     return block.address + span.offset
-
-
-def overlap(first: Span, second: Span) -> bool:
-    """By address, since another library's memory can be borrowed more than once."""
-    distance = address_of(second) - address_of(first)
-    return -second.size < distance < first.size

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from scry import _locks
 from scry.backends.base import Call, Grid, NativeCode, Program, Span
 from scry.backends.cuda.driver import Context, api
-from scry.backends.cuda.memory import address_of, overlap
+from scry.backends.cuda.memory import address_of
 from scry.codegen import ptx
 from scry.codegen.ptx.abi import ENTRY, Layout
 from scry.errors import CompileError, ScryError, UnsupportedError
@@ -122,7 +122,7 @@ class Launch(Call):
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
         super().__init__(program, pipeline, spans)
         reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
-        aliased = not program.native and any(overlap(*pair) for pair in product(reads, self.writes))
+        aliased = not program.native and any(a.overlaps(b) for a, b in product(reads, self.writes))
         _, self.handle, layout = pipeline.function(program, aliased=aliased)
         self.shared = layout.dynamic_shared
         self.head = layout.pack([address_of(span) for span in spans], [span.size for span in spans])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scry.backends.base import Command, Grid, Mark, Queue, Span
 from scry.backends.cuda.driver import NOT_READY, SUCCESS, Context
 from scry.backends.cuda.events import EventMark, Events
-from scry.backends.cuda.memory import address_of, overlap
+from scry.backends.cuda.memory import address_of
 from scry.backends.cuda.transfers import Transfers
 
 if TYPE_CHECKING:
@@ -61,16 +61,9 @@ class CudaQueue(Queue):
         self._transfers.read(self, address_of(source), out)
 
     def copy(self, target: Span, source: Span) -> None:
-        if not overlap(target, source):
-            self._copy(address_of(target), address_of(source), source.size)
-            return
-        scratch = int(self._context.call("cuMemAlloc", source.size))
-        try:
-            self._copy(scratch, address_of(source), source.size)
-            self._copy(address_of(target), scratch, source.size)
-            self.finish()
-        finally:
-            self._context.call("cuMemFree", scratch)
+        addresses = address_of(target), address_of(source)
+        self._context.call("cuMemcpyDtoDAsync", *addresses, source.size, self._stream)
+        self._count(1)
 
     def fill(self, target: Span, word: int) -> None:
         address, words = address_of(target), target.size // 4
@@ -131,10 +124,6 @@ class CudaQueue(Queue):
     def _hold(self, stream: object, mark: Mark) -> None:
         if isinstance(mark, EventMark):
             self._context.call("cuStreamWaitEvent", stream, mark.event, 0)
-
-    def _copy(self, target: int, source: int, size: int) -> None:
-        self._context.call("cuMemcpyDtoDAsync", target, source, size, self._stream)
-        self._count(1)
 
     def _relaunch(self, result: int, arguments: tuple[object, ...]) -> None:
         """Launches don't check that the context is current, as it nearly always is."""
