@@ -286,6 +286,7 @@ class Kernel:
         if self._launcher_made is None:
             from scry._calls.launch import Launcher
 
+            specialization.check_frozen(self._name, self._specialized, self._interface)
             self._launcher_made = Launcher(self._name, self._specialized.shader, self._interface)
         return self._launcher_made
 

@@ -22,6 +22,9 @@ def parse_wgsl(text: str) -> WgslModule:
 def translate_spirv(data: bytes, entry: str, target: str) -> str:
     """One compute entry point as "wgsl", "msl" or "hlsl"."""
 
+def validate_spirv(data: bytes) -> None:
+    """The offset in its `Error` is the number of the instruction at fault, from 1."""
+
 @final
 class WgslModule:
     def entry_points(self) -> list[tuple[str, str]]:

@@ -2,8 +2,11 @@
 
 SCRY_TEST_DEVICES, a comma-separated list, runs just those and makes a missing one a failure.
 SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it fails a test.
+So does any invalid module that scry's rewrites hand to a backend or to a Vulkan driver.
 """
 
+import contextlib
+import functools
 import logging
 import os
 import shutil
@@ -18,6 +21,9 @@ import pytest
 
 import scry
 from scry.backends import MODULES
+from scry.backends.base import Program
+from scry.compiler.validation import find_fault
+from scry.spirv.module import Module
 
 REQUIRED = [name for name in os.environ.get("SCRY_TEST_DEVICES", "").split(",") if name]
 
@@ -78,6 +84,34 @@ def validation_messages():
     yield MESSAGES.seen
     seen, MESSAGES.seen[:] = list(MESSAGES.seen), []
     assert not seen, "\n\n".join(seen[:3])
+
+
+@functools.lru_cache(256)
+def assert_valid(code):
+    fault = find_fault(Module.parse(code), code)
+    assert not fault, f"A rewrite made invalid SPIR-V: {fault.reason}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def validated_rewrites():
+    def make(program, *args, **fields):
+        initialize(program, *args, **fields)
+        if not program.native:
+            assert_valid(program.module.to_bytes())
+
+    def build(builder, program, code, *args):
+        assert_valid(code)
+        return create(builder, program, code, *args)
+
+    with pytest.MonkeyPatch.context() as patch:
+        initialize = Program.__init__
+        patch.setattr(Program, "__init__", make)
+        with contextlib.suppress(OSError):  # There is no Vulkan loader.
+            from scry.backends.vulkan.pipeline import PipelineBuilder
+
+            create = PipelineBuilder._create
+            patch.setattr(PipelineBuilder, "_create", build)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-//! `scry._native`: glslang and naga behind a few functions that only translate.
+//! `scry._native`: glslang, naga and the SPIR-V validator behind a few functions that only translate.
 //!
 //! Every call runs without the GIL, on a thread whose stack fits the input, and a panic becomes an
 //! exception. `scry/_native.pyi` describes the interface.
@@ -9,6 +9,7 @@ mod glsl;
 mod layout;
 mod spirv;
 mod translate;
+mod validate;
 mod wgsl;
 mod zeroing;
 
@@ -156,6 +157,11 @@ fn translate_spirv(py: Python<'_>, data: &[u8], entry: &str, target: &str) -> Py
     })
 }
 
+#[pyfunction]
+fn validate_spirv(py: Python<'_>, data: &[u8]) -> PyResult<()> {
+    isolated(py, data.len(), || validate::check(data))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // `isolated` reports a panic as an exception, so it needn't reach stderr as well.
@@ -165,6 +171,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<WgslModule>()?;
     module.add_function(wrap_pyfunction!(preprocess_glsl, module)?)?;
     module.add_function(wrap_pyfunction!(compile_glsl, module)?)?;
+    module.add_function(wrap_pyfunction!(validate_spirv, module)?)?;
     module.add_function(wrap_pyfunction!(parse_wgsl, module)?)?;
     module.add_function(wrap_pyfunction!(translate_spirv, module)?)
 }

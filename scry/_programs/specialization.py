@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scry.compiler import Override, Shader, with_overrides
+from scry.compiler.verdicts import fault_of
 from scry.errors import ArgumentError, CompileError
 from scry.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry.spirv.module import Module
+from scry.spirv.reflect import Interface
 
 Key = str | int
 Value = bool | int | float
@@ -18,7 +20,7 @@ Declared = Override | SpecConstant
 
 
 class OverrideError(CompileError, ArgumentError):
-    """WGSL that doesn't compile with these values: mended in the shader, or by other values."""
+    """A shader that doesn't compile with these values: mended there, or by other values."""
 
 
 class Specialized(NamedTuple):
@@ -56,6 +58,17 @@ def specialize(
         return Specialized(shader, spirv, freeze(module), given, values)
     except ArgumentError as error:
         raise ArgumentError(f"{kernel}: {error}") from None
+
+
+def check_frozen(kernel: str, specialized: Specialized, interface: Interface) -> None:
+    """Until its constants are folded, the validator can't see what follows from their values."""
+    if not specialized.values or specialized.shader.language not in ("glsl", "spirv"):
+        return
+    if reason := fault_of(interface.module, specialized.spirv, interface.entry):
+        values = ", ".join(f"{key} = {value}" for key, value in specialized.values.items())
+        raise OverrideError(
+            f"{kernel}: the shader is invalid with the constants {values:.300}: {reason}."
+        )
 
 
 def declared(shader: Shader, module: Module) -> Sequence[Declared]:

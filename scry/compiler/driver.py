@@ -90,7 +90,7 @@ def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> 
     if (compiled := store.load(key)) is None:
         from scry.compiler import wgsl
 
-        result = wgsl.specialize(shader, numbers)
+        result = _validated(wgsl.specialize(shader, numbers))
         compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=(), ptx={})
         store.save(key, compiled, {})
     return dataclasses.replace(
@@ -135,11 +135,21 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
         else:
             from scry.compiler import wgsl
 
-            shader = wgsl.compile_source(includer, chosen)
+            shader = _validated(wgsl.compile_source(includer, chosen))
     finally:
         if probes is not None:
             probes.update(includer.probes)
     store.save(key, shader, includer.probes)
+    return shader
+
+
+def _validated(shader: Shader) -> Shader:
+    from scry.compiler import diagnostics, validation
+
+    if shader.spirv and (
+        fault := validation.output_fault(shader.spirv, shader.file, shader.sources)
+    ):
+        raise diagnostics.error([fault], shader.sources)
     return shader
 
 

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import re
 
-from scry.compiler import detect, diagnostics
+from scry.compiler import detect, diagnostics, workers
+from scry.compiler.booleans import convert_booleans
 from scry.compiler.comments import blank_comments
 from scry.compiler.diagnostics import DEFINES, Fault
 from scry.compiler.files import IncludeError, Includer
 from scry.compiler.options import Options
 from scry.compiler.shader import Shader
-from scry.compiler.toolchain import native, running
+from scry.compiler.validation import output_fault
 from scry.errors import ArgumentError, CompileError
+from scry.spirv.module import Module
 from scry.spirv.types import MAX_PARTS, too_many_parts
 
 _LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
@@ -24,6 +26,7 @@ _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
 _STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{([^{}]*)\}")
 _ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
 _NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
+_CRASHED = "glslang, the GLSL compiler, crashed on this. Write it another way"
 _REWORDINGS = {
     "Missing entry point": "there is no entry point: a compute shader needs `void main()`",
     "memory exhausted": "statements or `else if`s are nested deeper than the limit of the parser",
@@ -38,14 +41,13 @@ _STAGE_SIGNS = {
 def compile_source(includer: Includer, options: Options) -> Shader:
     """Compile for the lowest SPIR-V version that the shader allows."""
     job = _Job(includer, options)
-    with running():
-        spirv = job.attempt(_LOWEST)
-        if spirv is None:
-            # Faults that remain at the highest version are the real ones.
-            highest = None if job.final else job.attempt(_HIGHEST)
-            if highest is None:
-                raise job.error()
-            spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
+    spirv = job.attempt(_LOWEST)
+    if spirv is None:
+        # Faults that remain at the highest version are the real ones.
+        highest = None if job.final else job.attempt(_HIGHEST)
+        if highest is None:
+            raise job.error()
+        spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
     return Shader("glsl", includer.file, spirv, "main", ("main",), includer.sources)
 
 
@@ -59,7 +61,7 @@ def _check_structs(text: str) -> None:
             total += (1 + inner) * (1 + member.count(","))
         parts[struct[1]] = total
         if total > MAX_PARTS:
-            raise native.Error(too_many_parts(total), len(text[: struct.start()].encode()))
+            raise workers.RefusedError(too_many_parts(total), len(text[: struct.start()].encode()))
 
 
 class _Job:
@@ -80,17 +82,33 @@ class _Job:
         self._includer.restart()
         text = ""
         try:
-            text = self._select_entry(native.preprocess_glsl(self._text, minor, self._include))
+            text = workers.call("preprocess_glsl", self._text, minor, self._include)
+            text = self._select_entry(text)
             _check_structs(text)
-            main = self._label(self._includer.file)
-            return native.compile_glsl(text, minor, main, self._names())
-        except native.Error as failure:
+            return self._checked(self._compile(text, minor))
+        except workers.RefusedError as failure:
             log, offset = failure.args
             if offset is None:
                 self._faults = self._parse(log)
             else:
                 self._faults, self.final = [self._locate(log, text, offset)], True
-            return None
+        except workers.CrashError:
+            self._faults = [Fault(_CRASHED, self._includer.file)]
+        return None
+
+    def _compile(self, text: str, minor: int) -> bytes:
+        main = self._label(self._includer.file)
+        spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
+        return spirv
+
+    def _checked(self, spirv: bytes) -> bytes | None:
+        place = self._includer.file, self._includer.sources
+        if output_fault(spirv, *place):
+            spirv = convert_booleans(Module.parse(spirv)).to_bytes()
+            if fault := output_fault(spirv, *place):
+                self._faults = [fault]
+                return None
+        return spirv
 
     def error(self) -> CompileError:
         """The last attempt's faults."""

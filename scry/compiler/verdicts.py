@@ -1,20 +1,30 @@
-"""SPIR-V from outside is validated before anything else reads it, but only once a machine."""
+"""SPIR-V is validated before anything else reads it, but only once a machine."""
 
 from __future__ import annotations
 
 from scry import cache
-from scry.spirv.module import Module
+from scry.spirv.module import Module, malformed
 
 _KIND = "validated"
 
 
 def parse_untrusted(spirv: bytes) -> Module:
-    """Only a pass is remembered, and only for these very bytes and this build of the validator."""
     module = Module.parse(spirv)
-    key = cache.key(spirv, cache.stamp("spirv"))
-    if cache.load(_KIND, key) is None:
-        from scry.spirv.validate import validate
-
-        validate(module)
-        cache.store(_KIND, key, b"")
+    if reason := fault_of(module, spirv):
+        raise malformed(reason)
     return module
+
+
+def fault_of(module: Module, spirv: bytes, entry: str | None = None) -> str | None:
+    """Why `module` is invalid. It is `spirv` parsed, or else frozen and cut down to `entry`.
+
+    Only a pass is remembered, and only for these very bytes and this build of the validator.
+    """
+    key = cache.key(spirv, repr(entry), cache.stamp("compiler", "_native."))
+    if cache.load(_KIND, key) is None:
+        from scry.compiler.validation import find_fault
+
+        if fault := find_fault(module, spirv if entry is None else None):
+            return fault.reason
+        cache.store(_KIND, key, b"")
+    return None

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from scry.errors import CompileError
+from scry.errors import CompileError, UnsupportedError
 from scry.spirv.grammar import OPERANDS
 from scry.spirv.names import Op
 
 MAGIC = 0x07230203
 MAX_BYTES = 64 << 20
 MAX_BOUND = 4_194_303  # The universal limit of the SPIR-V specification.
+FIRST_EXTENDED = 4096  # Opcodes and enumerants from here up belong to extensions.
 _HEADER_WORDS = 5
 
 Decorations = dict[int, tuple[int, ...]]
@@ -194,19 +195,29 @@ def _words(code: bytes) -> tuple[int, ...]:
     return struct.unpack(f"<{len(code) // 4}I", code)
 
 
+def _unknown_opcode(op: int, at: int, before: list[Instruction]) -> Exception:
+    extensions = [read_string(inst.args)[0] for inst in before if inst.op == Op.Extension]
+    if op < FIRST_EXTENDED or not extensions:
+        return malformed(f"opcode {op} at word {at} is not one of Vulkan's")
+    return UnsupportedError(
+        f"The shader uses opcode {op} of a SPIR-V extension, which scry doesn't support. "
+        f"It declares {', '.join(extensions):.300}."
+    )
+
+
 # How many of the result type and the result id each opcode has.
 _RESULT_WORDS = {op: kinds.count("IdResult") for op, kinds in OPERANDS.items()}
 
 
 def _instructions(words: tuple[int, ...]) -> list[Instruction]:
-    instructions = []
+    instructions: list[Instruction] = []
     make = tuple.__new__  # Skips the named tuple's slow constructor.
     at, total = _HEADER_WORDS, len(words)
     while at < total:
         op, end = words[at] & 0xFFFF, at + (words[at] >> 16)
         results = _RESULT_WORDS.get(op)
         if results is None:
-            raise malformed(f"opcode {op} at word {at} is not one of Vulkan's")
+            raise _unknown_opcode(op, at, instructions)
         if end > total or end <= at + results:
             raise malformed(f"{name_of(Op, op)} at word {at} is cut short")
         type_id = words[at + 1] if results == 2 else 0

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scry.errors import CompileError
-from scry.spirv.grammar import ENUMS, MASKS, OPERANDS
+from scry.spirv.grammar import MASKS, OPERANDS, PARAMETERS
 from scry.spirv.module import Instruction, Module, malformed, name_of, read_string
 from scry.spirv.names import Op
 
@@ -53,11 +53,9 @@ def operands(inst: Instruction, module: Module) -> list[Operand]:
             end = at + _literal_words(selector.type if selector else 0, module)
         if end > len(args):
             raise fault(inst, f"lacks an operand ({kind})")
-        if kind in ENUMS:
+        if kind in PARAMETERS:
             for value in reversed(enumerants(kind, args[at])):
-                if value not in ENUMS[kind]:
-                    raise fault(inst, f"has {value} for a {kind}, which isn't one")
-                pending += _kinds(ENUMS[kind][value][1])
+                pending += _kinds(PARAMETERS[kind].get(value, ""))
         elif kind == "LiteralSpecConstantOpInteger":
             if args[at] not in OPERANDS or args[at] == Op.SpecConstantOp:
                 raise fault(inst, f"has {args[at]} for an operation, which isn't one")
@@ -102,7 +100,7 @@ def only_ids(op: int) -> bool:
 
 
 def enumerants(kind: str, word: int) -> list[int]:
-    """The values of `ENUMS[kind]` that a word stands for: itself, or each bit of a mask."""
+    """The values of an enumeration that a word stands for: itself, or each bit of a mask."""
     if kind in MASKS:
         return [1 << bit for bit in range(word.bit_length()) if word >> bit & 1]
     return [word]

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from scry.spirv.capabilities import without_needless
 from scry.spirv.editor import SECTION_OF, with_interface, without
 from scry.spirv.module import EntryPoint, Instruction, Module
-from scry.spirv.names import Capability, Decoration, Op, StorageClass
+from scry.spirv.names import Decoration, Op, StorageClass
 from scry.spirv.operands import EXT_INSTS, non_semantic_sets, used_ids
 
 # Every device takes it, and older modules often use its features without naming the extensions.
 LOWEST_VERSION = (1, 3)
 STAGE_IO = (StorageClass.Input, StorageClass.Output)
 _MODES = (Op.ExecutionMode, Op.ExecutionModeId)
-_NUMBER_CAPABILITIES = {
-    Capability.Float16: (Op.TypeFloat, 16),
-    Capability.Float64: (Op.TypeFloat, 64),
-    Capability.Int8: (Op.TypeInt, 8),
-    Capability.Int16: (Op.TypeInt, 16),
-    Capability.Int64: (Op.TypeInt, 64),
-    Capability.Int64Atomics: (Op.TypeInt, 64),
-}
 
 
 def prune(module: Module, entry: EntryPoint) -> Module:
-    """Keep `entry`, and only the functions, variables, types and constants that it uses.
+    """Keep `entry`, and only the functions, variables, types, constants and capabilities it uses.
 
     Constants with a SpecId, and the WorkgroupSize built-in, stay too. The version and the
     interface, which hand-written modules often get wrong, are set to fit what is left.
@@ -56,14 +49,18 @@ def prune(module: Module, entry: EntryPoint) -> Module:
     _mark(module, declared, live, roots)
     dead |= declared.keys() - live
 
-    version = max(module.version, LOWEST_VERSION)
-    if "SPV_KHR_workgroup_memory_explicit_layout" in module.extensions:
-        version = max(version, (1, 4))
-    preamble = _preamble(module, entry, dead, lists_all=version >= (1, 4))
+    version = running_version(module)
+    preamble = without_needless([*_preamble(module, entry, dead, lists_all=version >= (1, 4))])
     kept = (*preamble, *(inst for inst in body if inst.id not in dead))
     if kept == module.instructions and version == module.version:
         return module
     return Module(version, module.bound, kept)
+
+
+def running_version(module: Module) -> tuple[int, int]:
+    """The version of SPIR-V that a module is run as."""
+    explicit_layout = "SPV_KHR_workgroup_memory_explicit_layout" in module.extensions
+    return max(module.version, (1, 4) if explicit_layout else LOWEST_VERSION)
 
 
 def _zeroes_aliases(module: Module, entry: EntryPoint, variable: Instruction) -> bool:
@@ -83,17 +80,11 @@ def _preamble(
         for each in dict.fromkeys((*entry.interface, *variables))
         if each in variables and (lists_all or variables[each] in STAGE_IO)
     ]
-    # One entry shouldn't need a device feature because another does.
-    numbers = {(i.op, i.args[0]) for i in module.find(Op.TypeInt, Op.TypeFloat) if i.id not in dead}
-    needless = {key for key, number in _NUMBER_CAPABILITIES.items() if number not in numbers}
     entries = iter(module.entry_points)
     for inst in without(module.preamble, dead, module):
         if inst.op == Op.EntryPoint:
             if next(entries) == entry:
                 yield with_interface(inst, module, interface)
-        elif inst.op == Op.Capability:
-            if len(module.entry_points) == 1 or inst.args[0] not in needless:
-                yield inst
         elif inst.op not in _MODES or inst.args[0] == entry.function:
             yield inst
 

@@ -29,6 +29,7 @@ _OPAQUE = {
     Op.TypeSampler: "a sampler",
     Op.TypeSampledImage: "a sampled image (an image with a sampler)",
     Op.TypeAccelerationStructureKHR: "an acceleration structure",
+    Op.TypeTensorARM: "a tensor",
 }
 
 
@@ -99,7 +100,7 @@ def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True)
     """Reflect a frozen module. With one entry point, `list_unused` lists all that it declares."""
     entry = _choose_entry(module, entry_name)
     pruned = prune(module, entry)
-    if Capability.PhysicalStorageBufferAddresses in module.capabilities:
+    if Capability.PhysicalStorageBufferAddresses in pruned.capabilities:
         raise UnsupportedError(
             "The shader uses buffer references (buffer device addresses), which scry doesn't "
             "support yet. Bind each buffer as a storage block."
@@ -113,14 +114,20 @@ def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True)
     push, push_size = None, 0
     for variable in variables:
         storage = variable.args[0]
-        if storage == StorageClass.PushConstant:
-            if variable.id in used or push is None:
-                push = reader.block(variable, "push_constants")
-                push_size = round_up(extent(push.fields), 4) * (variable.id in used)
-        elif storage in RESOURCE_CLASSES or storage == StorageClass.UniformConstant:
-            resource = reader.resource(variable)
-            slot = (resource.set, resource.binding)
-            resources[slot] = _merge(resources[slot], resource) if slot in resources else resource
+        try:
+            if storage == StorageClass.PushConstant:
+                if variable.id in used or push is None:
+                    push = reader.block(variable, "push_constants")
+                    push_size = round_up(extent(push.fields), 4) * (variable.id in used)
+            elif storage in RESOURCE_CLASSES or storage == StorageClass.UniformConstant:
+                resource = reader.resource(variable)
+                slot = (resource.set, resource.binding)
+                resources[slot] = (
+                    _merge(resources[slot], resource) if slot in resources else resource
+                )
+        except UnsupportedError:
+            if variable.id in used:  # Any other needs no support, and is no argument.
+                raise
     return Interface(
         entry=entry.name,
         module=pruned,

@@ -159,7 +159,7 @@ def _join_columns(struct: Struct) -> Type:
     return Struct(struct.name.removeprefix("std140_"), tuple(members))
 
 
-def _check_nesting(module: Module) -> None:
+def check_nesting(module: Module) -> None:
     """Everything that walks a type recurses, and visits a struct wherever it is a member."""
     depths: dict[int, int] = {}
     parts: dict[int, int] = {}
@@ -197,7 +197,7 @@ class TypeReader:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._structs: dict[int, Struct] = {}
-        _check_nesting(module)
+        check_nesting(module)
 
     def read(self, type_id: int, member: Decorations | None = None) -> Type:
         """`member` decorates the struct member that holds it, which is what lays matrices out."""

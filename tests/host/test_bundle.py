@@ -71,7 +71,7 @@ def test_loading_calls_no_compiler_and_validates_once(run_python, tmp_path):
     script = f"""
         import sys, scry
         dict(scry.load({str(VERSION_1)!r}))
-        print("scry._native" in sys.modules, "scry.spirv.validate" in sys.modules)
+        print("scry._native" in sys.modules, "scry.compiler.validation" in sys.modules)
     """
     cache = str(tmp_path / "cache")
     assert run_python(script, SCRY_CACHE_DIR=cache).split() == ["False", "True"]

@@ -152,31 +152,49 @@ def test_requires(extension, statement, features):
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
+    ("declaration", "use", "message"),
     [
-        ("layout(binding = 0, r32f) uniform image2D thing;", "'thing' is an image"),
-        ("layout(binding = 0) uniform sampler2D thing;", "'thing' is a sampled image"),
-        ("layout(binding = 0) uniform sampler thing;", "'thing' is a sampler"),
-        ("layout(binding = 0) buffer B { float x; } thing[2];", "'thing' is a descriptor array"),
+        ("layout(r32f) uniform image2D thing;", "imageSize(thing);", "'thing' is an image"),
+        ("uniform sampler2D thing;", "textureSize(thing, 0);", "'thing' is a sampled image"),
         (
-            """#extension GL_EXT_buffer_reference : enable
-            layout(buffer_reference) buffer R { float x; };
-            layout(push_constant) uniform P { R thing; };""",
-            "buffer references",
+            "uniform sampler thing; layout(binding = 1) uniform texture2D t;",
+            "textureSize(sampler2D(t, thing), 0);",
+            "'thing' is a sampler|'t' is an image",
         ),
-        (f"@group(0) @binding(0) var thing: texture_2d<f32>; {MAIN} {{}}", "'thing' is an image"),
-        (f"@group(0) @binding(0) var thing: sampler; {MAIN} {{}}", "'thing' is a sampler"),
+        ("buffer B { float x; } thing[2];", "thing[1].x = 1;", "'thing' is a descriptor array"),
         (
-            f"""struct S {{ x: f32 }}
-            @group(0) @binding(0) var<storage> thing: binding_array<S, 2>;
-            {MAIN} {{ _ = thing[0].x; }}""",
-            "descriptor array",
+            "uniform P { R thing; };",
+            "thing.x = 1;",
+            "buffer references",
         ),
     ],
 )
-def test_unsupported_resources_are_named(source, message):
+def test_unsupported_glsl_resources_are_named(declaration, use, message):
+    source = f"""#version 450
+        #extension GL_EXT_buffer_reference : enable
+        layout(buffer_reference) buffer R {{ float x; }};
+        layout(binding = 0) {declaration}
+        void main() {{ {use} }}"""
     with pytest.raises(scry.UnsupportedError, match=message):
-        scry.Kernel(source) if MAIN in source else glsl(source)
+        scry.Kernel(source)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "use", "message"),
+    [
+        ("var thing: texture_2d<f32>", "textureDimensions(thing)", "'thing' is an image"),
+        (
+            "var thing: sampler; @group(0) @binding(1) var t: texture_2d<f32>",
+            "textureSampleLevel(t, thing, vec2f(), 0.0)",
+            "'thing' is a sampler",
+        ),
+        ("var<storage> thing: binding_array<S, 2>", "thing[0].x", "descriptor array"),
+    ],
+)
+def test_unsupported_wgsl_resources_are_named(declaration, use, message):
+    source = f"struct S {{ x: f32 }} @group(0) @binding(0) {declaration}; {MAIN} {{ _ = {use}; }}"
+    with pytest.raises(scry.UnsupportedError, match=message):
+        scry.Kernel(source)
 
 
 def test_unused_wgsl_push_constants_are_listed():

@@ -4,12 +4,13 @@ import pytest
 from spirv_samples import RICH, RICH_WGSL, assemble, compiled, complaint, ready
 
 import scry
+from scry.compiler import sizes as limits
+from scry.compiler.verdicts import parse_untrusted
 from scry.errors import CompileError, ScryError
 from scry.spirv.bounds import clamp_indices
 from scry.spirv.grid import offset_grid
 from scry.spirv.module import Module
 from scry.spirv.strip import strip_debug
-from scry.spirv.validate import limits, validate
 
 IF = "OpSelectionMerge %end None | OpBranchConditional %true %then %end | %then = OpLabel |"
 END = "| OpBranch %end | %end = OpLabel |"
@@ -31,46 +32,54 @@ def buffer(decorations, body="%n = OpArrayLength %uint %data 1"):
 
 
 FAULTS = {
-    "OpIAdd.*integer": {"body": "%x = OpIAdd %uint %u1 %f1"},
-    "OpFAdd.*type of the result": {"body": "%x = OpFAdd %float %f1 %u1"},
-    "OpIAdd.*as a value": {"body": "%x = OpIAdd %uint %u1 %uint"},
-    "OpIAdd.*never defined": {"body": "%x = OpIAdd %uint %u1 %missing"},
-    "OpIAdd.*before its definition": {"body": "%x = OpIAdd %uint %u1 %x"},
-    "OpCompositeConstruct.*3 components": {"body": "%x = OpCompositeConstruct %uvec3 %u1 %u1"},
-    "OpGroupNonUniformElect.*capability": {"body": "%x = OpGroupNonUniformElect %bool %u2"},
-    "OpControlBarrier.*scope": {"body": "OpControlBarrier %u0 %u2 %u0"},
-    "OpKill.*compute": {"body": IF + "OpKill | %end = OpLabel"},
-    "OpTypeFloat.*64 bits": {"declarations": "%double = OpTypeFloat 64"},
-    "OpTypeArray.*length of 0": {"declarations": "%a = OpTypeArray %uint %u0"},
-    "OpTypeInt.*repeats": {"declarations": "%again = OpTypeInt 32 0"},
-    "OpConstant.*inside a block": {"body": "%c = OpConstant %uint 3"},
-    "OpCapability.*out of order": {"declarations": "OpCapability Int64"},
-    "OpNot.*may not have run": {"body": IF + "%x = OpNot %uint %u1" + END + "%y = OpNot %uint %x"},
-    "OpPhi.*each block": {"body": IF + END + "%x = OpPhi %uint %u1 %then"},
-    "OpBranchConditional.*lacks": {"body": IF.split("|", 1)[1] + END},
-    "OpBranch .*structured": {"body": LOOP + "OpBranch %next | %next = OpLabel" + END},
-    "OpBranch .*forbids": {
+    "OpIAdd.*Expected int": {"body": "%x = OpIAdd %uint %u1 %f1"},
+    "OpFAdd.*of Result Type": {"body": "%x = OpFAdd %float %f1 %u1"},
+    "OpIAdd.*cannot be a type": {"body": "%x = OpIAdd %uint %u1 %uint"},
+    "OpIAdd.*%16 has not been defined": {"body": "%x = OpIAdd %uint %u1 %missing"},
+    "OpIAdd.*%15 has not been defined": {"body": "%x = OpIAdd %uint %u1 %x"},
+    "OpCompositeConstruct.*number of given components": {
+        "body": "%x = OpCompositeConstruct %uvec3 %u1 %u1"
+    },
+    "OpGroupNonUniformElect.*capabilities": {"body": "%x = OpGroupNonUniformElect %bool %u2"},
+    "OpControlBarrier.*Scope": {"body": "OpControlBarrier %u0 %u2 %u0"},
+    "OpKill requires Fragment": {"body": IF + "OpKill | %end = OpLabel"},
+    "OpTypeFloat.*Float64": {"declarations": "%double = OpTypeFloat 64"},
+    "OpTypeArray.*at least 1: found 0": {"declarations": "%a = OpTypeArray %uint %u0"},
+    "OpTypeInt.*Duplicate": {"declarations": "%again = OpTypeInt 32 0"},
+    "OpConstant.*in a function": {"body": "%c = OpConstant %uint 3"},
+    "OpCapability.*invalid layout section": {"declarations": "OpCapability Int64"},
+    "does not dominate its use": {
+        "body": IF + "%x = OpNot %uint %u1" + END + "%y = OpNot %uint %x"
+    },
+    "OpPhi.*incoming blocks": {"body": IF + END + "%x = OpPhi %uint %u1 %then"},
+    "OpBranchConditional.*structured": {"body": IF.split("|", 1)[1] + END},
+    "0 back-edge blocks": {"body": LOOP + "OpBranch %next | %next = OpLabel" + END},
+    "2 back-edge blocks": {
         "body": LOOP + "OpBranch %head | %next = OpLabel | OpBranch %head | %end = OpLabel"
     },
-    "OpFunction.*calls itself": {
+    "OpFunction.*cycles": {
         "body": "%x = OpFunctionCall %void %f",
         "functions": "%f = OpFunction %void None %fn | %l = OpLabel"
         "| %y = OpFunctionCall %void %f | OpReturn | OpFunctionEnd",
     },
-    "no workgroup size": {"mode": ""},
-    "OpVariable.*vector of 3": {
+    "OpEntryPoint.*LocalSize": {"mode": ""},
+    "OpVariable.*3-component": {
         "interface": "%id",
         "decorations": "OpDecorate %id BuiltIn GlobalInvocationId",
         "declarations": "%in = OpTypePointer Input %uint | %id = OpVariable %in Input",
     },
     "OpVariable.*Binding": buffer(BLOCK + LAID_OUT),
-    "OpVariable.*no Offset": buffer(SLOT + BLOCK + LAID_OUT.split("|")[1]),
-    "OpVariable.*ArrayStride": buffer(SLOT + BLOCK + LAID_OUT.split("|")[0]),
-    "OpVariable.*overlapping": buffer(SLOT + BLOCK + LAID_OUT.replace("Offset 4", "Offset 0")),
-    "OpAccessChain.*part 2": buffer(
+    "OpTypeStruct.*Offset": buffer(SLOT + BLOCK + LAID_OUT.split("|")[1]),
+    "OpTypeStruct.*stride 0": buffer(SLOT + BLOCK + LAID_OUT.split("|")[0]),
+    "OpTypeStruct.*overlaps": buffer(SLOT + BLOCK + LAID_OUT.replace("Offset 4", "Offset 0")),
+    "OpAccessChain.*index 2": buffer(
         SLOT + BLOCK + LAID_OUT, "%p = OpAccessChain %to_uint %data %u2"
     ),
 }
+
+
+def validate(module):
+    parse_untrusted(module.to_bytes())
 
 
 @pytest.mark.parametrize("source", [RICH, RICH_WGSL], ids=["glsl", "wgsl"])
@@ -98,12 +107,12 @@ def test_a_module_cut_short_anywhere_is_refused():
 
 @pytest.mark.parametrize(
     ("member", "levels", "limit"),
-    [("{0}", 100, limits.MAX_TYPE_DEPTH), ("{0} {0}", 40, limits.MAX_TYPE_PARTS)],
+    [("{0}", 100, "64 deep"), ("{0} {0}", 40, "the limit is 65,536")],
 )
 def test_types_past_the_limits_are_refused(member, levels, limit):
     lines = [f"%t{at + 1} = OpTypeStruct {member.format(f'%t{at}')}" for at in range(levels)]
     module = assemble(declarations="|".join(["%t0 = OpTypeStruct %uint", *lines]))
-    with pytest.raises(CompileError, match=f"the limit is {limit}"):
+    with pytest.raises(CompileError, match=limit):
         validate(module)
 
 
@@ -142,5 +151,4 @@ def test_mutants_raise_only_scry_errors_and_survivors_are_valid(source):
         except ScryError:
             continue
     assert 20 < len(survivors) < 200
-    complaints = [text for text in map(complaint, survivors) if text]
-    assert len(complaints) <= len(survivors) // 20, complaints
+    assert not [text for text in map(complaint, survivors) if text]
