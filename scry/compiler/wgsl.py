@@ -14,6 +14,8 @@ from scry.compiler.preprocessor import Line, preprocess
 from scry.compiler.shader import Override, Shader
 from scry.compiler.toolchain import native
 from scry.errors import ArgumentError, CompileError
+from scry.spirv.module import Module
+from scry.spirv.wgsl_rules import apply_wgsl_rules
 
 _TYPES: dict[str, tuple[str, type[bool | int | float]]] = {
     "bool": ("bool", bool),
@@ -107,6 +109,7 @@ def _generate(shader: Shader, module: native.WgslModule, values: dict[str, float
         dtype, convert = _TYPES[wgsl_type]
         typed = None if value is None else convert(value)
         overrides.append(Override(name, number, dtype, typed, required))
+    spirv = apply_wgsl_rules(Module.parse(spirv)).to_bytes()
     return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))
 
 

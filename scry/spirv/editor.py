@@ -78,7 +78,7 @@ class Editor:
         return self.declare(Op.Constant, type_id, *words)
 
     def splat(self, type_id: int, value: int) -> int:
-        """A boolean or integer constant, or a vector that has it in every component."""
+        """A constant, or a vector that has it in every component. A float's `value` is its bits."""
         scalar = self.scalar(type_id)
         if scalar.op == Op.TypeBool:
             one = self.declare(Op.ConstantTrue if value else Op.ConstantFalse, scalar.id)
