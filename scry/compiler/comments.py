@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _OPENER = re.compile(r'//[^\n]*|/\*|"[^"\n]*"')
+_WGSL_OPENER = re.compile(r'//[^\n\v\f\r\x85\u2028\u2029]*|/\*|"[^"\n]*"')
 _DELIMITER = re.compile(r"/\*|\*/")
 _CLOSER = re.compile(r"\*/")
 
@@ -12,11 +13,12 @@ _CLOSER = re.compile(r"\*/")
 def blank_comments(text: str, *, nested: bool) -> str:
     """`text` with spaces for its comments. Block comments nest in WGSL, and not in GLSL.
 
-    A comment that never ends keeps its opening "/*", so that the compiler reports it.
+    WGSL also has more kinds of line break. A comment that never ends keeps its opening "/*", so
+    that the compiler reports it.
     """
     pieces = []
     position = 0
-    while opener := _OPENER.search(text, position):
+    while opener := (_WGSL_OPENER if nested else _OPENER).search(text, position):
         start, end = opener.span()
         if opener[0].startswith('"'):
             start = end
