@@ -1,12 +1,16 @@
-"""Compiling, reflecting and lowering a shader of a usual size, and one ten times as long."""
+"""Each stage of preparing a shader of a usual size, and one ten times as long."""
 
 from __future__ import annotations
 
 import gc
+import random
+import time
 import uuid
 from collections.abc import Callable
 
+import scry
 from benchmarks.harness import Report, medians
+from scry.codegen.wgsl import Options, generate
 from scry.compiler import compile_shader
 from scry.ir import lower
 from scry.spirv.module import Module
@@ -52,13 +56,14 @@ _FUNCTIONS = {
 def run(report: Report) -> None:
     report.section("Scaling with the length of a shader")
     lines = _LINES // 10 if report.quick else _LINES
+    wgpu = report.optional("wgpu", lambda: scry.device("wgpu"))
     for language in _FRAMES:
         for shape, split in (("one function", False), ("many functions", True)):
-            usual, long = (_stages(_source(language, n, split)) for n in (lines, 10 * lines))
+            usual, long = (_stages(_source(language, n, split), wgpu) for n in (lines, 10 * lines))
             for stage in usual:
                 cases = {"usual": usual[stage], "long": long[stage]}
                 # Or a short run would pay for the garbage of the long one before it.
-                times = medians(cases, rounds=3, before=gc.collect)
+                times = medians(cases, rounds=3, self_timed=True, before=gc.collect)
                 title = f"{stage} {language.upper()} in {shape}"
                 shown = {f"{lines:,} lines": times["usual"], f"{10 * lines:,} lines": times["long"]}
                 report.row(title, "ms", {size: 1e3 * seconds for size, seconds in shown.items()})
@@ -76,13 +81,28 @@ def _source(language: str, lines: int, split: bool) -> str:
     return _FRAMES[language].replace("FUNCTIONS", functions).replace("BODY", body)
 
 
-def _stages(source: str) -> dict[str, Callable[[], object]]:
+def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], object]]:
     """Each starts from a newly parsed module, since a module remembers what it has worked out."""
     spirv = compile_shader(source).spirv
     pruned = reflect(Module.parse(spirv), None).module.to_bytes()
-    return {
+    function = lower(Module.parse(pruned), [(0, 0)], whole_blocks=True)
+    stages: dict[str, Callable[[], object]] = {
         # A comment that is new each time keeps the cache from answering.
         "Compile": lambda: compile_shader(f"{source}\n// {uuid.uuid4()}"),
         "Reflect": lambda: reflect(Module.parse(spirv), None),
         "Lower": lambda: lower(Module.parse(pruned), [(0, 0)]),
+        "Write WGSL for": lambda: generate(function, Options(0)),
     }
+    if wgpu:
+        stages["Prepare on wgpu"] = lambda: _prepare(source, wgpu)
+    return stages
+
+
+def _prepare(source: str, device: scry.Device) -> float:
+    """The seconds from a kernel to its pipeline, the driver's among them."""
+    # Drivers keep caches too, which only other code gets past.
+    kernel = scry.Kernel(source.replace("v = y[at]", f"v = y[at] + {random.getrandbits(31)}u"))
+    gc.collect()
+    start = time.perf_counter()
+    kernel.prepare(device)
+    return time.perf_counter() - start

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from scry.codegen.wgsl.scalars import NAMES, literal
@@ -14,6 +14,9 @@ from scry.ir.operations import Type
 class Code:
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.boundaries: set[int] = set()
+        """The lines at which a statement of the IR starts. Only `types` are named across them."""
+        self.types: dict[str, str] = {}
         self._names: dict[Value, str] = {}
         self._known: dict[Value, Const] = {}
         self._numbers = itertools.count()
@@ -44,7 +47,8 @@ class Code:
 
     def define(self, value: Value, expression: str) -> None:
         self._known.pop(value, None)
-        self._names[value] = self.let(expression)
+        name = self._names[value] = self.let(expression)
+        self.types[name] = NAMES[value.type]
 
     @contextmanager
     def block(self, head: str) -> Iterator[None]:
@@ -52,10 +56,11 @@ class Code:
         yield
         self.add("}")
 
-    def text(self) -> str:
-        depth, indented = 1, []
-        for line in filter(None, self.lines):
-            depth -= line[0] == "}"
-            indented.append("  " * depth + line)
-            depth += line[-1] == "{"
-        return "\n".join(indented)
+
+def indented(lines: Iterable[str]) -> str:
+    depth, text = 1, []
+    for line in filter(None, lines):
+        depth -= line[0] == "}"
+        text.append("  " * depth + line)
+        depth += line[-1] == "{"
+    return "\n".join(text)

@@ -5,23 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scry.codegen.wgsl import regions, scalars, subgroups, unrolling
 from scry.codegen.wgsl.barriers import FENCE, Barriers
-from scry.codegen.wgsl.code import Code
+from scry.codegen.wgsl.code import Code, indented
 from scry.codegen.wgsl.interface import ENTRY, Options, Shader
 from scry.codegen.wgsl.memory import Memory
+from scry.codegen.wgsl.outlining import outline
 from scry.ir import nodes as n
 from scry.ir.fold import fold
 from scry.ir.operations import Builtin, Op, Space
 
 _PARAMETERS = {
-    "local_id": "@builtin(local_invocation_id) local_id: vec3u",
-    "local_index": "@builtin(local_invocation_index) local_index: u32",
-    "group_id": "@builtin(workgroup_id) group_id: vec3u",
-    "groups": "@builtin(num_workgroups) groups: vec3u",
-    "subgroup_size": "@builtin(subgroup_size) subgroup_size: u32",
+    "local_id": ("local_invocation_id", "vec3u"),
+    "local_index": ("local_invocation_index", "u32"),
+    "group_id": ("workgroup_id", "vec3u"),
+    "groups": ("num_workgroups", "vec3u"),
+    "subgroup_size": ("subgroup_size", "u32"),
 }
 _BUILTINS = {
     Builtin.LOCAL_X: "local_id.x",
@@ -50,6 +51,15 @@ def generate(function: n.Function, options: Options) -> Shader:
 
 def _is_case(statement: n.Statement) -> bool:
     return isinstance(statement, n.If) and any(isinstance(s, n.Exit) for s in statement.then[-1:])
+
+
+def _with_else(block: n.Block) -> n.Body:
+    """`if c {a; exit}; b` as `if c {a} else {b}`, which spares drivers a loop to break out of."""
+    cases = [(at, each) for at, each in enumerate(block.body) if _is_case(each)]
+    match cases:
+        case [(at, n.If(_, (*_, n.Exit(block.label)), ()) as branch)]:
+            return (*block.body[:at], replace(branch, otherwise=block.body[at + 1 :]))
+    return block.body
 
 
 @dataclass
@@ -92,7 +102,9 @@ class _Writer:
             self._code.define(value, spelled)
         self._zero_workgroup_memory()
         self._body(function.body, frozenset({_RETURN}))
-        body, arrays = self._code.text(), self._arrays.values()
+        pieces = outline(self._code, {name: type for name, (_, type) in _PARAMETERS.items()})
+        body, arrays = indented(self._code.lines), self._arrays.values()
+        code = "\n".join([*pieces, body])
 
         if options.sizes_binding is not None:
             sizes = f"array<vec4u, {options.sizes_binding // 4 + 1}>"
@@ -100,15 +112,19 @@ class _Writer:
                 f"@group(0) @binding({options.sizes_binding}) var<uniform> sizes: {sizes};"
             )
         size = (math.prod(function.workgroup_size),) if self._flat else function.workgroup_size
-        parameters = ", ".join(text for name, text in _PARAMETERS.items() if name in body)
-        lines += scalars.late_functions(body)
+        parameters = ", ".join(
+            f"@builtin({builtin}) {name}: {type}"
+            for name, (builtin, type) in _PARAMETERS.items()
+            if name in body
+        )
+        lines += [*scalars.late_functions(code), *pieces]
         lines.append(f"@compute @workgroup_size({', '.join(map(str, size))})")
         text = "\n".join([*lines, f"fn {ENTRY}({parameters}) {{", body, "}\n"])
         if re.search(r"f16|\dh\b", text):
             text = "enable f16;\n" + text
         bound = (array for array in arrays if array.region.space is Space.BUFFER)
         bindings = tuple(regions.binding(array, function, options) for array in bound)
-        return Shader(text, bindings, fenced=FENCE in body)
+        return Shader(text, bindings, fenced=FENCE in code)
 
     def _input(self, value: n.Input) -> str:
         x, y, _ = self._function.workgroup_size
@@ -164,6 +180,7 @@ class _Writer:
         code = self._code
         for statement in body:
             after = ends if statement is body[-1] else frozenset()
+            code.boundaries.add(len(code.lines))
             match statement:
                 case n.Compute():
                     self._compute(statement)
@@ -220,7 +237,7 @@ class _Writer:
         if _RETURN in ends:
             self._returns.add(label)
         scope = self._open(ends | {label}, is_loop=False)
-        self._body(block.body, scope.ends)
+        self._body(_with_else(block), scope.ends)
         if scope.is_loop:
             code.add("break;")
         self._close()
@@ -287,7 +304,7 @@ class _Writer:
         if not scope.is_loop:
             return
         if scope.flag:
-            code.lines[scope.start] = f"var {scope.flag} = false;"
+            code.lines[scope.start] = f"var {scope.flag}: bool = false;"
         code.lines[scope.start + 1] = "loop {"
         code.add("}")
         if scope.crossed:
