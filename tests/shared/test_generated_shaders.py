@@ -1,31 +1,35 @@
-"""Seeded random shaders give what the same program gives in plain Python."""
+"""Seeded random programs give what an evaluator in plain Python gives. `tools/fuzz` runs more."""
 
 import functools
 
-import numpy as np
 import pytest
 from glsl_kernels import supported
-from random_shaders import ROW, Generator, run_in_python
+from random_programs import compile_program, evaluate, generate, run_on
 
-import scry
+from scry.codegen.wgsl import outlining
 
-SIZES = (64, 24, 35)  # Whole SIMD vectors and subgroups, and ragged ones.
+WITHOUT = {
+    "glsl": ["constant built-ins", "bools in buffers"],
+    "wgsl": [],
+}
 
 
 @functools.cache
-def generate(language, seed):
-    size = SIZES[seed % len(SIZES)]
-    program = Generator(f"{language} {seed}", fallthrough=language == "glsl").program(size)
-    data = np.random.default_rng(seed).integers(0, 2**32, 3 * size, np.uint32)
-    data[1::3] &= 7
-    return scry.Kernel(getattr(program, language)), data, run_in_python(program, data.tolist())
+def prepared(language, seed):
+    program = generate(language, seed, WITHOUT[language])
+    return program, compile_program(program), evaluate(program)
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("language", ["glsl", "wgsl"])
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("language", ["glsl"])
 def test_generated_shader(device, language, seed):
-    kernel, data, (expected, expected_total) = generate(language, seed)
-    results, total = device.zeros(ROW * len(data), np.uint32), device.zeros(1, np.uint32)
-    supported(device, kernel).dispatch(len(data), device.upload(data), results, total)
-    np.testing.assert_array_equal(results.download(), expected)
-    assert total.download()[0] == expected_total
+    program, kernel, expected = prepared(language, seed)
+    assert run_on(device, supported(device, kernel), program) == expected
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_generated_shader_cut_into_functions_for_wgpu(open_device, monkeypatch, seed):
+    monkeypatch.setattr(outlining, "LONG", 0)
+    monkeypatch.setattr(outlining, "PIECE", 3 + 10 * (seed % 3))
+    program, kernel, expected = prepared("glsl", seed)
+    assert run_on(open_device("wgpu"), kernel, program) == expected

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from glsl_kernels import supported
-from random_shaders import ROW, Generator, run_in_python
+from random_programs import compile_program, evaluate, generate, run_on
 
 import scry
 
@@ -129,11 +129,6 @@ def test_pointers_into_workgroup_memory(device):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_optimized_generated_shader(device, seed):
-    program = Generator(f"optimized {seed}", fallthrough=True).program(40)
-    code = tool("spirv-opt", "-O", data=scry.Kernel(program.glsl).spirv)
-    data = np.random.default_rng(seed).integers(0, 2**32, 120, np.uint32)
-    results, total = device.zeros(ROW * len(data), np.uint32), device.zeros(1, np.uint32)
-    supported(device, scry.Kernel(code)).dispatch(len(data), device.upload(data), results, total)
-    expected, expected_total = run_in_python(program, data.tolist())
-    np.testing.assert_array_equal(results.download(), expected)
-    assert total.download()[0] == expected_total
+    program = generate("glsl", seed, ["constant built-ins", "overrides"], statements=16)
+    kernel = scry.Kernel(tool("spirv-opt", "-O", data=compile_program(program).spirv))
+    assert run_on(device, supported(device, kernel), program) == evaluate(program)
