@@ -1,4 +1,4 @@
-//! The validator of SPIRV-Tools, which `build.rs` compiles.
+//! The validator of SPIRV-Tools, which `build/validator.rs` compiles.
 
 use std::ffi::CStr;
 use std::ptr::null_mut;

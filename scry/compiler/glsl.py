@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 
 from scry.compiler import detect, diagnostics, workers
-from scry.compiler.booleans import convert_booleans
 from scry.compiler.comments import blank_comments
 from scry.compiler.diagnostics import DEFINES, Fault
 from scry.compiler.files import IncludeError, Includer
@@ -16,7 +15,6 @@ from scry.compiler.options import Options
 from scry.compiler.shader import Shader
 from scry.compiler.validation import output_fault
 from scry.errors import ArgumentError, CompileError
-from scry.spirv.module import Module
 from scry.spirv.types import MAX_PARTS, too_many_parts
 
 _LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
@@ -85,7 +83,10 @@ class _Job:
             text = workers.call("preprocess_glsl", self._text, minor, self._include)
             text = self._select_entry(text)
             _check_structs(text)
-            return self._checked(self._compile(text, minor))
+            spirv = self._compile(text, minor)
+            if not (fault := output_fault(spirv, self._includer.file, self._includer.sources)):
+                return spirv
+            self._faults = [fault]
         except workers.RefusedError as failure:
             log, offset = failure.args
             if offset is None:
@@ -99,15 +100,6 @@ class _Job:
     def _compile(self, text: str, minor: int) -> bytes:
         main = self._label(self._includer.file)
         spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
-        return spirv
-
-    def _checked(self, spirv: bytes) -> bytes | None:
-        place = self._includer.file, self._includer.sources
-        if output_fault(spirv, *place):
-            spirv = convert_booleans(Module.parse(spirv)).to_bytes()
-            if fault := output_fault(spirv, *place):
-                self._faults = [fault]
-                return None
         return spirv
 
     def error(self) -> CompileError:

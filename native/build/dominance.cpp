@@ -1,7 +1,7 @@
 // The validator's tests of dominance, in logarithmic time.
 //
 // Its own walk up the whole dominator tree, so that a chain of 1,000 `else if`s takes most of a
-// minute. build.rs compiles those under other names, and these take their place.
+// minute. validator.rs compiles those under other names, and these take their place.
 
 #include <unordered_map>
 #include <vector>

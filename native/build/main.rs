@@ -1,0 +1,46 @@
+//! Compiles the C++ that the `-sys` crates bring, where their own builds won't do.
+
+mod glslang;
+mod validator;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    println!("cargo:rerun-if-changed=build");
+    glslang::build(&package_folder("glslang-sys"));
+    validator::build(&package_folder("spirv-tools-sys"));
+}
+
+fn compiler() -> cc::Build {
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").warnings(false);
+    build.flag_if_supported("-fno-exceptions").flag_if_supported("/bigobj");
+    build
+}
+
+/// Writes a file into the build folder.
+fn generated(name: &str, text: &str) -> PathBuf {
+    let path = Path::new(&variable("OUT_DIR")).join(name);
+    fs::write(&path, text).expect("a writable build folder");
+    path
+}
+
+/// Where Cargo has unpacked a dependency.
+fn package_folder(name: &str) -> PathBuf {
+    let output = Command::new(variable("CARGO"))
+        .args(["metadata", "--locked", "--format-version=1", "--filter-platform"])
+        .arg(variable("TARGET"))
+        .output()
+        .expect("cargo");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).expect("JSON");
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let manifest = packages.find(|p| p["name"] == name).and_then(|p| p["manifest_path"].as_str());
+    Path::new(manifest.expect("the package")).with_file_name("")
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).expect("a variable that Cargo sets")
+}
