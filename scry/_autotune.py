@@ -14,6 +14,7 @@ import numpy as np
 from scry import cache
 from scry._buffer import Buffer
 from scry._device import Device
+from scry._exchange.importing import Tensors, is_tensor
 from scry._kernel import GridLike, Kernel
 from scry._selection import default_device
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
@@ -90,6 +91,8 @@ class _Trial:
     def __init__(self, device: Device, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         self._device = device
         self._copies: dict[int, tuple[Any, Any]] = {}
+        tensors = Tensors("autotune", (*args, *named.values()))
+        self._take = partial(tensors.add, "an argument", written=False)
         self._args = [self._copy(value) for value in args]
         self._named = {name: self._copy(value) for name, value in named.items()}
 
@@ -137,10 +140,11 @@ class _Trial:
                 copy[...] = original
 
     def _copy(self, value: Any) -> Any:
-        if not isinstance(value, Buffer | np.ndarray):
+        if not is_tensor(value):
             return value
         if id(value) not in self._copies:  # One that is passed twice stays one.
-            self._copies[id(value)] = value.copy(), value
+            original = value if isinstance(value, Buffer | np.ndarray) else self._take(value)
+            self._copies[id(value)] = original.copy(), original
         return self._copies[id(value)][0]
 
 

@@ -328,7 +328,7 @@ class Kernel:
             if keyword in self.constants and not self._launcher.signature.takes(keyword):
                 raise ArgumentError(
                     f"{self._name}: {keyword!r} is a constant, not an argument. "
-                    f"Set it with kernel.specialize({keyword}=...)."
+                    f"Dispatch the kernel that kernel.specialize({keyword}=...) returns."
                 )
 
 

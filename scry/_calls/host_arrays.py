@@ -23,6 +23,7 @@ from scry.spirv.types import Struct, Type, runtime_array
 if TYPE_CHECKING:
     from scry._device import Device
 
+_COPY = "Pass a copy, and take the result from that."
 _OVERLAP_EFFORT: Any = 100_000  # Exact overlap is NP-hard; past this, assume it.
 
 
@@ -79,12 +80,12 @@ class HostArrays:
         array = as_array(value)
         if resource.stores and not array.flags.writeable:
             raise ArgumentError(
-                f"{self._kernel}: {resource} is written, but the array is read-only. Pass a copy."
+                f"{self._kernel}: {resource} is written, but the array is read-only. {_COPY}"
             )
         if resource.stores and _repeats(array):
             raise ArgumentError(
                 f"{self._kernel}: {resource} is written, but the array repeats its own memory. "
-                "Pass a copy."
+                + _COPY
             )
         added = HostArray(resource, array, self._pack(resource, array), resource.stores)
         for known in self.arrays:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from scry._device import Device
     from scry.info import DeviceInfo, Limits
 
+_SLICE = "Bind it in slices, buffer[a:b], in each of which the shader counts from 0."
+_SHRINK = "The shader declares that much, so make its array shorter, or one of run-time length."
+
 
 def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -> int:
     """How many bytes of a view of `nbytes` the shader sees."""
@@ -35,7 +38,7 @@ def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -
             raise LimitError(
                 f"{kernel}: {resource} would bind {max(nbytes, resource.fixed_size):,} bytes, but "
                 f"the limit for one binding on {info.id} is {most} ({most >> 20} MiB). "
-                "Bind it in slices: buffer[a:b]."
+                + (_SHRINK if resource.fixed_size > most else _SLICE)
             )
     return nbytes
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scry._data import advice
 from scry._data.layouts import DType, describe, fields_of, unpadded_shape
 from scry.errors import ArgumentError
 
@@ -106,15 +107,14 @@ def repack(target: Array, source: Array, *, cast: bool, what: str) -> None:
             _check_shape(given[name][0].shape, wanted[name][0], field)
             repack(unpadded(target[name], source[name].shape), source[name], cast=cast, what=field)
         return
-    if source.dtype.newbyteorder("=") != target.dtype:
-        lossy = source.dtype.kind == "c" and target.dtype.kind != "c"
-        castable = source.dtype.kind in "fiubc" and target.dtype.kind in "fiubc" and not lossy
-        if not (cast and castable):
-            remedy = f" Convert it with .astype(np.{target.dtype})." if castable else ""
-            raise ArgumentError(
-                f"{what} holds {describe(source.dtype)}, "
-                f"but {describe(target.dtype)} is expected.{remedy}"
-            )
+    same = source.dtype.newbyteorder("=") == target.dtype
+    if not (same or (cast and advice.castable(source.dtype, target.dtype))):
+        convert = f"convert it with .astype(np.{target.dtype})"
+        remedy = advice.for_dtype(source.dtype, source.shape, target.dtype, convert)
+        raise ArgumentError(
+            f"{what} holds {describe(source.dtype)}, "
+            f"but {describe(target.dtype)} is expected. {remedy}"
+        )
     np.copyto(target, source, casting="unsafe")
 
 

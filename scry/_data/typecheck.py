@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from math import prod
 
-import numpy as np
-
+from scry._data import advice
 from scry._data.layouts import DType, block_dtype, describe, dtype_of, element_dtype, fields_of
 from scry.errors import ArgumentError
 from scry.spirv.reflect import Block, Resource
-from scry.spirv.types import Array, Matrix, Struct, Type, Vector, extent, runtime_array
+from scry.spirv.types import Array, Matrix, Scalar, Struct, Type, Vector, extent, runtime_array
 
 Shape = tuple[int, ...]
 
@@ -29,6 +28,26 @@ def check(kernel: str, resource: Resource, dtype: DType, shape: Shape, holder: s
             f"{kernel}: {resource} is {matching[0].content}, which takes {needed} bytes, "
             f"but the {holder} has only {size}."
         )
+    if len(shape) > 1 and all(_regrouped(block, dtype, shape) for block in matching):
+        advice.warn(
+            f"{kernel}: {resource} is {matching[0].content}, but the {holder} has shape {shape}, "
+            "so the shader's elements don't line up with its last axes. Give those axes the "
+            "element's shape, or if the data is packed so on purpose, pass .reshape(-1)."
+        )
+
+
+def _regrouped(block: Block, dtype: DType, shape: Shape) -> bool:
+    """Whether the last axes look like vectors or matrices of another size than the shader's."""
+    if not (block.typed and isinstance(block.content, Array)) or dtype.names:
+        return False
+    element = block.content.element
+    if not isinstance(element, Vector | Matrix):
+        return False
+    wanted = element_dtype(block.content).shape
+    if isinstance(element, Matrix) and shape[-1] == prod(wanted):
+        return False
+    pairs = zip(shape[:0:-1], wanted[::-1], strict=False)
+    return any(2 <= given <= 4 and given % length for given, length in pairs)
 
 
 def _block_fits(block: Block, dtype: DType, shape: Shape) -> bool:
@@ -123,10 +142,16 @@ def _mismatch(
                 f"{start}, which ends in a runtime array, so it takes one record, but the "
                 f"{holder} has shape {shape}. Make it with np.zeros(1, {asked})."
             )
+        untyped = ".untyped()" if holder == "buffer" else "scry.upload(data).untyped()"
         return ArgumentError(
             f"{start}, but the {holder} is laid out differently.\n"
             f"  shader: {describe(expected)}\n  {holder}: {describe(dtype)}\n"
-            + (upload if dtype.names else f"Use {asked}, or .untyped() to bind the raw bytes.")
+            + (
+                upload
+                if dtype.names
+                else f"Fill the fields of an array of {asked}. Or if the bytes are laid out as "
+                f"the shader's already, bind {untyped}."
+            )
         )
     if dtype == expected.base:
         padded = ", ".join(map(str, expected.shape))
@@ -135,11 +160,17 @@ def _mismatch(
             f"{start}, padded to {expected.itemsize} bytes an element, so it takes shape "
             f"({padded}), but the {holder} has shape {shape}.\n{upload}"
         )
-    if not np.can_cast(dtype, np.float64, "same_kind"):
-        upload = f"Reinterpret it with .view(np.{expected.base}), or bind it with .untyped()."
-    elif not expected.shape or expected.itemsize == _data_size(_element(block.content)):
-        upload = f"Upload it with scry.upload(data, dtype=np.{expected.base})."
-    return ArgumentError(f"{start}, but the {holder} holds {describe(dtype)}.\n{upload}")
+    dense = not expected.shape or expected.itemsize == _data_size(_element(block.content))
+    convert = f"upload it with scry.upload(data, dtype={f'np.{expected.base}' if dense else asked})"
+    remedy = advice.for_dtype(dtype, shape, expected.base, convert, _bits_of(block.content))
+    return ArgumentError(f"{start}, but the {holder} holds {describe(dtype)}.\n{remedy}")
+
+
+def _bits_of(type_: Type) -> str:
+    while isinstance(type_, Array):
+        type_ = type_.element
+    scalar = type_.scalar if isinstance(type_, Vector | Matrix) else type_
+    return scalar.bits_of if isinstance(scalar, Scalar) else ""
 
 
 def _likeness(expected: DType, given: DType) -> tuple[bool, bool]:

@@ -68,10 +68,14 @@ class Tensors:
             raise ArgumentError(f"{start} can't be shared: {error}") from error
         owner._refuse_in_graph("A tensor as an argument (unlike scry.from_dlpack(tensor))")
         if not tensor.contiguous:
-            raise ArgumentError(f"{start} isn't contiguous. Pass a contiguous copy.")
+            back = ", and copy the result back" * written
+            raise ArgumentError(f"{start} isn't contiguous. Pass a contiguous copy{back}.")
         stream, immutable = _habits(value, tensor.home)
         if written and (tensor.read_only or immutable):
-            raise ArgumentError(f"{start} is written, but is read-only. Pass a Buffer instead.")
+            raise ArgumentError(
+                f"{start} is written, but is read-only. "
+                "Pass scry.from_dlpack(tensor, copy=True), and take the result from that."
+            )
         if not immutable:
             self._streams.add((owner, stream))
         key = (tensor.address, tensor.dtype, tensor.shape)

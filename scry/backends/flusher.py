@@ -22,7 +22,8 @@ class Submitter(Protocol):
     @property
     def lock(self) -> AbstractContextManager[object]: ...
 
-    def flush(self) -> object: ...
+    def offer(self) -> object:
+        """Submit the recorded work, unless that would have to wait."""
 
     def pause(self) -> None:
         """The flusher is going to sleep: the next work must wake it."""
@@ -62,7 +63,8 @@ class Flusher:
                 time.sleep(_TICK_SECONDS)
                 self._flush(pause=False)
                 submitted = sum(submitter.submitted for submitter in self.submitters)
-                idle, seen = idle + 1 if submitted == seen else 0, submitted
+                waiting = any(submitter.count for submitter in self.submitters)
+                idle, seen = 0 if waiting or submitted != seen else idle + 1, submitted
             self._asleep = True
             self._flush(pause=True)  # So that the next recording calls `wake`.
 
@@ -73,4 +75,4 @@ class Flusher:
                 with submitter.lock, suppress(ScryError):
                     if pause:
                         submitter.pause()
-                    submitter.flush()
+                    submitter.offer()

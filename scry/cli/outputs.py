@@ -32,12 +32,12 @@ def write(project: Project, made: Sequence[Product], probes: Probes) -> list[str
         text = render(signatures, _relative(chosen.output, chosen.python))
         contents[chosen.python] = text.encode()
 
-    inputs = sorted({os.path.normpath(path) for path, found in probes.items() if found is not None})
+    inputs = sorted({_tidy(path) for path, found in probes.items() if found is not None})
     inputs += [project.config] if project.config else []
     results = list(contents)
     if chosen.depfile is not None:
         # A folder changes when a shader is added to it.
-        folders = [os.path.normpath(each) for each in project.sources if os.path.isdir(each)]
+        folders = [_tidy(each) for each in project.sources if os.path.isdir(each)]
         contents[chosen.depfile] = os.fsencode(_depfile(results, [*inputs, *folders]))
     refuse_inputs(contents, inputs)
     changed = replace_all(contents)
@@ -92,10 +92,21 @@ def refuse_inputs(contents: Collection[str], inputs: Sequence[str]) -> None:
             raise ArgumentError(f"The output '{path}' is one of the inputs. Write it elsewhere.")
 
 
+def _tidy(path: str) -> str:
+    """Without `..` where that is the same file. After a link to a folder, it isn't."""
+    short = os.path.normpath(path)
+    return short if os.path.realpath(short) == os.path.realpath(path) else path
+
+
 def _relative(bundle: str, module: str) -> str:
-    start = os.path.dirname(os.path.abspath(module))
+    """The way as it was given, which survives moving the project, unless a link bends it."""
+    folder, real = os.path.dirname(module) or os.curdir, os.path.realpath(bundle)
+    start = os.path.realpath(folder)
     try:
-        return os.path.relpath(bundle, start).replace(os.sep, "/")
+        way = os.path.relpath(bundle, folder)
+        if os.path.realpath(os.path.join(start, way)) != real:
+            way = os.path.relpath(real, start)
+        return way.replace(os.sep, "/")
     except ValueError:
         raise ArgumentError(f"'{module}' and '{bundle}' must be on the same drive.") from None
 

@@ -22,14 +22,14 @@ _FLAGS = {
     "Pass language='glsl' or language='wgsl'.": "Name it .comp, .glsl or .wgsl.",
     "Choose a device with scry.device(requires=kernel.requires).": "See `scry devices`.",
 }
+_AS = r" it with scry\.upload\(data, dtype=np\.(\w+)\)"
 
 
 def in_cli_terms(message: str) -> str:
     for old, new in _FLAGS.items():
         message = message.replace(old, new)
-    message = re.sub(
-        r"Upload it with scry\.upload\(data, dtype=np\.(\w+)\)", r"Save it as \1", message
-    )
+    message = re.sub(f"Upload{_AS}", r"Save it as \1", message)
+    message = re.sub(f"upload{_AS}", r"save it as \1", message)
     return "\n".join(map(printable, message.split("\n")))
 
 

@@ -68,9 +68,28 @@ def numeric(op: str, name: str, value: object, device: Device) -> Buffer[Any]:
     if buffer.dtype not in SCALARS:
         raise ArgumentError(
             f"ops.{op}: {name} holds {buffer.dtype}, but must hold float32, int32 or uint32. "
-            "Upload it with scry.upload(data, dtype=np.float32)."
+            + _remedy(buffer.dtype)
         )
     return buffer
+
+
+def _remedy(dtype: DType) -> str:
+    if dtype.names:
+        return "Pass one field at a time."
+    if dtype.kind == "c":
+        return "Pass the real and imaginary parts apart."
+    if dtype.kind in "mM" or not np.can_cast(dtype, np.float64, "same_kind"):
+        return "Turn it into numbers first."
+    target = {"i": I32, "u": U32, "b": U32}.get(dtype.kind, F32)
+    upload = f"it with scry.upload(data, dtype=np.{target})."
+    if dtype.kind == "u" and dtype.itemsize < 4:
+        return (
+            "If these are the bits of other values, such as raw bytes or bfloat16, take a "
+            f".view() of that dtype first. If they are whole numbers, upload {upload}"
+        )
+    if dtype.kind in "iu" and dtype.itemsize > 4:
+        return f"If {target} can hold the values, upload {upload}"
+    return f"Upload {upload}"
 
 
 def operand(op: str, name: str, value: object, *others: object) -> Buffer[Any]:
@@ -107,7 +126,10 @@ def check_out(op: str, out: object, shape: Shape, dtype: DType) -> None:
 
 
 class Output:
-    """Where a result goes. Kernels write `target`, which overlaps none of `inputs`."""
+    """Where a result goes. Kernels write `target`, which overlaps none of `inputs`.
+
+    With `apart`, it is never `out`.
+    """
 
     def __init__(
         self,
@@ -117,11 +139,13 @@ class Output:
         dtype: DType,
         device: Device,
         *inputs: Buffer[Any],
+        apart: bool = False,
     ) -> None:
         check_size(op, "the result", prod(shape), device)
         if out is not None:
             check_out(op, out, shape, dtype)
-        direct = out is not None and not any(map(out.overlaps, inputs))
+            out.untyped()  # One that was freed is refused now, before anything is written.
+        direct = out is not None and not apart and not any(map(out.overlaps, inputs))
         self.target = out if out is not None and direct else device.empty(shape, dtype)
         self._out = self.target if out is None else out
 

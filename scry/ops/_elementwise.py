@@ -90,6 +90,13 @@ def _split(
         shaped = {n: b.reshape((1,) * (len(shape) - b.ndim) + b.shape) for n, b in buffers.items()}
     whole, rows = out.reshape(shape), most // prod(shape[1:])
     rows = rows - rows % _PIECE_MULTIPLE or rows
+    if rows % _PIECE_MULTIPLE or not rows:
+        # A later piece may need scratch copies. With no room for those, none is to be written.
+        cut = [view for view in (whole, *shaped.values()) if len(view) > 1]
+        sizes = [min(view.size // len(view) * (rows or 1), most) for view in cut]
+        alignment = out.device.info.limits.storage_alignment
+        scratch = [out.device.empty(size, out.dtype) for size in sizes if 4 * size % alignment]
+        del scratch
     ones = {n: v.reshape(()) for n, v in operands.items() if isinstance(v, Buffer) and v.size == 1}
     for start in range(0, shape[0], rows or 1):
         piece = slice(start, start + rows) if rows else start

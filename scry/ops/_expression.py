@@ -11,10 +11,20 @@ import numpy as np
 
 from scry import ArgumentError
 from scry.ops._common import DTYPES
-from scry.ops._functions import CASTS, CONSTANTS, FUNCTIONS, LOGICAL, OPERATORS, Rule
+from scry.ops._functions import (
+    CASTS,
+    CONSTANTS,
+    FUNCTIONS,
+    LOGICAL,
+    OPERATORS,
+    TIMES_ZERO,
+    WITH_ITSELF,
+    Rule,
+)
 
 _LONGEST = 20_000
 _MOST_MULTIPLIED = 8  # A whole power up to this is multiplied out, which is exact more often.
+_ZEROS = ("from_bits(0u)", f"from_bits({1 << 31}u)")
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "round")
 
 
@@ -147,6 +157,11 @@ class Translator:
         rule = rule or OPERATORS.get(type(op))
         if rule is None:
             raise self._refusal(node, "the operator is not one that works on elements")
+        if any(term.type == "float" for term in terms):
+            if terms[1:] == terms[:1]:
+                rule = WITH_ITSELF.get(type(op), rule)
+            elif isinstance(op, ast.Mult) and any((t.real or t.code) in _ZEROS for t in terms):
+                rule = TIMES_ZERO
         if isinstance(op, ast.Pow) and terms[0].real and terms[1].negative:
             rule = rule._replace(takes="float")
         result = self._apply(node, rule, terms)

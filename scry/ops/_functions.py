@@ -43,7 +43,7 @@ OPERATORS: dict[type[ast.AST], Rule] = {
     ast.BitXor: Rule("{0} ^ {1}", "integer"),
     ast.Invert: Rule("~{0}", "integer"),
     ast.UAdd: Rule("{0}", "number"),
-    ast.USub: Rule("-{0}", "number"),
+    ast.USub: Rule("negative({0})", "number"),
     ast.And: Rule("{0} && {1}", "bool"),
     ast.Or: Rule("{0} || {1}", "bool"),
     ast.Not: Rule("!{0}", "bool"),
@@ -63,14 +63,33 @@ LOGICAL: dict[type[ast.AST], Rule] = {
     ast.Invert: OPERATORS[ast.Not],
 }
 
+# A driver may simplify these as if every float were finite: a value with itself, or times zero.
+WITH_ITSELF: dict[type[ast.AST], Rule] = {
+    ast.Sub: Rule("is_finite({0}) ? 0.0 : not_a_number()", "float"),
+    ast.Div: Rule("is_finite({0}) && magnitude({0}) != 0u ? 1.0 : not_a_number()", "float"),
+    ast.Eq: Rule("!is_nan({0})", "float", "bool"),
+    ast.NotEq: Rule("is_nan({0})", "float", "bool"),
+}
+TIMES_ZERO = Rule(
+    "is_finite({0}) && is_finite({1}) ? signed_as(0.0, {0}, {1}) : not_a_number()", "float"
+)
+
 _SAME_NAME = (
-    *("sqrt", "exp", "exp2", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan"),
-    *("sinh", "cosh", "asinh", "acosh", "atanh", "floor", "ceil", "trunc"),
     *("sigmoid", "gelu", "gelu_tanh"),
     *("relu_grad", "sigmoid_grad", "tanh_grad", "gelu_grad", "gelu_tanh_grad"),
 )
 
+# GLSL leaves its own undefined or inexact for some arguments.
+_MADE_WHOLE = (
+    *("sqrt", "rsqrt", "exp", "exp2", "log", "log2", "sin", "cos", "tan"),
+    *("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+)
+
+_ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "roundEven"}
+
 FUNCTIONS = {
+    **{name: Rule(f"copy_sign({own}({{0}}), {{0}})", "float") for name, own in _ROUNDINGS.items()},
+    **{name: Rule(f"{name}_of({{0}})", "float") for name in _MADE_WHOLE},
     **{name: Rule(f"{name}({{0}})", "float") for name in _SAME_NAME},
     "abs": Rule("absolute({0})", "number"),
     "sign": Rule("sign_of({0})", "number"),
@@ -82,14 +101,12 @@ FUNCTIONS = {
     "power": OPERATORS[ast.Pow],
     "fma": Rule("{0} * {1} + {2}", "number"),
     "mix": Rule("mix({0}, {1}, {2})", "float"),
-    "rsqrt": Rule("inversesqrt({0})", "float"),
-    "rint": Rule("roundEven({0})", "float"),
     "log10": Rule("log_ten({0})", "float"),
     "log1p": Rule("log_one_plus({0})", "float"),
     "expm1": Rule("exp_minus_one({0})", "float"),
     "tanh": Rule("stable_tanh({0})", "float"),
     "erf": Rule("error_function({0})", "float"),
-    "atan2": Rule("atan({0}, {1})", "float"),
+    "atan2": Rule("angle_of({0}, {1})", "float"),
     "copysign": Rule("copy_sign({0}, {1})", "float"),
     "fmod": Rule("truncated_remainder({0}, {1})", "float"),
     "isnan": Rule("is_nan({0})", "float", "bool"),

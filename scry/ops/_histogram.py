@@ -30,7 +30,8 @@ def histogram(
     """
     x = _common.operand("histogram", "x", x, out)
     device, edges = x.device, _edges(x, bins, range)
-    output = Output("histogram", out, (len(edges) - 1,), U32, device, x)
+    # Counting starts by clearing, so it is done apart from `out`, which a refusal must leave alone.
+    output = Output("histogram", out, (len(edges) - 1,), U32, device, apart=True)
     limits = _limits(edges, x.dtype)
     _common.check_size("histogram", "the list of edges", len(limits), device)
     output.target.fill(0)

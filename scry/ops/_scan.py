@@ -35,7 +35,7 @@ def cumsum(
     if axis is not None and shape[_common.axis_index("cumsum", axis, shape)] != x.size:
         raise UnsupportedError(
             f"ops.cumsum: x has shape {shape}, and only one line can be summed along. "
-            "Leave out axis to flatten it, or pass each row."
+            "Pass one line at a time: x[i] is a row, and ops.transpose makes rows of columns."
         )
     output = Output("cumsum", out, shape, x.dtype, x.device, *([] if out is x else [x]))
     if x.size:

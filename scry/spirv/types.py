@@ -15,15 +15,19 @@ from scry.spirv.names import Decoration, Op, StorageClass
 
 MAX_NESTING = 64
 MAX_PARTS = 1 << 16  # Members at all levels, counting each array's element once.
+# By their encoding, with the names that they have in ml_dtypes.
+_OTHER_FLOATS = {0: "bfloat16", 4214: "float8_e4m3fn", 4215: "float8_e5m2"}
 
 
 @dataclass(frozen=True)
 class Scalar:
     kind: str  # "f", "i" or "u"
     size: int
+    bits_of: str = ""
+    """The float that it really is, where NumPy lacks that and the host sees its bits."""
 
     def __str__(self) -> str:
-        return f"{self.kind}{8 * self.size}"
+        return self.bits_of or f"{self.kind}{8 * self.size}"
 
 
 @dataclass(frozen=True)
@@ -209,8 +213,8 @@ class TypeReader:
                 return Scalar("i" if inst.args[1] else "u", inst.args[0] // 8)
             case Op.TypeFloat if len(inst.args) == 1:
                 return Scalar("f", inst.args[0] // 8)
-            case Op.TypeFloat:  # NumPy has no bfloat16 or 8-bit floats: the host sees their bits.
-                return Scalar("u", inst.args[0] // 8)
+            case Op.TypeFloat:
+                return Scalar("u", inst.args[0] // 8, _OTHER_FLOATS.get(inst.args[1], ""))
             case Op.TypeVector:
                 return self._vector(type_id)
             case Op.TypeMatrix:

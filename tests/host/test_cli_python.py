@@ -103,3 +103,26 @@ def test_names_stay_text():
         values = np.full(8, 3, np.uint32)
         module[function](8, values)
         np.testing.assert_array_equal(values, 9)
+
+
+@pytest.mark.parametrize(
+    ("bundle", "module"),
+    [
+        ("kernels.scry", "app/kernels.py"),
+        ("app/kernels.scry", "kernels.py"),
+        ("app/kernels.scry", "app/sub/kernels.py"),
+        ("app/../kernels.scry", "kernels.py"),
+    ],
+)
+def test_paths_through_a_linked_folder(tmp_path, monkeypatch, bundle, module):
+    monkeypatch.chdir(tmp_path)
+    Path("far/away").mkdir(parents=True)
+    Path("app").symlink_to("far/away")
+    Path("far/one.wgsl").write_text("@compute @workgroup_size(1) fn main() {}")
+    cli("build", "app/../one.wgsl", "-o", bundle, "--python", module, "--depfile", "rule.d")
+    for path in (module, str(Path(module).resolve())):
+        assert list(runpy.run_path(path)["library"]) == ["one"]
+    named = Path("rule.d").read_text().replace(":", " ").replace("\\", " ").split()
+    assert len(named) > 2 and all(Path(each).is_file() for each in named)
+    refused = cli("build", "app/../one.wgsl", "-o", "far/one.wgsl", code=1)
+    assert "one of the inputs" in refused.stderr

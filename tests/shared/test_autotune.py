@@ -65,3 +65,13 @@ def test_bad_candidates(candidates):
     x = scry.device("interpreter").zeros(1, np.uint32)
     with pytest.raises(scry.ArgumentError, match="candidates must|WRONG"):
         scry.autotune(scry.Kernel(SOURCE), candidates, 1, x, n=1)
+
+
+def test_it_leaves_another_librarys_tensor_alone(device):
+    array = np.zeros(64, np.uint32)
+
+    class Foreign:
+        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    scry.autotune(scry.Kernel(SOURCE), {0: [32]}, 64, Foreign(), n=64)
+    assert not array.any()

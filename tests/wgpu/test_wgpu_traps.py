@@ -4,6 +4,7 @@ Those that abort run in a process of their own.
 """
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -267,4 +268,33 @@ def test_ctrl_c_at_any_point_loses_no_work(device, run_python):
     """
     if not hasattr(signal, "setitimer"):
         pytest.skip("needs an interval timer")
+    run_python(PRELUDE + script)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+def test_ctrl_c_and_timeouts_end_every_wait_behind_submitted_work(device, run_python):
+    script = f"""
+    import signal, sys
+
+    sys.path.insert(0, {str(Path(__file__).parents[1] / "shared")!r})
+    from everyday import is_synchronous, slow_work
+
+    if is_synchronous(device):
+        sys.exit()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    data = np.arange(1 << 20, dtype=np.uint32)
+    big, work = scry.upload(data), slow_work(device, 2.0)
+    add.dispatch(4, x, y)
+    work()
+    finished = device.event()
+
+    for wait in (y.download, big.download, device.synchronize, lambda: big.upload(data)):
+        add.dispatch(4, x, y)
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        raises(KeyboardInterrupt, lambda: (wait(), device.synchronize()))
+    add.dispatch(4, x, y)
+    raises(TimeoutError, lambda: device.synchronize(timeout=0.01))
+    assert not finished.done()
+    assert y.download().tolist() == [24] * 4 and np.array_equal(big.download(), data)
+    """
     run_python(PRELUDE + script)

@@ -113,6 +113,9 @@ class Submitter:
         """Send the next recording through `make_room`."""
         self.limit = 0
 
+    def offer(self) -> None:
+        self.flush()
+
     def flush(self) -> None:
         """Submit what has been recorded. The caller holds the lock."""
         batch = self.batch

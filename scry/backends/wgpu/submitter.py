@@ -67,6 +67,8 @@ class Submitter:
         self.submitted = 0
         self.used: set[Handle] = set()
         """The buffers of the recorded work."""
+        self.one_at_a_time = gpu.adapter.info.kind == "software"
+        """Lavapipe blocks a submission, deaf to Ctrl-C, until the one before it has run."""
         self._gpu = gpu
         self._wake = wake
         self._encoder: Any = None
@@ -132,8 +134,17 @@ class Submitter:
 
     def mark(self) -> Mark:
         with self.lock:
-            self.flush()
-            return self._after(self.submitted)
+            if self.offer():
+                return self._after(self.submitted)
+            serial = self.submitted + 1
+
+        def reached() -> bool:
+            with self.lock:
+                if self.submitted < serial:
+                    self.offer()
+            return self._completed >= serial
+
+        return Point(self, reached)
 
     def throttle(self) -> None:
         """Submit a full batch, and wait if the device is far behind."""
@@ -142,9 +153,20 @@ class Submitter:
                 self.flush()
             self._after(self.submitted - _MOST_IN_FLIGHT).wait()
 
+    def offer(self) -> bool:
+        """Submit the recorded work, unless that would have to wait."""
+        if self.one_at_a_time and self._encoder is not None:
+            self.poll()
+            if self._completed < self.submitted:
+                return False
+        self.flush()
+        return True
+
     def flush(self) -> None:
         gpu = self._gpu
         gpu.check()
+        if self.one_at_a_time and self._encoder is not None:
+            self._after(self.submitted).wait()
         try:
             if self._encoder is not None:
                 self._finish()

@@ -114,6 +114,7 @@ class Transfers:
 
         with self._upload_lock, self._gpu.in_use():
             self._gpu.check()
+            self._clear_the_way()
             self._uploads.upload(data, move)
 
     def read(self, source: Handle, offset: int, out: Bytes) -> None:
@@ -126,8 +127,14 @@ class Transfers:
             if len(out) <= _SMALL:
                 self._read_small(source, offset, out)
             else:
+                self._clear_the_way()
                 with self._download_lock:
                     self._downloads.download(out, move)
+
+    def _clear_the_way(self) -> None:
+        """Ctrl-C reaches only this thread, so the copying threads mustn't be the ones to wait."""
+        if self._submitter.one_at_a_time:
+            self._submitter.mark().wait()
 
     def _read_small(self, source: Handle, offset: int, out: Bytes) -> None:
         with self._gpu.lock:

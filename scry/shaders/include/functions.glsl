@@ -1,18 +1,7 @@
 // What expressions can call, with NumPy's results where GLSL leaves them undefined.
 
-// As a call, this keeps infinite constants out of the module: not every translator takes them.
-float from_bits(uint bits) { return uintBitsToFloat(bits); }
-float not_a_number() { return from_bits(0x7FC00000u); }
-float infinity() { return from_bits(0x7F800000u); }
-
-// These test bits, because a driver may assume that no float is NaN.
-uint magnitude(float x) { return floatBitsToUint(x) & 0x7FFFFFFFu; }
-bool is_nan(float x) { return magnitude(x) > 0x7F800000u; }
-bool is_inf(float x) { return magnitude(x) == 0x7F800000u; }
-bool is_finite(float x) { return magnitude(x) < 0x7F800000u; }
-float copy_sign(float x, float y) {
-    return from_bits(magnitude(x) | (floatBitsToUint(y) & 0x80000000u));
-}
+#include "floats.glsl"
+#include "elementary.glsl"
 
 float minimum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
 float maximum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
@@ -21,10 +10,13 @@ int maximum(int a, int b) { return max(a, b); }
 uint minimum(uint a, uint b) { return min(a, b); }
 uint maximum(uint a, uint b) { return max(a, b); }
 
-float absolute(float x) { return abs(x); }
+float negative(float x) { return from_bits(floatBitsToUint(x) ^ SIGN); }
+int negative(int x) { return -x; }
+uint negative(uint x) { return -x; }
+float absolute(float x) { return from_bits(magnitude(x)); }
 int absolute(int x) { return abs(x); }
 uint absolute(uint x) { return x; }
-float sign_of(float x) { return is_nan(x) ? x : sign(x); }
+float sign_of(float x) { return is_nan(x) ? x : magnitude(x) == 0u ? 0.0 : copy_sign(1.0, x); }
 int sign_of(int x) { return sign(x); }
 uint sign_of(uint x) { return min(x, 1u); }
 
@@ -50,14 +42,17 @@ float truncated_remainder(float a, float b) {
     }
     return copy_sign(float(rest) / 8388608.0 * from_bits(low << 23), a);
 }
+bool rounds_up(float rest, float b) { return magnitude(rest) != 0u && has_sign(rest) != has_sign(b); }
 float remainder(float a, float b) {
     float rest = truncated_remainder(a, b);
-    return rest != 0.0 && (rest < 0.0) != (b < 0.0) ? rest + b : rest;
+    if (is_nan(rest)) return rest;
+    return copy_sign(rounds_up(rest, b) ? rest + b : rest, b);
 }
 float floor_divide(float a, float b) {
-    if (b == 0.0) return a / b;
+    if (magnitude(b) == 0u && magnitude(a) != 0u && !is_nan(a)) return signed_as(infinity(), a, b);
     float rest = truncated_remainder(a, b);
-    return roundEven((a - rest) / b) - float(rest != 0.0 && (rest < 0.0) != (b < 0.0));
+    if (is_nan(rest)) return rest;
+    return signed_as(roundEven(quotient(a - rest, b)) - float(rounds_up(rest, b)), a, b);
 }
 
 uint shift_left(uint a, uint b) { return b < 32u ? a << (b & 31u) : 0u; }
@@ -77,37 +72,29 @@ int power(int base, int exponent) {
     return exponent < 0 && abs(base) != 1 ? 0 : int(power(uint(base), uint(abs(exponent))));
 }
 float power(float base, float exponent) {
-    if (exponent == 0.0 || base == 1.0) return 1.0;
+    if (magnitude(exponent) == 0u || floatBitsToUint(base) == ONE) return 1.0;
     if (is_nan(base) || is_nan(exponent)) return not_a_number();
-    if (base < 0.0 && is_finite(base) && exponent != floor(exponent)) return not_a_number();
-    float size = abs(base) == 1.0 ? 1.0 : pow(abs(base), exponent);
-    if (base == 0.0 || is_inf(base)) size = (base == 0.0) == (exponent < 0.0) ? infinity() : 0.0;
-    return fract(exponent * 0.5) == 0.5 ? copy_sign(size, base) : size;
-}
-
-float log_ten(float x) { return log2(x) * 0.30102999566; }
-// Near zero, series keep the precision that the plain formulas cancel away.
-float log_one_plus(float x) {
-    float s = x / (2.0 + x), s2 = s * s;
-    float series = 2.0 * s * (1.0 + s2 * (1.0 / 3.0 + s2 * (0.2 + s2 * (1.0 / 7.0 + s2 / 9.0))));
-    return abs(x) < 0.3 ? series : log(1.0 + x);
-}
-float exp_minus_one(float x) {
-    float tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0));
-    return abs(x) < 0.3 ? x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * tail))) : exp(x) - 1.0;
+    bool whole = !is_finite(exponent) || exponent == floor(exponent);
+    if (base < 0.0 && is_finite(base) && !whole) return not_a_number();
+    float size = pow(abs(base), exponent), scale = log2(abs(base)) * exponent;
+    if (base == 0.0 || is_inf(base) || is_inf(exponent) || abs(scale) > 160.0) {
+        size = (abs(base) < 1.0) == (exponent < 0.0) ? infinity() : 0.0;
+    }
+    if (magnitude(base) == ONE) size = 1.0;
+    return is_finite(exponent) && fract(exponent * 0.5) == 0.5 ? copy_sign(size, base) : size;
 }
 
 // Some drivers' own tanh overflows to NaN.
 float stable_tanh(float x) {
     float e = exp_minus_one(-2.0 * abs(x));
-    return copy_sign(e / (2.0 + e), x);
+    return is_nan(x) ? x : copy_sign(e / (2.0 + e), x);
 }
 float tanh_grad(float x) {
-    float e = exp(-2.0 * abs(x));
+    float e = exp_of(-2.0 * abs(x));
     return 4.0 * e / ((1.0 + e) * (1.0 + e));
 }
 float sigmoid(float x) {
-    float e = exp(-abs(x));
+    float e = exp_of(-abs(x));
     return (x < 0.0 ? e : 1.0) / (1.0 + e);
 }
 float sigmoid_grad(float x) { return 0.25 * tanh_grad(0.5 * x); }
@@ -117,19 +104,20 @@ float relu_grad(float x) { return is_nan(x) ? x : float(x > 0.0); }
 float error_tail(float x) {
     float t = 1.0 / (1.0 + 0.3275911 * abs(x));
     float high = 1.421413741 + t * (-1.453152027 + t * 1.061405429);
-    return t * (0.254829592 + t * (-0.284496736 + t * high)) * exp(-x * x);
+    return t * (0.254829592 + t * (-0.284496736 + t * high)) * exp_of(-x * x);
 }
 float error_function(float x) {
     float x2 = x * x;
     float series = 1.0 - x2 * (1.0 / 3.0 - x2 * (0.1 - x2 * (1.0 / 42.0 - x2 / 216.0)));
-    return abs(x) < 0.4 ? 1.1283791671 * x * series : copy_sign(1.0 - error_tail(x), x);
+    if (is_nan(x)) return x;
+    return copy_sign(abs(x) < 0.4 ? 1.1283791671 * x * series : 1.0 - error_tail(x), x);
 }
 float normal_cdf(float x) {
     float tail = 0.5 * error_tail(x * 0.70710678119);
     return x < 0.0 ? tail : 1.0 - tail;
 }
 float gelu(float x) { return x * normal_cdf(x); }
-float gelu_grad(float x) { return normal_cdf(x) + x * 0.3989422804 * exp(-0.5 * x * x); }
+float gelu_grad(float x) { return normal_cdf(x) + x * 0.3989422804 * exp_of(-0.5 * x * x); }
 
 float gelu_logit(float x) { return 1.5957691216 * x * (1.0 + 0.044715 * x * x); }
 float gelu_tanh(float x) { return x * sigmoid(gelu_logit(x)); }
