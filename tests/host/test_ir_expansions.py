@@ -33,6 +33,7 @@ def run(source, values):
         ("atanh(x)", np.arctanh, SMALL),
         ("pow(x, 2)", np.square, SMALL),
         ("ldexp(x, 250)", lambda x: x * 2.0**250, [2.0**-149, -(2.0**-126), 0]),
+        ("ldexp(x, -140)", lambda x: x * 2.0**-140, [1, -1.75, 2.0**-9, 3e38, 1e-30, np.inf]),
         ("frexp(x, e)", lambda x: np.frexp(x)[0], [3 * 2.0**-149, -1e-40, 0]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

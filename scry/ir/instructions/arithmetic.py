@@ -10,12 +10,14 @@ from scry.ir.context import Context, Handler
 from scry.ir.draft import Scalars
 from scry.ir.expressions import Expr, join_bits, split_bits, unwrap
 from scry.ir.instructions.adapters import direct, each, vector, whole
+from scry.ir.instructions.elementary import copy_sign
 from scry.ir.operations import Op, Type
 from scry.spirv.module import Instruction
 from scry.spirv.names import Decoration, FPRoundingMode
 from scry.spirv.names import Op as Spv
 
 _SMALLEST_NORMAL_HALF = 2.0**-14
+_LARGEST_HALF = 65504.0
 
 
 def _signed_modulo(x: Expr, y: Expr) -> Expr:
@@ -25,8 +27,12 @@ def _signed_modulo(x: Expr, y: Expr) -> Expr:
 
 
 def _quantize(x: Expr) -> Expr:
-    rounded = x.resize(Type.F16).resize(x.type)
-    return (abs(rounded) < _SMALLEST_NORMAL_HALF).select(rounded * 0, rounded)
+    """By the bits, as drivers drop a conversion to F16 and back. A tie goes to the even side."""
+    bits = abs(x).as_int()
+    rounded = (bits + 0xFFF + (bits >> 13 & 1) & ~0x1FFF).as_float()
+    rounded = (rounded < _SMALLEST_NORMAL_HALF).select(x.like(0), rounded)
+    rounded = (rounded > _LARGEST_HALF).select(x.like(math.inf), rounded)
+    return x.is_nan().select(x, copy_sign(rounded, x))
 
 
 def _conversion(convert: Callable[[Expr, Type], Expr]) -> Handler:

@@ -114,16 +114,21 @@ def _bias(type: Type) -> int:
 
 
 def ldexp(x: Expr, exponent: Expr) -> Expr:
+    """By the exponent's bits, as drivers merge a row of factors into one that overflows."""
     if x.type is Type.F16:
         return ldexp(x.resize(Type.F32), exponent).resize(Type.F16)
-    bias, word = _bias(x.type), x.as_int().type
-    # Three factors reach from the least denormal to overflow, and each is a normal number.
-    left = exponent.resize(Type.I64 if exponent.type is Type.I64 else word, signed=True)
-    for _ in range(3):
-        part = left.op(Op.SMAX, 1 - bias).op(Op.SMIN, bias)
-        x = x * (part.resize(word) + bias << _FRACTION_BITS[x.type]).as_float()
-        left = left - part
-    return x
+    bias, shift = _bias(x.type), _FRACTION_BITS[x.type]
+    fraction, own = frexp(x)
+    wide = exponent.resize(Type.I64 if exponent.type is Type.I64 else Type.I32, signed=True)
+    total = own + wide.op(Op.SMAX, -4 * bias).op(Op.SMIN, 4 * bias).resize(Type.I32)
+    # A denormal is made too large by a power of two, so that one product rounds it.
+    lift, denormal = shift + 3, total < 2 - bias
+    step = denormal.select((total + lift).op(Op.SMAX, 2 - bias), total)
+    bits = fraction.as_int()
+    result = (bits + (step.resize(bits.type, signed=True) << shift)).as_float()
+    result = denormal.select(result * 2.0**-lift, result)
+    result = (total > bias + 1).select(copy_sign(x.like(math.inf), x), result)
+    return ((abs(x) > 0) & (abs(x) < math.inf)).select(result, x)
 
 
 def frexp(x: Expr) -> tuple[Expr, Expr]:
