@@ -202,3 +202,20 @@ def test_an_empty_view_touches_no_neighbour(device):
     for index in [0, *BAD]:
         kernel.dispatch(1, device.zeros(1, np.uint32), memory[MARGIN:MARGIN], i=index)
     np.testing.assert_array_equal(memory.download(), GUARD)
+
+
+def test_an_index_that_turns_out_to_be_a_constant_may_be_out_of_range(device):
+    kernel = scry.Kernel("""#version 450
+        layout(binding = 0) buffer Data { int data[2]; };
+        shared int cells[2];
+        void main() {
+            int own[2] = int[](data[0], 7), beyond = 5;
+            if (data[0] == 9) {
+                own[beyond] = cells[-beyond] + data[beyond];
+                cells[beyond] = own[-beyond];
+            }
+            data[1] = own[data[0]];
+        }""")
+    data = scry.upload(np.int32([1, 0]))
+    kernel.dispatch(1, data)
+    assert data.download().tolist() == [1, 7]

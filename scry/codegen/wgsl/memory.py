@@ -155,10 +155,10 @@ class Memory:
         for index in address.indices:
             known = self._code.resolve(index.value)
             value = self._code[known]
-            if isinstance(index.value, Const):
-                offset += index.value.bits * index.stride
-            elif isinstance(known, Const) and isinstance(index.length, Const):
+            if isinstance(known, Const) and isinstance(index.length, Const):
                 offset += min(known.bits, index.length.bits - 1) * index.stride
+            elif isinstance(index.value, Const):
+                offset += index.value.bits * index.stride
             elif isinstance(known, Const):  # WGSL refuses a constant offset that overflows.
                 terms.append((scalars.at_run_time(value, known.type), index.stride))
             elif address.region.space is not Space.BUFFER and isinstance(index.length, Const):
