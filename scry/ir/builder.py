@@ -22,7 +22,8 @@ class Builder:
         self.precise = False
         self.definitions: dict[n.Value, n.Compute] = {}
         self.homes: dict[n.Value, Frame] = {}
-        self._known: dict[Hashable, Scalars] = {}
+        self._computed: dict[Hashable, n.Value] = {}
+        self._loaded: dict[Hashable, Scalars] = {}
         self._inputs: dict[Hashable, n.Value] = {}
         # A load is reused only while its space's version stands.
         self._versions = dict.fromkeys(Space, 0)
@@ -59,13 +60,13 @@ class Builder:
         return self._inputs.setdefault((region, offset, stride), length)
 
     def load(self, address: n.Address, type: Type, width: int, volatile: bool) -> Scalars:
-        subscripts = tuple((index.value, index.stride, index.length) for index in address.indices)
+        subscripts = (x for i in address.indices for x in (i.value, i.stride, i.length))
         version = self._versions[address.region.space]
-        key = (address.region, address.offset, subscripts, type, width, version)
-        known = self._known.get(key)
+        key = (address.region, address.offset, type, width, version, *subscripts)
+        known = self._loaded.get(key)
         if known and not volatile and self.is_visible(known[0]):
             return known
-        results = self._known[key] = tuple(n.Value(type) for _ in range(width))
+        results = self._loaded[key] = tuple(n.Value(type) for _ in range(width))
         self.emit(n.Load(results, type, address, volatile, self.location))
         return results
 
@@ -98,14 +99,13 @@ class Builder:
             return simpler
         precise = self.precise and type.is_float
         key = (op, type, args, precise)
-        known = self._known.get(key)
-        if known and self.is_visible(known[0]):
-            return known[0]
-        result = n.Value(type)
+        known = self._computed.get(key)
+        if known and self.is_visible(known):
+            return known
+        result = self._computed[key] = n.Value(type)
         statement = self.definitions[result] = n.Compute(result, op, args, precise, self.location)
         self.frame.body.append(statement)
         self.homes[result] = self.frame
-        self._known[key] = (result,)
         return result
 
 

@@ -36,15 +36,21 @@ class Context:
         self.allocator = Allocator(self, slots, whole_blocks)
         self._root = self.b.frame
         # Nothing recurses, so each id has one meaning at a time, however often it is inlined.
-        self._objects: dict[int, tuple[Object, Frame]] = {}
+        self._objects: dict[int, Object] = {}
+        self._frames: dict[int, Frame] = {}
 
     def define(self, id: int, meaning: Object) -> None:
-        self._objects[id] = meaning, self.b.frame
+        self._objects[id], self._frames[id] = meaning, self.b.frame
+
+    def forget(self, function: int) -> None:
+        """Drop what an inlined call's ids meant, which Python's collector would go on walking."""
+        for inst in self.module.functions[function]:
+            self._objects.pop(inst.id, None)
 
     def object(self, id: int) -> Object:
         if id not in self._objects:
-            self._objects[id] = self._global(self.module.defs[id]), self._root
-        meaning, frame = self._objects[id]
+            self._objects[id], self._frames[id] = self._global(self.module.defs[id]), self._root
+        meaning, frame = self._objects[id], self._frames[id]
         return meaning if frame.open or frame.host.open else self._export(meaning)
 
     def get(self, id: int) -> Scalars:

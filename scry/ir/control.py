@@ -51,6 +51,7 @@ class Walker:
         self._returns.append((function, done))
         self._run(routine.blocks[0].label)
         self._returns.pop()
+        self.c.forget(function)
         own = [inst.id for inst in routine.blocks[0].body if inst.op == spv.Op.Variable]
         for jump in done.jumps:
             for key in own:

@@ -11,7 +11,7 @@ Scalars: TypeAlias = tuple[n.Value, ...]
 Variables: TypeAlias = dict[int, Scalars]
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Frame:
     """A body. Until it is finished each one ends in a `Jump`, a loop, or a loop's back edge."""
 
@@ -38,7 +38,7 @@ class Frame:
         return frames
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Arm(Frame):
     """Becomes an `If`."""
 
@@ -47,7 +47,7 @@ class Arm(Frame):
     """As they were before it, for the lanes that skip it."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Target(Frame):
     """Becomes a `Block`."""
 
@@ -57,7 +57,7 @@ class Target(Frame):
     exported: dict[n.Value, n.Value] = field(default_factory=dict)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Cycle(Frame):
     """Becomes a `Loop`."""
 
@@ -68,7 +68,7 @@ class Cycle(Frame):
     next: Scalars = ()
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Jump:
     """Becomes an `Exit`."""
 

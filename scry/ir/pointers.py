@@ -17,7 +17,7 @@ _MAX_ALIGN = 16
 ZERO = integer(Type.I32, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RegisterPointer:
     """Part of a variable that lives in `FlowBuilder.variables`."""
 
@@ -26,7 +26,7 @@ class RegisterPointer:
     first: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class MemoryPointer:
     shape: Shape
     region: n.Region
@@ -38,7 +38,7 @@ class MemoryPointer:
     indices: tuple[n.Index, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class HandlePointer:
     """A variable pointer. See `handles`."""
 

@@ -18,7 +18,7 @@ _MERGES = (spv.Op.LoopMerge, spv.Op.SelectionMerge)
 _DERIVE = (*CHAINS, spv.Op.CopyObject)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class BasicBlock:
     label: int
     location: Location | None
@@ -67,13 +67,17 @@ class Survey:
         """For a pointer, the id that was last stored through it."""
         self.joins_early = False
         """Whether the sides of some `if` may meet before its merge block. Few modules do that."""
+        self._locations: dict[tuple[int, ...], Location] = {}
         self._roots: dict[int, int] = {}
         self._globals = {inst.id for inst in module.find(spv.Op.Variable)}
         self._routine(entry, ())
 
     def location(self, line: Instruction) -> Location | None:
         """Where an OpLine points."""
-        return Location(self.strings[line.args[0]], line.args[1]) if line.args else None
+        place = line.args[:2]
+        if place and place not in self._locations:
+            self._locations[place] = Location(self.strings[place[0]], place[1])
+        return self._locations.get(place)
 
     def cases(self, switch: Instruction) -> Iterator[tuple[int, int]]:
         """The literal and the label of each case of an OpSwitch."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -208,6 +209,10 @@ def _unknown_opcode(op: int, at: int, before: list[Instruction]) -> Exception:
 # How many of the result type and the result id each opcode has.
 _RESULT_WORDS = {op: kinds.count("IdResult") for op, kinds in OPERANDS.items()}
 
+# Python's collector stops watching a plain tuple of ints, but not a named one. It would walk a long
+# module's instructions again and again, though they can be part of no cycle.
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+
 
 def _instructions(words: tuple[int, ...]) -> list[Instruction]:
     instructions: list[Instruction] = []
@@ -225,5 +230,6 @@ def _instructions(words: tuple[int, ...]) -> list[Instruction]:
         if (results and not result) or (results == 2 and not type_id):
             raise malformed(f"{name_of(Op, op)} at word {at} uses id 0")
         instructions.append(make(Instruction, (op, type_id, result, words[at + 1 + results : end])))
+        _untrack(instructions[-1])
         at = end
     return instructions

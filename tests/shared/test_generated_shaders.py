@@ -9,7 +9,7 @@ from random_programs import compile_program, evaluate, generate, run_on
 from scry.codegen.wgsl import outlining
 
 WITHOUT = {
-    "glsl": ["constant built-ins", "bools in buffers"],
+    "glsl": ["constant built-ins"],
     "wgsl": [],
 }
 

@@ -85,24 +85,32 @@ def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], obj
     """Each starts from a newly parsed module, since a module remembers what it has worked out."""
     spirv = compile_shader(source).spirv
     pruned = reflect(Module.parse(spirv), None).module.to_bytes()
-    function = lower(Module.parse(pruned), [(0, 0)], whole_blocks=True)
     stages: dict[str, Callable[[], object]] = {
         # A comment that is new each time keeps the cache from answering.
         "Compile": lambda: compile_shader(f"{source}\n// {uuid.uuid4()}"),
         "Reflect": lambda: reflect(Module.parse(spirv), None),
         "Lower": lambda: lower(Module.parse(pruned), [(0, 0)]),
-        "Write WGSL for": lambda: generate(function, Options(0)),
+        "Write WGSL for": lambda: _write(pruned),
     }
     if wgpu:
         stages["Prepare on wgpu"] = lambda: _prepare(source, wgpu)
     return stages
 
 
+def _write(spirv: bytes) -> float:
+    function = lower(Module.parse(spirv), [(0, 0)], whole_blocks=True)
+    return _seconds(lambda: generate(function, Options(0)))
+
+
 def _prepare(source: str, device: scry.Device) -> float:
     """The seconds from a kernel to its pipeline, the driver's among them."""
     # Drivers keep caches too, which only other code gets past.
     kernel = scry.Kernel(source.replace("v = y[at]", f"v = y[at] + {random.getrandbits(31)}u"))
+    return _seconds(lambda: kernel.prepare(device))
+
+
+def _seconds(stage: Callable[[], object]) -> float:
     gc.collect()
     start = time.perf_counter()
-    kernel.prepare(device)
+    stage()
     return time.perf_counter() - start
