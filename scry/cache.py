@@ -115,7 +115,7 @@ def usage() -> dict[str, Usage]:
     for path, status in _own_files():
         entries, nbytes = totals.get(path.parent.name, (0, 0))
         totals[path.parent.name] = Usage(entries + 1, nbytes + status.st_size)
-    return totals
+    return dict(sorted(totals.items()))
 
 
 def clear() -> Usage:
@@ -135,16 +135,16 @@ def clear() -> Usage:
 
 def _trim() -> None:
     """Remove the entries that were last written or read longest ago, to 3/4 of the limit."""
-    found = sorted(_own_files(), key=lambda file: max(file[1].st_mtime_ns, file[1].st_atime_ns))
-    total = sum(_on_disk(status.st_size) for _, status in found)
+    total = sum(_on_disk(status.st_size) for _, status in _own_files())
     if total <= limit() * 7 // 8:  # The rest is room for what is written before the next look.
         return
-    for path, status in found:
+    ages = ((max(s.st_mtime_ns, s.st_atime_ns), s.st_size, str(path)) for path, s in _own_files())
+    for _, size, path in sorted(ages):
         if total <= limit() * 3 // 4:
             break
         with contextlib.suppress(OSError):
-            path.unlink()
-        total -= _on_disk(status.st_size)
+            os.unlink(path)
+        total -= _on_disk(size)
 
 
 def _on_disk(size: int) -> int:
@@ -171,10 +171,13 @@ def _header(key: str, data: bytes) -> bytes:
 
 
 def _own_files() -> Iterator[tuple[Path, os.stat_result]]:
-    for path in sorted(directory().glob("*/*.scry*")):
-        if re.fullmatch(_OWN_FILE, path.name):
-            try:
-                status = path.stat()
-            except OSError:  # another process removed it
-                continue
-            yield path, status
+    """One at a time: a list of a full cache takes memory that the process seldom gives back."""
+    for folder in directory().glob("*/"):
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if re.fullmatch(_OWN_FILE, entry.name):
+                    try:
+                        status = entry.stat()
+                    except OSError:  # another process removed it
+                        continue
+                    yield folder / entry.name, status

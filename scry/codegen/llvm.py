@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
 from typing import Any
 
 from scry.errors import UnsupportedError
+
+# llvmlite loses 1.5 KB with each pass builder, and a builder slows a little with each run.
+_RUNS_PER_BUILDER = 64
+_runs = count()
 
 
 @cache
@@ -39,14 +44,23 @@ def parse(text: str, machine: Any) -> Any:
 
 
 def optimize(module: Any, machine: Any, level: int = 3, *, unroll: bool = True) -> None:
-    """Run LLVM's standard passes, less the vectorizers: each target chooses its own vectors."""
+    """Run LLVM's standard passes, less the vectorizers: each target chooses its own vectors.
+
+    The machine is kept for the next run, so the caller keeps it too, and doesn't close it.
+    """
+    passes = _pass_builder(id(machine), machine, level, unroll, next(_runs) // _RUNS_PER_BUILDER)
+    manager = passes.getModulePassManager()
+    manager.run(module, passes)
+    # The manager's own `close` frees nothing, as its base classes are in the wrong order.
+    binding().NewPassManager._dispose(manager)
+    manager.detach()
+
+
+@lru_cache(maxsize=8)
+def _pass_builder(identity: int, machine: Any, level: int, unroll: bool, generation: int) -> Any:
+    """`identity`, because machines compare by an address that a freed one passes on."""
     llvm = binding()
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
     tuning.loop_unrolling = unroll
-    with llvm.create_pass_builder(machine, tuning) as passes:
-        manager = passes.getModulePassManager()
-        manager.run(module, passes)
-        # The manager's own `close` frees nothing, as its base classes are in the wrong order.
-        llvm.NewPassManager._dispose(manager)
-        manager.detach()
+    return llvm.create_pass_builder(machine, tuning)

@@ -32,7 +32,7 @@ OPERATORS: dict[type[ast.AST], Rule] = {
     ast.Add: Rule("{0} + {1}", "number"),
     ast.Sub: Rule("{0} - {1}", "number"),
     ast.Mult: Rule("{0} * {1}", "number"),
-    ast.Div: Rule("{0} / {1}", "float"),
+    ast.Div: Rule("quotient({0}, {1})", "float"),
     ast.FloorDiv: Rule("floor_divide({0}, {1})", "number"),
     ast.Mod: Rule("remainder({0}, {1})", "number"),
     ast.Pow: Rule("power({0}, {1})", "number"),

@@ -278,3 +278,19 @@ def test_a_very_large_kernel_skips_the_optimizer_or_is_interpreted(cpu, monkeypa
     scry.Kernel(f"{INCREMENT} // {limit}").dispatch(len(x), x)
     assert (x == 1).all()
     assert ("is interpreted" in caplog.text) == (limit == "_MOST_COMPILED")
+
+
+def test_kernels_share_the_pass_builder_that_llvmlite_never_wholly_frees(
+    cpu, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("SCRY_CACHE_DIR", os.fspath(tmp_path))
+    made, create = [], llvm.binding().create_pass_builder
+    monkeypatch.setattr(
+        llvm.binding(), "create_pass_builder", lambda *args: made.append(1) or create(*args)
+    )
+    source = "#version 450\nlayout(binding = 0) buffer Y { uint y[]; }; void main() { y[0] = N; }"
+    y = cpu.zeros(1, np.uint32)
+    for number in range(6):
+        scry.Kernel(source, defines={"N": number}).dispatch(1, y)
+        assert y.item() == number
+    assert len(made) <= 2

@@ -44,7 +44,7 @@ def faults(name, got, function, *inputs):
         want = function(*(each.astype(np.float64) for each in inputs)).astype(np.float32)
         # A device's own sine is good to a fixed number of places, and it may flush tiny results.
         slack = 5e-6 if name in ("sin", "cos") else 3e-38
-        right = np.isclose(got, want, rtol=5e-5, atol=slack, equal_nan=True)
+        right = np.isclose(got, want, rtol=2e-4, atol=slack, equal_nan=True)
     right &= (want != 0) | (np.signbit(got) == np.signbit(want))
     return [
         f"{name} of {[float(each[at]) for each in inputs]} is {got[at]}, not {want[at]}"

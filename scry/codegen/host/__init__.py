@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from scry import cache
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # In LLVM instructions. LLVM can't be interrupted, and these take it several seconds.
 _MOST_OPTIMIZED = 30_000
 _MOST_COMPILED = 100_000
+
+_machine = lru_cache(maxsize=8)(Target.machine)
 
 
 def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
@@ -73,7 +76,7 @@ def _cached(target: Target, make: Callable[[], bytes], *parts: str) -> bytes:
 
 
 def _emit_object(text: str, target: Target, level: int) -> bytes:
-    with target.machine(level) as machine:
-        module = llvm.parse(text, machine)
-        llvm.optimize(module, machine, level)
-        return bytes(machine.emit_object(module))
+    machine = _machine(target, level)
+    module = llvm.parse(text, machine)
+    llvm.optimize(module, machine, level)
+    return bytes(machine.emit_object(module))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from scry import cache
+from scry.codegen import llvm
 from scry.codegen.ptx import abi
 from scry.codegen.source import Source, generator_stamp
 from scry.errors import ArgumentError, UnsupportedError
@@ -16,6 +18,8 @@ _PTX_VERSIONS = {70: 63, 75: 63, 80: 70, 86: 71, 89: 78, 90: 78}
 OLDEST_ARCH = min(_PTX_VERSIONS)
 
 _preloaded: dict[str, str] = {}
+
+_machine = lru_cache(maxsize=8)(llvm.target_machine)
 
 
 def parse_arch(arch: object) -> int:
@@ -65,7 +69,6 @@ def _name(source: Source, arch: int, aliased: bool) -> str:
 
 
 def _compile(source: Source, arch: int, aliased: bool) -> str:
-    from scry.codegen import llvm
     from scry.codegen.ptx.emitter import emit
     from scry.ir import lower
 
@@ -74,7 +77,7 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
     constant = [] if aliased else [index for index, slot in enumerate(slots) if not slot.stores]
     text, layout = emit(function, len(slots), source.push_size, constant, arch)
     features = f"+ptx{_PTX_VERSIONS[arch]}"
-    with llvm.target_machine("nvptx64-nvidia-cuda", f"sm_{arch}", features) as machine:
-        module = llvm.parse(text, machine)
-        llvm.optimize(module, machine)
-        return layout.header() + str(machine.emit_assembly(module))
+    machine = _machine("nvptx64-nvidia-cuda", f"sm_{arch}", features)
+    module = llvm.parse(text, machine)
+    llvm.optimize(module, machine)
+    return layout.header() + str(machine.emit_assembly(module))
