@@ -70,6 +70,12 @@ class Shape:
         return _round_up(self.size, self.align)
 
     @cached_property
+    def holds_bool(self) -> bool:
+        if self.members:
+            return any(member.shape.holds_bool for member in self.members)
+        return self.scalar is Type.BOOL or bool(self.length and self.element.holds_bool)
+
+    @cached_property
     def runs(self) -> tuple[Run, ...]:
         """Where its scalars lie in memory, in their order."""
         if self.count > limits.MAX_VALUE_SCALARS:
@@ -175,7 +181,8 @@ class Shapes(dict[int, Shape]):
                 length = self.literal(args[1])
                 if not length or length >> 32:
                     raise ValueError("an array's length is not a positive 32-bit constant")
-                return _sequence(op, self._child(args[0]), length, stride)
+                element = self._child(args[0])
+                return _sequence(op, element, length, stride if self._keeps_layout(element) else 0)
             case spv.Op.TypeRuntimeArray:
                 return _sequence(op, self._child(args[0]), 0, stride)
             case spv.Op.TypeStruct:
@@ -188,15 +195,22 @@ class Shapes(dict[int, Shape]):
                 return replace(_scalar(op, Type.I64), inner=target, stride=stride, storage=args[0])
         raise Lacking(name_of(spv.Op, op))
 
+    def _keeps_layout(self, part: Shape) -> bool:
+        """naga's layouts give a bool one byte. Only in a workgroup block do they bind anyone."""
+        blocks = spv.Capability.WorkgroupMemoryExplicitLayoutKHR in self.module.capabilities
+        return blocks or not part.holds_bool
+
     def _struct(self, inst: Instruction) -> Shape:
         members = []
         count, size, align = 0, 0, 1
+        explicit = all(self._keeps_layout(self._child(type_id)) for type_id in inst.args)
         for index, type_id in enumerate(inst.args):
             shape, marks = self._child(type_id), self.module.decorations(inst.id, index)
             if spv.Decoration.MatrixStride in marks:
                 stride = marks[spv.Decoration.MatrixStride][0]
                 shape = _with_matrix_layout(shape, stride, spv.Decoration.RowMajor in marks)
-            offset = marks.get(spv.Decoration.Offset, (_round_up(size, shape.align),))[0]
+            given = marks.get(spv.Decoration.Offset) if explicit else None
+            offset = given[0] if given else _round_up(size, shape.align)
             name = self.module.member_names.get((inst.id, index), "")
             volatile = spv.Decoration.Volatile in marks or spv.Decoration.Coherent in marks
             members.append(Member(shape, name, offset, count, volatile))

@@ -260,3 +260,19 @@ def test_a_barrier_orders_buffer_accesses_in_a_workgroup(device):
     buffer = device.upload(values)
     kernel.dispatch_groups(6, buffer)
     np.testing.assert_array_equal(buffer.download(), values.cumsum(axis=1))
+
+
+@pytest.mark.parametrize("space", ["private", "workgroup"])
+def test_bools_in_wgsl_arrays_and_structs_do_not_overlap(device, space):
+    values = np.arange(4, dtype=np.uint32)
+    scry.Kernel(f"""
+        struct Flags {{ on: bool, pairs: array<vec2<bool>, 2>, count: u32 }}
+        var<{space}> flags: array<Flags, 2>;
+        @group(0) @binding(0) var<storage, read_write> x: array<u32>;
+        @compute @workgroup_size(1) fn main() {{
+            flags[x[1]] = Flags(true, array(vec2(false, true), vec2(true, false)), 7u);
+            for (var i = 0u; i < 4u; i++) {{
+                x[i] = u32(flags[1].pairs[i / 2u][i % 2u]) + flags[i % 2u].count;
+            }}
+        }}""").dispatch(1, values)
+    assert values.tolist() == [0, 8, 1, 7]
