@@ -154,10 +154,7 @@ class Expressions:
             return place and t.Step(place, self.pick([1, -1]), self.chance(0.5))
         found = [each for each in self.functions if each.result and type in each.result.inside]
         node = found and self.call(self.pick(found))
-        return node and self.descend(node, type)
-
-    def descend(self, node, type):
-        while node.type != type:
+        while node and node.type != type:
             parts = node.type.parts
             index = self.pick([at for at, part in enumerate(parts) if type in part.inside])
             node = Part(parts[index], node, index)
@@ -187,8 +184,8 @@ class Expressions:
             effects = effects and not self.glsl
 
             def allowed(variable, parameter=parameter):
-                fits = "pointers to parts" in self.features or variable.type == parameter.type
-                fits = fits and ("pointers to parts" in self.features or not variable.target)
+                whole = variable.type == parameter.type and not variable.target
+                fits = whole or "pointers to parts" in self.features
                 return variable.root not in taken and (
                     self.glsl or (fits and variable.space == parameter.space)
                 )

@@ -12,6 +12,7 @@ from .tree import BOOL, F32, I32, U32, Literal
 # one, keeps WGSL from going to wgpu as it is written.
 FEATURES = {
     "indexes": 0.7,
+    "bare variables": 0.7,
     "side effects": 0.7,
     "swizzle stores": 0.5,
     "workgroup memory": 0.3,
@@ -46,7 +47,8 @@ class Generator(Statements):
         self.memory()
         self.constants()
         for _ in range(self.random.randint(1, 2)):
-            variable = t.Variable(self.any_type(), self.name("g"), "var", "private", writable=True)
+            type = self.pick([self.any_type(), self.pick(self.types), self.program.cell.type])
+            variable = t.Variable(type, self.name("g"), "var", "private", writable=True)
             given = self.glsl or self.chance(0.6)
             stage = t.CONSTANT if self.glsl else self.pick([t.CONSTANT, t.OVERRIDE])
             self.declare(variable, given and self.expression(variable.type, Context(1, stage)))
@@ -183,7 +185,9 @@ class Generator(Statements):
                 if each.form not in ("var", "let") and each.space == "function":
                     holders = [type for type in self.types if each.type in type.parts]
                     holders = [type for type in holders if self.glsl or type.kind != "vector"]
-                    body += self.declaration(type=self.pick([each.type, *holders]))
+                    holders += [t.Type("array", (each.type,) * 2), each.type]
+                    parts = self.glsl or "pointers to parts" in self.features
+                    body += self.declaration(type=self.pick(holders) if parts else each.type)
         body += self.block(0, ("return",))
         for helper in reversed(self.functions):
             if not any(helper in each.calls for each in [function, *self.functions]):

@@ -10,6 +10,13 @@ from .tree import BOOL, F32, I32, U32, Literal, Operation
 DEEPEST = 3
 
 
+def leaves(node):
+    if not node.type.parts:
+        yield node
+    for at, part in enumerate(node.type.parts):
+        yield from leaves(t.Part(part, node, at))
+
+
 class Statements(Expressions):
     def __init__(self, random, language, features):
         super().__init__(random, language, features)
@@ -50,7 +57,7 @@ class Statements(Expressions):
         if depth < DEEPEST and self.budget > 0 and roll < 0.45 - 0.08 * depth:
             nested = self.pick([self.branch, self.branch, *[self.loop] * 3, self.switch])
             return nested(depth + 1, jumps)
-        if depth and jumps and self.chance(0.3):
+        if depth and jumps and self.chance(0.3 + 0.2 * ("continue" in jumps)):
             return self.leave(jumps)
         if self.functions and self.chance(0.2):
             return self.invocation(self.call(self.pick(self.functions)))
@@ -61,9 +68,8 @@ class Statements(Expressions):
     def mark(self, node):
         """Mixes some of the scalars of a value into the trace."""
         value = Operation(U32, "*", (t.TRACE, Literal(U32, 31)))
-        for _ in range(min(node.type.scalars, 2) if isinstance(node, t.Variable) else 1):
-            scalar = self.pick([each for each in node.type.inside if not each.parts])
-            leaf = self.descend(node, scalar)
+        for leaf in self.random.sample(list(leaves(node)), min(node.type.scalars, 3)):
+            scalar = leaf.type
             if scalar == F32:
                 leaf = Operation(I32, "convert", (self.combined(leaf, "*", 4.0),))
             leaf = leaf if scalar == U32 else Operation(U32, "convert", (leaf,))
@@ -90,7 +96,9 @@ class Statements(Expressions):
             variable.stage = t.CONSTANT
             value = self.expression(type, Context(2, t.CONSTANT))
         else:
-            value = None if form == "var" and self.chance(0.4) else self.full(type)
+            value = (
+                None if form == "var" and self.chance(0.4, "bare variables") else self.full(type)
+            )
             if self.glsl and form == "let":
                 variable.stage = max(value.stage, t.RUN_TIME)
         variable.writable = form in ("var", "pointer")
@@ -136,7 +144,8 @@ class Statements(Expressions):
         return t.Jump(word, self.full(result, 1) if word == "return" and result else None)
 
     def leave(self, jumps):
-        jump = self.jump(self.pick([*jumps, *(word for word in jumps * 2 if word != "return")]))
+        weights = [{"return": 1, "break": 2, "continue": 4}[word] for word in jumps]
+        jump = self.jump(*self.random.choices(jumps, weights))
         few = Operation(BOOL, "==", (self.combined(self.word(), "%", 3), Literal(U32, 1)))
         if self.chance(0.3):
             few = Operation(BOOL, "&&", (few, self.condition()))
@@ -180,7 +189,8 @@ class Statements(Expressions):
         trips = Operation(type, "convert", (self.combined(self.word(), "%", 4),))
         before = [t.Declare(limit, Literal(type, 3) if self.chance(0.25) else trips)]
         counter = t.Variable(type, self.name("k"), "var")
-        start = t.Declare(counter, Literal(type, 0) if self.glsl or self.chance(0.5) else None)
+        bare = not self.glsl and self.chance(0.5, "bare variables")
+        start = t.Declare(counter, None if bare else Literal(type, 0))
         step = self.pick([t.Step(counter, 1), t.Assign(counter, Literal(type, 1), "+")])
         more, done = (Operation(BOOL, name, (counter, limit)) for name in ("<", ">="))
         inside = (
