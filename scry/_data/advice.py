@@ -15,7 +15,7 @@ import numpy as np
 
 from scry._data.layouts import DType, fields_of
 
-TYPED_MODULE = "Typed functions for the kernels of a bundle."  # How their docstrings begin.
+_TYPED_MODULE = "Typed functions for the kernels of a bundle."  # How their docstrings begin.
 
 
 def castable(given: DType, wanted: DType) -> bool:
@@ -73,7 +73,7 @@ def warn(message: str) -> None:
         module, doc = (str(frame.f_globals.get(name)) for name in ("__name__", "__doc__"))
         if module.startswith("scry.ops."):
             return
-        if not (module.startswith("scry.") or doc.startswith(TYPED_MODULE)):
+        if not (module.startswith("scry.") or doc.startswith(_TYPED_MODULE)):
             break
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)

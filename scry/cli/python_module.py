@@ -12,13 +12,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from scry._data.advice import TYPED_MODULE
-
 # What the module's own code refers to, which no kernel or struct may hide.
 _GLOBALS = ("annotations", "library", "np", "npt", "object", "pathlib", "scry", "str", "typing")
 _LOCALS = ("invocations", "library")
 _HEADER = '''\
-"""{summary} `scry build` writes this file: don't edit it."""
+"""Typed functions for the kernels of a bundle. `scry build` writes this file: don't edit it."""
 
 # fmt: off
 # ruff: noqa
@@ -68,8 +66,7 @@ def render(signatures: Mapping[str, Mapping[str, Any]], bundle: str) -> str:
         for identifier, kernel in zip(names.take_all(kernels), kernels, strict=True)
     ]
     dtypes = _dtypes(names, {kernel: signatures[kernel]["structs"] for kernel in kernels})
-    header = _HEADER.format(summary=TYPED_MODULE, bundle=ascii(bundle))
-    return "\n\n".join([header, *dtypes, *functions])
+    return "\n\n".join([_HEADER.format(bundle=ascii(bundle)), *dtypes, *functions])
 
 
 def _dtypes(names: _Names, structs: Mapping[str, Iterable[tuple[str, str]]]) -> list[str]:

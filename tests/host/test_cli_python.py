@@ -1,6 +1,7 @@
 """The typed module that `scry build --python` writes."""
 
 import ast
+import importlib.util
 import re
 import runpy
 from pathlib import Path
@@ -126,3 +127,16 @@ def test_paths_through_a_linked_folder(tmp_path, monkeypatch, bundle, module):
     assert len(named) > 2 and all(Path(each).is_file() for each in named)
     refused = cli("build", "app/../one.wgsl", "-o", "far/one.wgsl", code=1)
     assert "one of the inputs" in refused.stderr
+
+
+def test_a_warning_names_the_caller_of_a_typed_function(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("one.wgsl").write_text("""
+        @group(0) @binding(0) var<storage, read_write> x: array<vec4f>;
+        @compute @workgroup_size(1) fn main() { x[0].a = 1; }""")
+    cli("build", "one.wgsl", "-o", "kernels.scry", "--python", "kernels.py")
+    spec = importlib.util.spec_from_file_location("kernels", "kernels.py")
+    spec.loader.exec_module(kernels := importlib.util.module_from_spec(spec))
+    with scry.device("interpreter"), pytest.warns(UserWarning, match="line up") as caught:
+        kernels.one(1, np.zeros((4, 3), np.float32))
+    assert caught[0].filename == __file__

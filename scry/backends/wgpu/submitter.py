@@ -155,10 +155,9 @@ class Submitter:
 
     def offer(self) -> bool:
         """Submit the recorded work, unless that would have to wait."""
-        if self.one_at_a_time and self._encoder is not None:
-            self.poll()
-            if self._completed < self.submitted:
-                return False
+        held = self.one_at_a_time and self._encoder is not None
+        if held and not self._after(self.submitted).wait(0):
+            return False
         self.flush()
         return True
 
