@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from scry import _locks
 from scry.backends.base import Backend, Program
 from scry.errors import ArgumentError, UnsupportedError
+from scry.spirv.inlining import MAX_OPERATIONS, inlined_size
 from scry.spirv.types import largest_local
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_CALLS = 1024  # For each shape of call.
 _MAX_LOCAL_BYTES = 512 << 10
 _MAX_LOCAL_BYTES_IN_SOFTWARE = 64 << 10  # Past this, lavapipe compiles for minutes.
+_MAX_INLINED_IN_SOFTWARE = 200_000  # Likewise, of the operations that inlining adds.
 
 
 class LimitError(UnsupportedError, ArgumentError):
@@ -92,6 +94,14 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
         raise UnsupportedError(
             f"{kernel} needs {', '.join(sorted(missing))}, which {info.id} ({info.name}) lacks. "
             "Choose a device with scry.device(requires=kernel.requires)."
+        )
+    most = MAX_OPERATIONS
+    if info.kind == "software":
+        most = min(most, len(interface.module.instructions) + _MAX_INLINED_IN_SOFTWARE)
+    if inlined_size(interface.module) > most:
+        raise UnsupportedError(
+            f"{kernel} has more than {most:,} operations after inlining, the limit on {info.id}. "
+            "Turn repeated calls into loops, or split the kernel."
         )
     limits, size = info.limits, interface.workgroup_size
     used = [resource for resource in interface.resources if resource.used]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from scry.errors import UnsupportedError
+from scry.spirv.inlining import MAX_OPERATIONS
 
-MAX_STEPS = 500_000
+MAX_STEPS = MAX_OPERATIONS
 """SPIR-V instructions after inlining, and the scalars that they work on."""
 MAX_NESTING = 150
 """Bodies inside each other, so that a consumer may recurse with a few frames for each."""

@@ -7,11 +7,11 @@ Past either, it ignores conditions and says nothing.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from scry.errors import UnsupportedError
 from scry.spirv.cfg import blocks, reverse_postorder, targets
+from scry.spirv.inlining import callees_first
 from scry.spirv.module import Instruction, Module
 from scry.spirv.names import Op
 
@@ -38,12 +38,8 @@ def check_depth(module: Module, kernel: str, device: str, *, reserved: int = 0) 
 
 
 def _depth_of(module: Module) -> int:
-    callees = {
-        function: {inst.args[0] for inst in code if inst.op == Op.FunctionCall}
-        for function, code in module.functions.items()
-    }
     depths: dict[int, _Depth] = {}
-    for function in TopologicalSorter(callees).static_order():
+    for function in callees_first(module):
         depths[function] = _deepest(module, module.functions[function], depths)
     return max(depths[module.entry_points[0].function])
 

@@ -6,7 +6,7 @@ import pytest
 import scry
 from scry.backends.vulkan.pipeline import PipelineBuilder
 from scry.spirv.module import Module
-from scry.spirv.names import Op
+from scry.spirv.names import LoopControl, Op
 
 
 @pytest.fixture
@@ -63,3 +63,10 @@ def test_a_truncated_remainder_is_spelled_out_too(given):
         i.op for i in given(scry.Kernel(module.replace(code).to_bytes()), values)
     }
     assert values.tolist() == [-2, 5, -3]
+
+
+def test_a_long_loop_loses_its_request_to_be_unrolled(given):
+    values = np.zeros(1, np.int32)
+    body = "".join(f"[[unroll]] for (int i = 0; i < {n}; i++) x[0] += 1;" for n in (4, 3000))
+    controls = [inst.args[2] for inst in given(glsl(body), values) if inst.op == Op.LoopMerge]
+    assert (controls, values[0]) == ([LoopControl.Unroll, LoopControl.None_], 3004)

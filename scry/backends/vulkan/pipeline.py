@@ -19,6 +19,7 @@ from scry.spirv.nesting import check_depth
 from scry.spirv.rebind import rebind
 from scry.spirv.remainders import define_remainders
 from scry.spirv.strip import strip_debug
+from scry.spirv.unrolling import limit_unrolling
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _CACHE_KIND = "vulkan"
@@ -54,8 +55,9 @@ class PipelineBuilder:
 
     def build(self, program: Program) -> Pipeline:
         adapter = self._gpu.adapter
-        module = strip_debug(program.module)
-        if adapter.info.kind == "software":
+        software = adapter.info.kind == "software"
+        module = limit_unrolling(strip_debug(program.module), software=software)
+        if software:
             module = features.without_reconvergence_request(module)
         missing = features.missing_for(module, adapter.flags)
         if missing:
@@ -67,7 +69,7 @@ class PipelineBuilder:
         dense = {(slot.set, slot.binding): (0, index) for index, slot in enumerate(program.slots)}
         robust = "robust_access" in adapter.info.features
         clamped = clamp_indices(rebind(module, dense), buffers=not robust)
-        if adapter.info.kind == "software":
+        if software:
             check_depth(clamped, program.name, adapter.info.id)
 
         flags = 0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from scry.codegen.counted import Counted, indexes_locals, plan_loops, recognize, trip_count
+from scry.codegen.budget import LARGEST, Budget
+from scry.codegen.counted import Counted, plan_loops, recognize, trip_count
 from scry.ir import nodes as n
 from scry.ir.operations import Space
 
@@ -14,7 +15,6 @@ _PARTLY = '!"llvm.loop.unroll.count", i32'
 
 # Sizes are in statements.
 _UNROLLED_SIZE = 1_000
-_WANTED_UNROLLED_SIZE = 20_000  # If the shader asks, or it keeps an array in registers.
 _COPIED_SIZE = 400
 _PARTLY_UNROLLED_SIZE = 256
 _MOST_COPIES = 8
@@ -30,6 +30,7 @@ class Loops:
         self.unanimous: set[n.If] = set()
         """Tests that all lanes in the loop pass or fail alike, as its trip count is a constant."""
         self._constant = constant
+        self._budget = Budget(unasked=_UNROLLED_SIZE)
         plan_loops(body, self._plan)
 
     def unrolling(self, loop: n.Loop) -> str | None:
@@ -38,7 +39,7 @@ class Loops:
 
     def _plan(self, loop: n.Loop, size: int) -> int:
         """Returns the size that it comes to."""
-        counted = recognize(loop, self._constant) if size <= _WANTED_UNROLLED_SIZE else None
+        counted = recognize(loop, self._constant) if size <= LARGEST else None
         if counted is None:
             return size
         trips = trip_count(counted)
@@ -54,11 +55,9 @@ class Loops:
             worthwhile = trips > _FEW_TRIPS and Space.BUFFER in spaces
         if alone and worthwhile and size <= _COPIED_SIZE:
             self.checked_ahead[loop] = counted
-        if trips is not None and loop.unroll is not False:
-            wanted = loop.unroll or indexes_locals(counted)
-            if trips * size <= (_WANTED_UNROLLED_SIZE if wanted else _UNROLLED_SIZE):
-                self._unrolling[loop] = FULLY
-                return trips * size
+        if trips is not None and self._budget.grants(counted, trips, size):
+            self._unrolling[loop] = FULLY
+            return trips * size
         copies = min(_PARTLY_UNROLLED_SIZE // size, _MOST_COPIES)
         if alone and copies > 1 and (trips is not None or loop in self.checked_ahead):
             self._unrolling[loop] = f"{_PARTLY} {1 << copies.bit_length() - 1}"

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from scry.codegen.counted import indexes_locals, recognize, trip_count
+from scry.codegen.budget import LARGEST, Budget
+from scry.codegen.counted import recognize, trip_count
 from scry.ir import nodes as n
-
-_MOST_STATEMENTS = 20_000
 
 
 class Unrolled(NamedTuple):
@@ -23,12 +22,13 @@ class Unrolled(NamedTuple):
 
 def plan(body: n.Body) -> dict[n.Loop, Unrolled]:
     chosen: dict[n.Loop, Unrolled] = {}
+    budget = Budget()
 
     def size(statements: n.Body) -> int:
         total = 0
         for statement in statements:
             inner = sum(map(size, n.bodies(statement)))
-            if isinstance(statement, n.Loop) and (unrolled := _unroll(statement, inner)):
+            if isinstance(statement, n.Loop) and (unrolled := _unroll(statement, inner, budget)):
                 chosen[statement] = unrolled
                 inner *= unrolled.trips
             total += 1 + inner
@@ -38,12 +38,10 @@ def plan(body: n.Body) -> dict[n.Loop, Unrolled]:
     return chosen
 
 
-def _unroll(loop: n.Loop, size: int) -> Unrolled | None:
-    counted = recognize(loop, ()) if loop.unroll is not False and size <= _MOST_STATEMENTS else None
-    if counted is None or not (loop.unroll or indexes_locals(counted)):
-        return None
-    trips = trip_count(counted)
-    if trips is None or trips * size > _MOST_STATEMENTS:
+def _unroll(loop: n.Loop, size: int, budget: Budget) -> Unrolled | None:
+    counted = recognize(loop, ()) if loop.unroll is not False and size <= LARGEST else None
+    trips = trip_count(counted) if counted else None
+    if counted is None or trips is None:
         return None
     test = counted.test.statement
     branches = (test.then, test.otherwise)
@@ -54,4 +52,6 @@ def _unroll(loop: n.Loop, size: int) -> Unrolled | None:
     exits = [each for each in n.walk(before + staying + after) if isinstance(each, n.Exit)]
     if any(each.label not in inner for each in exits):
         return None  # Drivers nest what follows each way out, which lavapipe can't do deeply.
+    if not budget.grants(counted, trips, size):
+        return None
     return Unrolled(trips, before + staying + after, before + leaving)

@@ -1,0 +1,42 @@
+"""Short shaders that inlining or unrolling would make huge."""
+
+import numpy as np
+import pytest
+
+import scry
+
+HEAD = """#version 450
+#extension GL_EXT_control_flow_attributes : require
+layout(binding = 0) buffer X { uint x[]; };
+"""
+
+
+def doubling(language, levels):
+    if language == "glsl":
+        calls = (f"uint f{n + 1}(uint v) {{ return f{n}(f{n}(v)); }}" for n in range(levels))
+        return f"""{HEAD} uint f0(uint v) {{ return v + 1; }} {"".join(calls)}
+            void main() {{ x[0] = f{levels}(x[0]); }}"""
+    calls = (f"fn f{n + 1}(v: u32) -> u32 {{ return f{n}(f{n}(v)); }}" for n in range(levels))
+    return f"""@group(0) @binding(0) var<storage, read_write> x: array<u32>;
+        fn f0(v: u32) -> u32 {{ return v + 1; }} {"".join(calls)}
+        @compute @workgroup_size(1) fn main() {{ x[0] = f{levels}(x[0]); }}"""
+
+
+@pytest.mark.parametrize("language", ["glsl", "wgsl"])
+def test_calls_that_double_run_or_are_refused_by_the_limit(device, language):
+    values = np.zeros(1, np.uint32)
+    scry.Kernel(doubling(language, 5)).dispatch(1, values)
+    assert values[0] == 32
+    with pytest.raises(scry.UnsupportedError, match=r"more than [\d,]+ operations after inlining"):
+        scry.Kernel(doubling(language, 26)).prepare()
+
+
+@pytest.mark.parametrize("lengths", [(30_000,), (12, 12, 12, 12)], ids=str)
+def test_long_loops_that_ask_to_be_unrolled(device, lengths):
+    loops = "".join(f"[[unroll]] for (uint i = 0; i < {length}; i++) " for length in lengths)
+    values = np.array([1, 5], np.uint32)
+    scry.Kernel(f"{HEAD} void main() {{ {loops} x[0] = x[0] * 3 + x[1]; }}").dispatch(1, values)
+    expected = 1
+    for _ in range(np.prod(lengths)):
+        expected = (expected * 3 + 5) % 2**32
+    assert values[0] == expected
