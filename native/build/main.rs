@@ -1,5 +1,6 @@
 //! Compiles the C++ that the `-sys` crates bring, where their own builds won't do.
 
+mod folding;
 mod glslang;
 mod validator;
 
@@ -9,7 +10,9 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo:rerun-if-changed=build");
-    glslang::build(&package_folder("glslang-sys"));
+    let glslang = package_folder("glslang-sys");
+    glslang::build(&glslang);
+    folding::build(&glslang);
     validator::build(&package_folder("spirv-tools-sys"));
 }
 

@@ -1,0 +1,50 @@
+//! Builds the two files in which glslang folds constants again, with calls to `folding.h`.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{compiler, generated};
+
+const FILES: [&str; 2] = ["Constant.cpp", "Intermediate.cpp"];
+/// Some text of those files, and what replaces it.
+const FIXES: [(&str, &str); 6] = [
+    (
+        "Union(newConstArray, returnType)",
+        "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
+    ),
+    (
+        "Union(newConstArray, aggrNode->getType())",
+        "Union(scry::rounded(newConstArray, aggrNode->getType()), aggrNode->getType())",
+    ),
+    (
+        "new TIntermConstantUnion(unionArray, t)",
+        "new TIntermConstantUnion(scry::rounded(unionArray, t), t)",
+    ),
+    ("newConstArray[i] = unionArray[i];", "newConstArray[i] = scry::magnitude(unionArray[i]);"),
+    (
+        "newConstArray[i].setIConst(SIGN(unionArray[i].getIConst()))",
+        "newConstArray[i] = scry::sign(unionArray[i])",
+    ),
+    (
+        "if ((node->getLeft()->getQualifier().isNonUniform() ||",
+        "if (auto* choice = scry::without_branch(*this, *node)) return choice;
+        if ((node->getLeft()->getQualifier().isNonUniform() ||",
+    ),
+];
+
+pub fn build(root: &Path) {
+    let source = root.join("native/glslang");
+    let folder = source.join("glslang/MachineIndependent");
+    let mut text = FILES.map(|name| fs::read_to_string(folder.join(name)).expect(name)).concat();
+    for (old, new) in FIXES {
+        assert!(text.contains(old), "glslang has changed at: {old}");
+        text = text.replace(old, new);
+    }
+    compiler()
+        .opt_level(1)
+        .define("ENABLE_HLSL", "ON") // As in `glslang-sys`. It decides the layout of classes.
+        .includes([folder, source, root.join("native/build_info"), "build".into()])
+        .file(generated("folding.cpp", &format!("#include \"folding.h\"\n{text}")))
+        .link_lib_modifier("+whole-archive")
+        .compile("glslang-folding");
+}
