@@ -19,6 +19,7 @@ from scry.compiler.verdicts import parse_untrusted
 from scry.errors import ArgumentError, UnsupportedError
 from scry.spirv.module import Module
 from scry.spirv.reflect import reflect
+from scry.spirv.types import runtime_array
 
 if TYPE_CHECKING:
     from scry._buffer import Buffer
@@ -177,10 +178,12 @@ class Kernel:
         if not isinstance(name, str):
             raise ArgumentError(f"{self._name}: a binding's name is a str, not {name!r}.")
         blocks = [block for resource in self._interface.resources for block in resource.blocks]
-        for block in blocks:
-            if name in block.names:
-                count = None if count is None else grids.count_of(count, f"{self._name}: count")
-                return block_dtype(block, count)
+        if named := [block for block in blocks if name in block.names]:
+            if count is None:
+                return block_dtype(named[0])
+            # A block that ends in `T v[1]` has an alias that ends in a runtime array.
+            block = max(named, key=lambda alias: runtime_array(alias.fields) is not None)
+            return block_dtype(block, grids.count_of(count, f"{self._name}: count"))
         if self._interface.push and name in self._interface.push.names:
             return push_dtype(self._interface.push)
         known = ", ".join(block.names[0] for block in blocks) or "none"

@@ -125,6 +125,7 @@ class HostArrays:
             layouts = [_layout(block, array) for block in resource.blocks]
             structs = [layout for layout in layouts if layout.names]
             named = [layout for layout in structs if set(layout.names or ()) == set(dtype.names)]
+            named.sort(key=lambda layout: _lengths(layout) != _lengths(dtype))
             dtype = (named or structs or [dtype])[0]
         packed = convert(array, dtype, cast=False, what=what)
         typecheck.check(self._kernel, resource, packed.dtype, packed.shape, "array")
@@ -133,7 +134,7 @@ class HostArrays:
     def _from_python(self, resource: Resource, value: object) -> Array:
         """A list, or for a binding that is no array, also a number, a mapping or a record."""
         block, given = resource.blocks[0], type(value).__name__
-        is_single = not isinstance(block.content, ArrayType) and not resource.strides
+        is_single = not isinstance(block.content, ArrayType) and not runtime_array(block.fields)
         is_value = is_python(value) or isinstance(value, (np.number, np.void))
         if not (isinstance(value, (list, tuple, range)) or (is_single and is_value)):
             raise ArgumentError(
@@ -163,6 +164,10 @@ def _layout(block: Block, array: Array) -> DType:
     if len(members) == 1 and array.dtype.names == (members[0].name,):
         return dtype_of(block.fields, _count(block.fields, array) or 0)
     return block_dtype(block, _count(block.content, array)).base
+
+
+def _lengths(record: DType) -> dict[str, tuple[int, ...]]:
+    return {name: record[name].shape[:1] for name in record.names or ()}
 
 
 def _count(content: Type, array: Array) -> int | None:

@@ -9,10 +9,12 @@ import numpy as np
 
 from scry.compiler import Override, Shader, with_overrides
 from scry.compiler.verdicts import fault_of
-from scry.errors import ArgumentError, CompileError
+from scry.errors import ArgumentError, CompileError, UnsupportedError
 from scry.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry.spirv.module import Module
+from scry.spirv.offsets import new_offsets, with_offsets
 from scry.spirv.reflect import Interface
+from scry.spirv.tails import open_tails
 
 Key = str | int
 Value = bool | int | float
@@ -21,6 +23,10 @@ Declared = Override | SpecConstant
 
 class OverrideError(CompileError, ArgumentError):
     """A shader that doesn't compile with these values: mended there, or by other values."""
+
+
+class LayoutError(UnsupportedError, ArgumentError):
+    """A block that has no room for these values: mended in the shader, or by other values."""
 
 
 class Specialized(NamedTuple):
@@ -37,7 +43,7 @@ def specialize(
     kernel: str, shader: Shader, module: Module, given: Mapping[Key, Value]
 ) -> Specialized:
     """Apply checked values to a shader and its parsed module."""
-    spirv = shader.spirv
+    original = module
     if given and shader.overrides:
         names = {_key(override): override.name for override in shader.overrides}
         try:
@@ -46,18 +52,26 @@ def specialize(
             raise OverrideError(
                 f"{kernel}: {error}", error.file, error.line, error.column
             ) from None
-        spirv, module = shader.spirv, Module.parse(shader.spirv)
-    elif given:
+        original = module = Module.parse(shader.spirv)
+    elif not shader.overrides:
         module = set_defaults(module, {int(key): value for key, value in given.items()})
-        spirv = module.to_bytes()
     values: dict[Key, Value | None] = {}
     for constant in declared(shader, module):
         unique = constant.name and constant.name not in values
         values[constant.name if constant.name and unique else _key(constant)] = constant.value
     try:
-        return Specialized(shader, spirv, freeze(module), given, values)
+        frozen = freeze(module)
     except ArgumentError as error:
         raise ArgumentError(f"{kernel}: {error}") from None
+    try:
+        offsets = new_offsets(original, frozen)
+    except UnsupportedError as error:
+        raise LayoutError(f"{kernel}: {error}") from None
+    module, frozen = with_offsets(module, offsets), with_offsets(frozen, offsets)
+    if shader.language != "wgsl":
+        frozen = open_tails(original, frozen)
+    spirv = shader.spirv if module is original else module.to_bytes()
+    return Specialized(shader, spirv, frozen, given, values)
 
 
 def check_frozen(kernel: str, specialized: Specialized, interface: Interface) -> None:
@@ -90,6 +104,8 @@ def check(kernel: str, constants: Sequence[Declared], *mappings: object) -> dict
             )
         for key, value in mapping.items():
             constant = _find(kernel, constants, key)
+            if value is None and constant.value is None:
+                continue  # As `Kernel.constants` reports one that is unset.
             what = f"{kernel}: constant {key!r}"
             number = fit(value, np.dtype(constant.dtype), what)
             if number.ndim:

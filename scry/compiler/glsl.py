@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from scry.compiler import detect, diagnostics, workers
+from scry.compiler.blocks import note_layouts
 from scry.compiler.comments import blank_comments
 from scry.compiler.diagnostics import DEFINES, Fault
 from scry.compiler.files import IncludeError, Includer
@@ -15,6 +16,8 @@ from scry.compiler.options import Options
 from scry.compiler.shader import Shader
 from scry.compiler.validation import output_fault
 from scry.errors import ArgumentError, CompileError
+from scry.spirv.hoisting import mend_constants
+from scry.spirv.module import Module
 from scry.spirv.types import MAX_PARTS, too_many_parts
 
 _LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
@@ -47,6 +50,12 @@ def compile_source(includer: Includer, options: Options) -> Shader:
             raise job.error()
         spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
     return Shader("glsl", includer.file, spirv, "main", ("main",), includer.sources)
+
+
+def _mended(spirv: bytes, text: str) -> bytes:
+    module = Module.parse(spirv)
+    mended = note_layouts(mend_constants(module), text)
+    return spirv if mended is module else mended.to_bytes()
 
 
 def _check_structs(text: str) -> None:
@@ -83,7 +92,7 @@ class _Job:
             text = workers.call("preprocess_glsl", self._text, minor, self._include)
             text = self._select_entry(text)
             _check_structs(text)
-            spirv = self._compile(text, minor)
+            spirv = _mended(self._compile(text, minor), text)
             if not (fault := output_fault(spirv, self._includer.file, self._includer.sources)):
                 return spirv
             self._faults = [fault]

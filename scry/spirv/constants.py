@@ -29,32 +29,34 @@ class SpecConstant(NamedTuple):
 
 def spec_constants(module: Module) -> tuple[SpecConstant, ...]:
     """One for each SpecId, in order of id. Where declarations share an id, a named one speaks."""
-    found: dict[int, SpecConstant] = {}
-    for spec_id, inst in _settable(module):
-        name = module.names.get(inst.id) or None
-        if spec_id not in found or (name and not found[spec_id].name):
-            scalar = Scalar.of(module.defs[inst.type])
-            value = scalar.decode(constant_bits(inst))
-            found[spec_id] = SpecConstant(spec_id, name, scalar.dtype, value)
-    return tuple(found[spec_id] for spec_id in sorted(found))
+    found = []
+    for spec_id, inst in sorted(_speakers(module).items()):
+        scalar = Scalar.of(module.defs[inst.type])
+        value = scalar.decode(constant_bits(inst))
+        found.append(SpecConstant(spec_id, module.names.get(inst.id) or None, scalar.dtype, value))
+    return tuple(found)
 
 
 def set_defaults(module: Module, values: Mapping[int, bool | int | float]) -> Module:
-    """Give the constants with these SpecIds new defaults. They stay specialization constants."""
-    changed = {}
-    for spec_id, inst in _settable(module) if values else ():
-        if spec_id not in values:
-            continue
-        scalar, value = Scalar.of(module.defs[inst.type]), values[spec_id]
+    """Give the constants with these SpecIds new defaults. They stay specialization constants.
+
+    Declarations that share an id get the same bits, as in Vulkan. If it is given no value, they
+    take the default that `spec_constants` reports, so that giving that value changes nothing.
+    """
+    speakers, sizes, changed = _speakers(module), _size_constants(module), {}
+    for spec_id, inst in _settable(module):
+        speaker = speakers[spec_id]
+        spoken, scalar = (Scalar.of(module.defs[each.type]) for each in (speaker, inst))
+        bits = spoken.encode(values[spec_id]) if spec_id in values else constant_bits(speaker)
+        is_size = spoken.kind != "float" and spoken.decode(bits) >= 1
+        if spec_id not in values and inst.id in sizes and not is_size:
+            continue  # Such a default only stands in for a value that is yet to be given.
         if scalar.kind == "bool":
-            op = Op.SpecConstantTrue if value else Op.SpecConstantFalse
-            changed[inst.id] = inst._replace(op=op)
-            continue
-        if isinstance(value, float) and scalar.kind != "float":
-            # It shares its id with a float, and Vulkan would hand both the same bytes.
-            value = Scalar("float", max(scalar.width, 16)).encode(value)
-        constant = scalar.constant(inst.type, inst.id, scalar.encode(value))
-        changed[inst.id] = constant._replace(op=Op.SpecConstant)
+            new = inst._replace(op=Op.SpecConstantTrue if bits else Op.SpecConstantFalse)
+        else:
+            new = scalar.constant(inst.type, inst.id, bits)._replace(op=Op.SpecConstant)
+        if new != inst:
+            changed[inst.id] = new
     if not changed:
         return module
     return _with_preamble(module, [changed.get(inst.id, inst) for inst in module.preamble])
@@ -108,6 +110,26 @@ def _settable(module: Module) -> Iterator[tuple[int, Instruction]]:
             yield spec_id[0], inst
 
 
+def _speakers(module: Module) -> dict[int, Instruction]:
+    found: dict[int, Instruction] = {}
+    for spec_id, inst in _settable(module):
+        first = found.setdefault(spec_id, inst)
+        if module.names.get(inst.id) and not module.names.get(first.id):
+            found[spec_id] = inst
+    return found
+
+
+def _size_constants(module: Module) -> set[int]:
+    """The constants that are a workgroup's size on some axis."""
+    modes = (inst.args[2:] for inst in module.find(Op.ExecutionModeId) if _is_size_mode(inst))
+    built_ins = (module.defs[each].args for each in _size_built_ins(module))
+    return {axis for size in (*modes, *built_ins) for axis in size}
+
+
+def _size_built_ins(module: Module) -> list[int]:
+    return [inst.args[0] for inst in module.find(Op.Decorate) if inst.args[1:] == _SIZE_BUILT_IN]
+
+
 def _with_preamble(module: Module, preamble: Sequence[Instruction], bound: int = 0) -> Module:
     return module.replace((*preamble, *module.instructions[len(module.preamble) :]), bound)
 
@@ -130,8 +152,7 @@ def _workgroup_sizes(module: Module, folder: Folder) -> dict[int, list[int]]:
         for inst in module.find(Op.ExecutionModeId)
         if _is_size_mode(inst)
     }
-    built_ins = [i.args[0] for i in module.find(Op.Decorate) if i.args[1:] == _SIZE_BUILT_IN]
-    if built_ins:  # The built-in wins over any execution mode.
+    if built_ins := _size_built_ins(module):  # The built-in wins over any execution mode.
         size = built_ins[-1]
         if not folder.is_known(size):
             raise UnsupportedError("The workgroup size is one that only a driver can work out.")

@@ -56,7 +56,7 @@ class Folder:
 
     def is_known(self, constant: int) -> bool:
         """Only a cooperative matrix's length, and what follows from it, is left to the driver."""
-        return self.defs[constant].op not in SPEC_CONSTANTS
+        return constant in self.defs and self.defs[constant].op not in SPEC_CONSTANTS
 
     def parts(self, composite: int) -> list[int]:
         inst = self.defs[composite]

@@ -115,7 +115,9 @@ class Module:
 
     @cached_property
     def names(self) -> dict[int, str]:
-        return {inst.args[0]: read_string(inst.args, 1)[0] for inst in self.find(Op.Name)}
+        """Of several names the first counts: after `const int B = A;`, glslang calls A both."""
+        named = reversed(list(self.find(Op.Name)))
+        return {inst.args[0]: read_string(inst.args, 1)[0] for inst in named}
 
     @cached_property
     def member_names(self) -> dict[tuple[int, int], str]:

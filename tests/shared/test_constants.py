@@ -92,3 +92,24 @@ def test_workgroup_memory_past_the_limit_gives_the_limit(device):
         void main() { tile[N - 1] = 1; result[0] = tile[N - 1]; }"""
     with pytest.raises(scry.UnsupportedError, match=f"workgroup memory.* is {most}"):
         run(scry.Kernel(source, constants={"N": most // 4 + 1}))
+
+
+SHARED_ID = """#version 450
+layout(constant_id = 0) const int WIDTH = {};
+layout(local_size_x_id = 0) in;
+layout(binding = 0) buffer Out {{ float result[]; }};
+void main() {{ result[gl_LocalInvocationIndex] = WIDTH + gl_WorkGroupSize.x; }}
+"""
+
+
+def test_constants_that_share_an_id_have_one_value(device):
+    kernel = scry.Kernel(SHARED_ID.format(3))
+    for each in (kernel, kernel.specialize(dict(kernel.constants)), scry.Kernel(kernel.spirv)):
+        assert (each.constants, each.workgroup_size) == ({"WIDTH": 3}, (3, 1, 1))
+        assert run(each) == [6, 6, 6, 0]
+    assert run(scry.Kernel(SHARED_ID.format(0)).specialize(WIDTH=2)) == [4, 4, 0, 0]
+
+
+def test_an_unset_override_may_be_given_back_as_it_is_reported():
+    kernel = scry.Kernel(WGSL.replace("i32 = 2", "i32"))
+    assert kernel.specialize(dict(kernel.constants)).constants == kernel.constants
