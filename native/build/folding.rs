@@ -1,13 +1,13 @@
-//! Builds the two files in which glslang folds constants again, with calls to `folding.h`.
+//! Builds the files in which glslang handles constants again, with fixes. See also `folding.h`.
 
 use std::fs;
 use std::path::Path;
 
 use crate::{compiler, generated};
 
-const FILES: [&str; 2] = ["Constant.cpp", "Intermediate.cpp"];
+const FILES: [&str; 3] = ["Constant.cpp", "Intermediate.cpp", "ParseHelper.cpp"];
 /// Some text of those files, and what replaces it.
-const FIXES: [(&str, &str); 6] = [
+const FIXES: [(&str, &str); 9] = [
     (
         "Union(newConstArray, returnType)",
         "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
@@ -29,6 +29,27 @@ const FIXES: [(&str, &str); 6] = [
         "if ((node->getLeft()->getQualifier().isNonUniform() ||",
         "if (auto* choice = scry::without_branch(*this, *node)) return choice;
         if ((node->getLeft()->getQualifier().isNonUniform() ||",
+    ),
+    // `length()` is an `int`, even if the constant that sizes the array is not.
+    (
+        "return type.getOuterArrayNode();",
+        "return type.getOuterArrayNode()->getBasicType() == EbtInt ? type.getOuterArrayNode()
+            : intermediate.addConversion(EbtInt, type.getOuterArrayNode());",
+    ),
+    // glslang would crash on these two, which GLSL forbids.
+    (
+        "error(node->getLoc(), \"constant expression required\", token, \"\");",
+        "error(node->getLoc(), \"constant expression required\", token, \"\");
+        else if (node->getQualifier().isSpecConstant() && TString(token) == \"case\")
+            error(node->getLoc(), \"a label can't be a specialization constant\", token, \"\");",
+    ),
+    (
+        "arrayType.changeOuterArraySize(",
+        "if (type.getOuterArrayNode()) {
+            specializationCheck(loc, type, \"initializer\");
+            return nullptr;
+        }
+        arrayType.changeOuterArraySize(",
     ),
 ];
 

@@ -128,3 +128,42 @@ def test_abs_and_sign_of_constants_of_every_width(device):
     results = np.zeros((len(numbers), 2), np.int64)
     kernel.dispatch(1, results)
     assert results.tolist() == [[abs(each), np.sign(each)] for each in numbers.values()]
+
+
+def test_a_conversion_to_float_rounds(device):
+    kernel = glsl_kernel(
+        device,
+        """const double WHOLE = 0.1lf;
+        const float HIGH = float(WHOLE), LOW = float(WHOLE - HIGH);
+        layout(binding = 0) buffer X { float x[]; };
+        void main() { x[0] = LOW; x[1] = float(16777217) - 16777216.0; }""",
+        size=1,
+    )
+    results = np.ones(2, np.float32)
+    kernel.dispatch(1, results)
+    assert results.tolist() == [np.float32(0.1 - float(np.float32(0.1))), 0]
+
+
+def test_the_length_of_an_array_is_signed_whatever_sizes_it(device):
+    kernel = scry.Kernel(f"""#version 450
+        {DECLARED}
+        layout(binding = 0) buffer X {{ int x[]; }};
+        shared int tile[U];
+        void main() {{ int twice[2 * tile.length()]; x[0] = (twice.length() - 10) / 2; }}""")
+    result = np.zeros(1, np.int32)
+    kernel.specialize(U=3).dispatch(1, result)
+    assert result[0] == -2
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("switch (1) { case I: break; }", "a label can't be a specialization constant"),
+        ("int both[U] = {1, 2};", "arrays sized with a specialization constant"),
+    ],
+)
+def test_where_a_specialization_constant_is_forbidden(statement, message):
+    source = f"#version 450{DECLARED}void main() {{ {statement} }}"
+    with pytest.raises(scry.CompileError, match=message) as caught:
+        scry.Kernel(source)
+    assert caught.value.line == source.count("\n") + 1
