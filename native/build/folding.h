@@ -1,4 +1,4 @@
-// Corrections to how glslang folds constants. folding.rs has its sources call these.
+// Fixes to how glslang folds constants. folding.rs has its sources call these.
 
 #include <algorithm>
 #include <cmath>

@@ -7,7 +7,7 @@ use crate::{compiler, generated};
 
 const FILES: [&str; 3] = ["Constant.cpp", "Intermediate.cpp", "ParseHelper.cpp"];
 /// Some text of those files, and what replaces it.
-const FIXES: [(&str, &str); 9] = [
+const FIXES: [(&str, &str); 10] = [
     (
         "Union(newConstArray, returnType)",
         "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
@@ -19,6 +19,10 @@ const FIXES: [(&str, &str); 9] = [
     (
         "new TIntermConstantUnion(unionArray, t)",
         "new TIntermConstantUnion(scry::rounded(unionArray, t), t)",
+    ),
+    (
+        "addConstantUnion(leftUnionArray,",
+        "addConstantUnion(scry::rounded(leftUnionArray, TType(promoteTo), promoteTo != t.getBasicType()),",
     ),
     ("newConstArray[i] = unionArray[i];", "newConstArray[i] = scry::magnitude(unionArray[i]);"),
     (
