@@ -1,13 +1,12 @@
-//! Builds glslang's writer of SPIR-V again, with two fixes. The linker then has no need of the one
+//! Builds glslang's writer of SPIR-V again, with some fixes. The linker then has no need of the one
 //! in `glslang-sys`.
 
-use std::fs;
 use std::path::Path;
 
-use crate::{compiler, generated};
+use crate::{compiler, generated, mended};
 
 /// Some text of the writer, and what goes before it.
-const FIXES: [(&str, &str); 2] = [
+const FIXES: [(&str, &str); 3] = [
     (
         "if (type.getBasicType() == glslang::EbtBool) {\n        loadedId =",
         "if ((type.isArray() || type.getBasicType() == glslang::EbtStruct)
@@ -25,15 +24,16 @@ const FIXES: [(&str, &str); 2] = [
         "if (type.isArray() && type.getOuterArrayNode())
             logger->missingFunctionality(SCRY_UNKNOWN_LENGTH);",
     ),
+    // It would branch for `&&` and `||`, even to make a specialization constant.
+    (
+        "if (isTrivial(node->getRight()->getAsTyped()))",
+        "if (node->getType().getQualifier().isSpecConstant()) break;",
+    ),
 ];
 
 pub fn build(root: &Path) {
     let source = root.join("native/glslang");
-    let mut text = fs::read_to_string(source.join("SPIRV/GlslangToSpv.cpp")).expect("the writer");
-    for (place, fix) in FIXES {
-        assert_eq!(text.matches(place).count(), 1, "glslang has changed at: {place}");
-        text = text.replace(place, &format!("{fix}\n{place}"));
-    }
+    let text = mended(&source.join("SPIRV/GlslangToSpv.cpp"), &FIXES);
     compiler()
         .opt_level(1)
         .define("ENABLE_SPIRV", "ON") // These three are as in `glslang-sys`.

@@ -23,6 +23,15 @@ fn compiler() -> cc::Build {
     build
 }
 
+/// The text of a file, with each fix put before the one place that it names.
+fn mended(file: &Path, fixes: &[(&str, &str)]) -> String {
+    let text = fs::read_to_string(file).expect("a source file");
+    fixes.iter().fold(text, |text, (place, fix)| {
+        assert_eq!(text.matches(place).count(), 1, "{} has changed at: {place}", file.display());
+        text.replace(place, &format!("{fix}\n{place}"))
+    })
+}
+
 /// Writes a file into the build folder.
 fn generated(name: &str, text: &str) -> PathBuf {
     let path = Path::new(&variable("OUT_DIR")).join(name);

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{compiler, generated};
+use crate::{compiler, generated, mended};
 
 /// What the validator needs from outside its folder.
 const SUPPORT: &str = "assembly_grammar binary diagnostic disassemble ext_inst extensions \
@@ -17,6 +17,10 @@ const SUPPORT: &str = "assembly_grammar binary diagnostic disassemble ext_inst e
 /// the same name as another file's.
 const APART: [&str; 2] = ["basic_block.cpp", "validate_ray_tracing_reorder.cpp"];
 const REPLACED: [&str; 3] = ["dominates", "structurally_dominates", "structurally_postdominates"];
+/// Skips the rule that a type in workgroup or private memory has no offsets or strides. It dates
+/// from 2025, older compilers' modules break it, drivers run them, and no option turns it off.
+const ANY_TYPE_MAY_HAVE_A_LAYOUT: (&str, &str) =
+    ("if (auto error = CheckInvalidVulkanExplicitLayout(", "return SPV_SUCCESS;");
 
 pub fn build(root: &Path) {
     let source = root.join("spirv-tools/source");
@@ -26,6 +30,9 @@ pub fn build(root: &Path) {
         .filter(|path| path.extension().is_some_and(|end| end == "cpp"))
         .collect();
     files.sort();
+    for file in files.iter_mut().filter(|path| path.ends_with("validate_decorations.cpp")) {
+        *file = generated("decorations.cpp", &mended(file, &[ANY_TYPE_MAY_HAVE_A_LAYOUT]));
+    }
     let (mut support, checks): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|path| APART.iter().any(|name| path.ends_with(name)));
     support.extend(SUPPORT.split_whitespace().map(|name| source.join(format!("{name}.cpp"))));

@@ -10,6 +10,7 @@ import re
 from scry.compiler import detect, diagnostics, workers
 from scry.compiler.blocks import note_layouts
 from scry.compiler.comments import blank_comments
+from scry.compiler.crashes import find_crash
 from scry.compiler.diagnostics import DEFINES, Fault
 from scry.compiler.files import IncludeError, Includer
 from scry.compiler.options import Options
@@ -27,7 +28,7 @@ _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
 _STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{([^{}]*)\}")
 _ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
 _NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
-_CRASHED = "glslang, the GLSL compiler, crashed on this. Write it another way"
+_CRASHED = "glslang, the GLSL compiler, crashed on this or on what it calls; write it another way"
 _REWORDINGS = {
     "Missing entry point": "there is no entry point: a compute shader needs `void main()`",
     "memory exhausted": "statements or `else if`s are nested deeper than the limit of the parser",
@@ -103,13 +104,19 @@ class _Job:
             else:
                 self._faults, self.final = [self._locate(log, text, offset)], True
         except workers.CrashError:
-            self._faults = [Fault(_CRASHED, self._includer.file)]
+            self._faults, self.final = [self._crash(text, minor)], True
         return None
 
     def _compile(self, text: str, minor: int) -> bytes:
         main = self._label(self._includer.file)
         spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
         return spirv
+
+    def _crash(self, text: str, minor: int) -> Fault:
+        at = find_crash(text, lambda start: self._compile(start, minor))
+        if at is None:
+            return Fault(_CRASHED, self._includer.file)
+        return self._locate(_CRASHED, text, len(text[:at].encode()))
 
     def error(self) -> CompileError:
         """The last attempt's faults."""

@@ -10,10 +10,11 @@ from scry.compiler import diagnostics, workers
 from scry.compiler.oversights import overlooked
 from scry.compiler.sizes import check_sizes
 from scry.errors import UnsupportedError
+from scry.spirv.capabilities import has_unbindable
 from scry.spirv.editor import with_interface
 from scry.spirv.module import FIRST_EXTENDED, Module, name_of, read_string
-from scry.spirv.names import Capability, Op
-from scry.spirv.prune import prune, running_version
+from scry.spirv.names import Capability, Decoration, Op
+from scry.spirv.prune import STAGE_IO, prune, running_version
 
 _MAX_REASON = 600
 _MAX_SHOWN = 160
@@ -28,11 +29,13 @@ _UNSUPPORTED = (
     Op.MemberDecorateIdEXT,
     Op.PoisonKHR,
 )
+_STAGE_IO = [(storage,) for storage in STAGE_IO]
 _UNKNOWN = re.compile(r"Invalid ([\w ]+?)(?: operand)?: (\d+)")
 _REWORDINGS = (
     (r"\[VUID-[\w-]+\] ?", ""),
+    (r"(\d+\[%[^\]]*\]')s\b", r"\1's"),
     (r"(?:<id> |ID )?'\d+\[(%[^\]]*)\]'", r"\1"),
-    (r"(%\w+)s callgraph", r"\1's call graph"),
+    ("callgraph", "call graph"),
     (r"\s+", " "),
     (r"[. ]+$", ""),
 )
@@ -47,23 +50,19 @@ class Invalid(NamedTuple):
 def find_fault(module: Module, spirv: bytes | None = None) -> Invalid | None:
     """What Vulkan has against a module. One too large or too new to judge raises an error."""
     check_sizes(module)
-    if module.version != running_version(module):
-        spirv = _as_it_runs(module).to_bytes()
+    mended = _as_it_runs(module)
+    spirv = spirv if spirv and mended is module else mended.to_bytes()
     try:
-        workers.call("validate_spirv", spirv or module.to_bytes())
+        workers.call("validate_spirv", spirv)
     except workers.CrashError:
         return Invalid("the validator crashed on it", None)
     except workers.RefusedError as refusal:
         message, number = refusal.args
         if unknown := _unknown(module, message):
-            raise UnsupportedError(
-                f"The shader uses {unknown}, which scry doesn't support."
-            ) from None
-        return _explain(message, number)
+            raise _unsupported(unknown) from None
+        return _explain(message, number and number + len(module.preamble) - len(mended.preamble))
     for inst in module.find(*_UNSUPPORTED):
-        raise UnsupportedError(
-            f"The shader uses {name_of(Op, inst.op)}, which scry doesn't support."
-        )
+        raise _unsupported(name_of(Op, inst.op))
     for inst, reason in overlooked(module):
         name = name_of(Op, inst.op) + (f" %{inst.id}" if inst.id else "")
         return Invalid(f"`{name}`: {reason}", module.instructions.index(inst))
@@ -80,8 +79,8 @@ def output_fault(spirv: bytes, file: str, sources: Mapping[str, str]) -> diagnos
         pass
     # What the entry never uses does no harm.
     module = prune(module, module.entry_points[0])
-    if not (found := find_fault(module)):
-        return None
+    if has_unbindable(module) or not (found := find_fault(module)):
+        return None  # Reflection refuses such a resource, by its name.
     message = f"this compiles to SPIR-V that Vulkan doesn't allow: {found.reason}"
     if found.place is not None and found.place >= len(module.preamble):
         for inst in reversed(module.instructions[: found.place + 1]):
@@ -106,18 +105,42 @@ def _explain(message: str, number: int | None) -> Invalid:
 
 
 def _as_it_runs(module: Module) -> Module:
-    version, instructions = running_version(module), module.instructions
-    if version >= (1, 4):  # From here on, an entry point lists every variable that it uses.
-        variables = [inst.id for inst in module.find(Op.Variable)]
-        instructions = tuple(
-            with_interface(inst, module, variables) if inst.op == Op.EntryPoint else inst
-            for inst in instructions
-        )
-    return Module(version, module.bound, instructions)
+    """Without the common slips that do no harm, most of which pruning and freezing mend."""
+    version = running_version(module)
+    classes = {inst.id: inst.args[:1] for inst in module.find(Op.Variable)}
+    entries, preamble = iter(module.entry_points), []
+    for inst in module.preamble:
+        if inst.op == Op.EntryPoint:
+            listed = dict.fromkeys(next(entries).interface)
+            if version < (1, 4):  # Until then only inputs and outputs are listed.
+                listed = {k: None for k in listed if k not in classes or classes[k] in _STAGE_IO}
+            elif module.version < (1, 4):
+                listed |= dict.fromkeys(classes)
+            preamble.append(with_interface(inst, module, listed))
+        elif inst.op != Op.Decorate or not _is_harmless(module, inst.args):
+            preamble.append(inst)
+    if version == module.version and tuple(preamble) == module.preamble:
+        return module
+    return Module(version, module.bound, (*preamble, *module.instructions[len(module.preamble) :]))
+
+
+def _is_harmless(module: Module, decoration: tuple[int, ...]) -> bool:
+    match decoration:
+        case (target, Decoration.SpecId, _) if target in module.defs:
+            return module.defs[target].op == Op.SpecConstantOp
+        case (target, Decoration.FPRoundingMode, 0 | 1 | 2 | 3) if target in module.defs:
+            return module.defs[target].op == Op.FConvert  # By the rules, only one that is stored.
+    return False
+
+
+def _unsupported(what: str) -> UnsupportedError:
+    return UnsupportedError(f"The shader uses {what}, which scry doesn't support.")
 
 
 def _unknown(module: Module, message: str) -> str | None:
-    """What the validator refused only because it is from an extension that it doesn't know."""
+    """What the validator may have refused only because it is from an extension that is too new."""
+    if Capability.TensorsARM in module.capabilities:  # It knows only their first revision.
+        return "ARM's tensors"
     if found := re.match(r"Invalid extended instruction import ('.*')", message):
         return f"the instruction set {found[1][:80]}"
     if found := re.match(r"Capability (\w+) is not allowed by Vulkan", message):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from scry.spirv.grammar import EXTENSIONS
-from scry.spirv.module import Instruction, read_string
+from scry.spirv.module import Instruction, Module, read_string
 from scry.spirv.names import AddressingModel, Capability, Op, StorageClass
 
 _ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
@@ -68,6 +68,12 @@ def without_needless(preamble: Sequence[Instruction]) -> Sequence[Instruction]:
         ):
             output.append(inst)
     return output
+
+
+def has_unbindable(module: Module) -> bool:
+    """Whether it declares a resource of a kind that scry can't bind."""
+    kinds = {"image", "ray", "tensor", "descriptor array"}
+    return not kinds.isdisjoint(_kinds(module.preamble))
 
 
 def _kinds(preamble: Sequence[Instruction]) -> Iterator[str]:

@@ -166,7 +166,8 @@ def malformed(reason: str) -> CompileError:
 
 def read_string(words: Sequence[int], start: int = 0) -> tuple[str, int]:
     """The string at `words[start]`, and the index of the word after it."""
-    raw = struct.pack(f"<{len(words) - start}I", *words[start:])
+    rest = words[start:]
+    raw = struct.pack(f"<{len(rest)}I", *rest)
     end = raw.find(0)
     if end < 0:
         raise malformed("a string has no end")

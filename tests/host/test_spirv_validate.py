@@ -5,11 +5,13 @@ from spirv_samples import RICH, RICH_WGSL, assemble, compiled, complaint, ready
 
 import scry
 from scry.compiler import sizes as limits
+from scry.compiler import workers
 from scry.compiler.verdicts import parse_untrusted
-from scry.errors import CompileError, ScryError
+from scry.errors import CompileError, ScryError, UnsupportedError
 from scry.spirv.bounds import clamp_indices
 from scry.spirv.grid import offset_grid
-from scry.spirv.module import Module
+from scry.spirv.module import Instruction, Module
+from scry.spirv.names import Op
 from scry.spirv.strip import strip_debug
 
 IF = "OpSelectionMerge %end None | OpBranchConditional %true %then %end | %then = OpLabel |"
@@ -22,9 +24,10 @@ BLOCK = "OpDecorate %block Block | OpMemberDecorate %block 0 Offset 0 |"
 LAID_OUT = "OpMemberDecorate %block 1 Offset 4 | OpDecorate %array ArrayStride 4 |"
 
 
-def buffer(decorations, body="%n = OpArrayLength %uint %data 1"):
-    declarations = """
-    %array = OpTypeRuntimeArray %uint | %block = OpTypeStruct %uint %array
+def buffer(decorations, body="%n = OpArrayLength %uint %data 1", element=""):
+    declarations = f"""
+    {element} | %array = OpTypeRuntimeArray {"%item" if element else "%uint"}
+    %block = OpTypeStruct %uint %array
     %to_block = OpTypePointer StorageBuffer %block | %to_uint = OpTypePointer StorageBuffer %uint
     %data = OpVariable %to_block StorageBuffer
     """
@@ -72,6 +75,20 @@ FAULTS = {
     "OpTypeStruct.*Offset": buffer(SLOT + BLOCK + LAID_OUT.split("|")[1]),
     "OpTypeStruct.*stride 0": buffer(SLOT + BLOCK + LAID_OUT.split("|")[0]),
     "OpTypeStruct.*overlaps": buffer(SLOT + BLOCK + LAID_OUT.replace("Offset 4", "Offset 0")),
+    "OpTypeRuntimeArray.*stride is 4": buffer(
+        SLOT + BLOCK + LAID_OUT + "OpMemberDecorate %item 0 Offset 8 |"
+        "OpMemberDecorate %item 1 Offset 0",
+        element="%item = OpTypeStruct %uint %uint",
+    ),
+    "OpBitcast.*pointer": {
+        "declarations": "%to_uint = OpTypePointer Function %uint",
+        "body": "%p = OpBitcast %to_uint %u1",
+    },
+    "OpVariable.*LocalInvocationIndex": {
+        "interface": "%id",
+        "decorations": "OpDecorate %id BuiltIn LocalInvocationIndex",
+        "declarations": "%in = OpTypePointer Input %uvec3 | %id = OpVariable %in Input",
+    },
     "OpAccessChain.*index 2": buffer(
         SLOT + BLOCK + LAID_OUT, "%p = OpAccessChain %to_uint %data %u2"
     ),
@@ -152,3 +169,63 @@ def test_mutants_raise_only_scry_errors_and_survivors_are_valid(source):
             continue
     assert 20 < len(survivors) < 200
     assert not [text for text in map(complaint, survivors) if text]
+
+
+BEYOND = {
+    "tensor": """#extension GL_ARM_tensors : require
+        layout(binding = 0) uniform tensorARM<int, 1> t;
+        void main() { tensorWriteARM(t, uint[](0), 1); }""",
+    "AbortKHR": '#extension GL_EXT_abort : require\nvoid main() { abortEXT("no"); }',
+    "LongVectorEXT": """#extension GL_EXT_long_vector : require
+        layout(binding = 0) buffer B { vector<float, 9> v; }; void main() { v += v; }""",
+}
+
+
+@pytest.mark.parametrize("what", BEYOND)
+def test_what_is_beyond_scry_is_unsupported_and_not_malformed(what):
+    source = "#version 460\n" + BEYOND[what]
+    for code in (source, workers.call("compile_glsl", source, 6, "main", {})):
+        with pytest.raises(UnsupportedError, match=what):
+            scry.Kernel(code)
+
+
+@pytest.mark.parametrize(
+    ("added", "message"),
+    [
+        (Instruction(Op.Capability, args=(60_000,)), "capability 60000"),
+        (Instruction(60_000), "opcode 60000.*SPV_NEW_thing"),
+        (Instruction(Op.Decorate, args=(1, 60_000)), "decoration 60000"),
+    ],
+)
+def test_an_extension_from_the_future_is_unsupported(added, message):
+    module = assemble(header='OpExtension "SPV_NEW_thing"')
+    head, rest = module.instructions[:2], module.instructions[2:]
+    with pytest.raises(UnsupportedError, match=message):
+        validate(module.replace((*head, added, *rest)))
+
+
+def test_slips_of_older_compilers_are_accepted():
+    parts = buffer(SLOT + BLOCK + LAID_OUT + "OpDecorate %pair ArrayStride 4")
+    parts["declarations"] += """%pair = OpTypeArray %uint %u2
+        %to_pair = OpTypePointer Workgroup %pair | %tile = OpVariable %to_pair Workgroup"""
+    module = assemble(interface="%data %data", **parts)
+    assert complaint(module)
+    assert len(scry.Kernel(module.to_bytes()).bindings) == 1
+
+
+def test_invalid_output_of_a_compiler_is_an_error_with_its_line():
+    source = "layout(binding = 0) buffer B { int x[]; };\nvoid main() {\n  x[0] = 1;\n  x = x;\n}"
+    with pytest.raises(CompileError, match="Vulkan doesn't allow.*runtime-sized") as caught:
+        scry.Kernel(source)
+    assert caught.value.line == 4
+
+
+def test_a_module_that_its_constants_make_invalid_is_refused():
+    module = assemble(
+        decorations="OpDecorate %n SpecId 0",
+        declarations="%n = OpSpecConstant %uint 2 | %a = OpTypeArray %uint %n",
+        body="%v = OpUndef %a | %x = OpCompositeExtract %uint %v 1",
+    )
+    scry.Kernel(module.to_bytes()).prepare("interpreter")
+    with pytest.raises(CompileError, match="0 = 1.*OpCompositeExtract.*out of bounds"):
+        scry.Kernel(module.to_bytes(), constants={0: 1}).prepare("interpreter")
