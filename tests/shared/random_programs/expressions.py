@@ -137,7 +137,7 @@ class Expressions:
         return Part(type, base, tuple(index) if type.parts else index[0])
 
     def construct(self, type, context):
-        if not self.glsl and self.chance(0.1):
+        if not self.glsl and self.chance(0.1, "zero values"):
             return Operation(type, "construct", ())
         parts = type.parts
         if type.kind == "vector" and self.chance(0.5):

@@ -13,6 +13,7 @@ from .tree import BOOL, F32, I32, U32, Literal
 FEATURES = {
     "indexes": 0.7,
     "bare variables": 0.7,
+    "zero values": 0.6,
     "side effects": 0.7,
     "swizzle stores": 0.5,
     "workgroup memory": 0.3,
