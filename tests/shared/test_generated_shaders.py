@@ -8,15 +8,10 @@ from random_programs import compile_program, evaluate, generate, run_on
 
 from scry.codegen.wgsl import outlining
 
-WITHOUT = {
-    "glsl": ["constant built-ins"],
-    "wgsl": [],
-}
-
 
 @functools.cache
 def prepared(language, seed):
-    program = generate(language, seed, WITHOUT[language])
+    program = generate(language, seed)
     return program, compile_program(program), evaluate(program)
 
 
