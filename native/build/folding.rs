@@ -1,4 +1,5 @@
-//! Builds the files in which glslang handles constants again, with fixes. See also `folding.h`.
+//! Builds the files in which glslang handles constants again, with fixes. They call `folding.h`
+//! and `builtins.h`.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +8,7 @@ use crate::{compiler, generated};
 
 const FILES: [&str; 3] = ["Constant.cpp", "Intermediate.cpp", "ParseHelper.cpp"];
 /// Some text of those files, and what replaces it.
-const FIXES: [(&str, &str); 10] = [
+const FIXES: [(&str, &str); 12] = [
     (
         "Union(newConstArray, returnType)",
         "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
@@ -33,6 +34,16 @@ const FIXES: [(&str, &str); 10] = [
         "if ((node->getLeft()->getQualifier().isNonUniform() ||",
         "if (auto* choice = scry::without_branch(*this, *node)) return choice;
         if ((node->getLeft()->getQualifier().isNonUniform() ||",
+    ),
+    (
+        "bool componentWise = true;",
+        "if (auto* call = scry::folded(op, std::vector{this}, returnType)) return call;
+        bool componentWise = true;",
+    ),
+    (
+        "bool componentwise = false;",
+        "if (auto* call = scry::folded(aggrNode->getOp(), children, aggrNode->getType())) return call;
+        bool componentwise = false;",
     ),
     // `length()` is an `int`, even if the constant that sizes the array is not.
     (
@@ -69,7 +80,7 @@ pub fn build(root: &Path) {
         .opt_level(1)
         .define("ENABLE_HLSL", "ON") // As in `glslang-sys`. It decides the layout of classes.
         .includes([folder, source, root.join("native/build_info"), "build".into()])
-        .file(generated("folding.cpp", &format!("#include \"folding.h\"\n{text}")))
+        .file(generated("folding.cpp", &format!("#include \"builtins.h\"\n{text}")))
         .link_lib_modifier("+whole-archive")
         .compile("glslang-folding");
 }

@@ -18,7 +18,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
     """`blocks` is in the order of positional arguments, and `structs` pairs names with code."""
     interface = kernel._interface
     blocks = [_resource(resource) for resource in interface.resources]
-    declared = [block for resource in interface.resources for block in resource.blocks]
+    declared = [block for resource in interface.resources for block in _declared(resource)]
     if interface.push:
         blocks.append(_members(interface.push))
     structs = [
@@ -32,6 +32,14 @@ def describe(kernel: Kernel) -> dict[str, Any]:
         "block_names": [n for b in (*declared, interface.push) if b for n in b.names],
         "workgroup_size": kernel.workgroup_size,
     }
+
+
+def _declared(resource: Resource) -> list[Block]:
+    """Its blocks, without the alias that scry gives to one that ends in `T v[1]`."""
+    blocks: dict[tuple[str, ...], Block] = {}
+    for block in resource.blocks:
+        blocks.setdefault((*block.names, *(m.name for m in block.fields.members)), block)
+    return list(blocks.values())
 
 
 def _resource(resource: Resource) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pytest
 from bundle_samples import SQUARE, cli, start, write, write_shaders
 
 import scry
+from scry.cli.signatures import describe
 
 AWKWARD = """
 #version 450
@@ -140,3 +141,10 @@ def test_a_warning_names_the_caller_of_a_typed_function(tmp_path, monkeypatch):
     with scry.device("interpreter"), pytest.warns(UserWarning, match="line up") as caught:
         kernels.one(1, np.zeros((4, 3), np.float32))
     assert caught[0].filename == __file__
+
+
+def test_a_block_that_ends_in_one_element_has_one_dtype():
+    kernel = scry.Kernel("""#version 450
+        layout(binding = 0) buffer Queue { uint n; uint items[1]; };
+        void main() { items[n] = 1; }""")
+    assert [name for name, _ in describe(kernel)["structs"]] == ["Queue"]

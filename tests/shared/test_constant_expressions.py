@@ -130,6 +130,37 @@ def test_abs_and_sign_of_constants_of_every_width(device):
     assert results.tolist() == [[abs(each), np.sign(each)] for each in numbers.values()]
 
 
+CALLS = {
+    "mix(ivec2(1, 2), ivec2(3, 4), bvec2(false, true)).y": 4,
+    "mix(7u, 8u, false)": 7,
+    "mix(false, true, true)": 1,
+    "fma(vec2(2, 3), vec2(4), vec2(-1)).y": 11,
+    "bitCount(-2)": 31,
+    "findLSB(uvec2(0, 40)).x": -1,
+    "findLSB(uvec2(0, 40)).y": 3,
+    "findMSB(-1)": -1,
+    "findMSB(-9)": 3,
+    "findMSB(0x80000001u)": 31,
+    "bitfieldReverse(0x50000000)": 10,
+    "bitfieldExtract(ivec2(0, 0xE0), 4, 4).y": -2,
+    "bitfieldExtract(0xE0u, 4, 4)": 14,
+    "bitfieldExtract(-5, 0, 32)": -5,
+    "bitfieldExtract(-5, 32, 0)": 0,
+    "bitfieldInsert(uvec2(0xFFF), uvec2(0, 0x15), 4, 4).y": 0xF5F,
+    "bitfieldInsert(1, -7, 0, 32)": -7,
+}
+
+
+def test_built_in_functions_of_constants_are_constants(device):
+    results = np.zeros(len(CALLS), np.int32)
+    scry.Kernel(f"""#version 450
+        const int ALL[] = int[]({", ".join(f"int({text})" for text in CALLS)});
+        layout(binding = 0) buffer X {{ int x[]; }};
+        void main() {{ for (int i = 0; i < ALL.length(); i++) x[i] = ALL[i]; }}
+        """).dispatch(1, results)
+    assert dict(zip(CALLS, results.tolist(), strict=True)) == CALLS
+
+
 def test_a_conversion_to_float_rounds(device):
     kernel = glsl_kernel(
         device,
