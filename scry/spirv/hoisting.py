@@ -1,6 +1,6 @@
 """Mend the specialization constants that glslang writes as invalid SPIR-V.
 
-It uses operations that OpSpecConstantOp lacks, and it indexes one constant by another inside a
+It uses operations that OpSpecConstantOp lacks, and it takes parts of constants inside a
 function, where neither other constants nor other functions can see the result.
 """
 
@@ -11,14 +11,14 @@ from functools import cached_property, reduce
 
 from scry.spirv.constants import constant_value
 from scry.spirv.editor import SECTION_OF, Editor
-from scry.spirv.folding import CONSTANTS, SPEC_CONSTANTS
+from scry.spirv.folding import CONSTANTS, MOVES, SPEC_CONSTANTS
 from scry.spirv.module import Instruction, Module
 from scry.spirv.names import Op
 from scry.spirv.operands import used_ids
 from scry.spirv.scalars import SCALAR_TYPES, Scalar
 
 _REDUCTIONS = {Op.All: Op.LogicalAnd, Op.Any: Op.LogicalOr}
-_LOOKUPS = (Op.Load, Op.VectorExtractDynamic)
+_LOOKUPS = (Op.Load, Op.VectorExtractDynamic, Op.CompositeExtract, Op.VectorShuffle)
 
 
 def mend_constants(module: Module) -> Module:
@@ -66,15 +66,18 @@ class _Mender:
         inst = self.defs.get(value)
         if inst is None or inst.op not in _LOOKUPS or value in self.hoisted:
             return inst is not None and (inst.op in CONSTANTS or inst.op in SPEC_CONSTANTS)
-        table, *indexes = inst.args
+        operands = inst.args[MOVES.get(inst.op, slice(None))]
         if inst.op == Op.Load:
-            chain = self.defs[table]
+            chain = self.defs[operands[0]]
             if chain.op != Op.AccessChain:
                 return False
-            table, indexes = self._contents.get(chain.args[0], 0), list(chain.args[1:])
-        if not all(map(self.hoist, (table, *indexes))):
+            operands = (self._contents.get(chain.args[0], 0), *chain.args[1:])
+        if not all(map(self.hoist, operands)):
             return False
-        self._name(reduce(self._pick, indexes, table), value)
+        if inst.op in MOVES:
+            self._name(self._compute(inst.op, inst.type, *inst.args), value)
+        else:
+            self._name(reduce(self._pick, operands), value)
         self.hoisted.add(value)
         return True
 

@@ -23,6 +23,8 @@ LOGIC = {
     "!(A && I + 1 < 0)": lambda a, i, u: not (a and i + 1 < 0),
     "(false || I * I > 9) ? 5 : 6": lambda a, i, u: 5 if i * i > 9 else 6,
     "U != 0u && 6u / U > 2u": lambda a, i, u: u != 0 and 6 // u > 2,
+    "bvec2(false, A).y ? I : 2": lambda a, i, u: i if a else 2,
+    "bvec3(A, U, true).yx.x || I > 9": lambda a, i, u: u != 0 or i > 9,
     "ivec2(bvec2(A, U)).y": lambda a, i, u: u != 0,
     "ivec4(4, I, I, 1)[U] * 2": lambda a, i, u: (4, i, i, 1)[u] * 2,
     "ivec4(4, I, 2, 1).wyx[U] + 1": lambda a, i, u: (1, i, 4)[u] + 1,
