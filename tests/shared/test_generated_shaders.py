@@ -8,15 +8,28 @@ from random_programs import compile_program, evaluate, generate, run_on
 
 from scry.codegen.wgsl import outlining
 
+# What naga refuses or gets wrong.
+WITHOUT = [
+    "bare variables",
+    "constant built-ins",
+    "functions that end in loops",
+    "layout attributes",
+    "nested uniforms",
+    "pointers to parts",
+    "pointers to shared memory",
+    "swizzle stores",
+    "zero values",
+]
+
 
 @functools.cache
 def prepared(language, seed):
-    program = generate(language, seed)
+    program = generate(language, seed, WITHOUT if language == "wgsl" else ())
     return program, compile_program(program), evaluate(program)
 
 
 @pytest.mark.parametrize("seed", range(16))
-@pytest.mark.parametrize("language", ["glsl"])
+@pytest.mark.parametrize("language", ["glsl", "wgsl"])
 def test_generated_shader(device, language, seed):
     program, kernel, expected = prepared(language, seed)
     assert run_on(device, supported(device, kernel), program) == expected
