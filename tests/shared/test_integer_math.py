@@ -128,7 +128,9 @@ def test_bit_functions(device, dtype):
         f"({multiply}(x, y, t, u), t)": lambda x, y: x * y >> 32,
         f"({multiply}(x, y, t, u), u)": operator.mul,
     }
-    if not signed:
+    if signed:
+        cases["findMSB(int(-0.25 - float(1 << (x & 15))))"] = lambda x: (x & 15) - 1
+    else:
         cases |= {
             "uaddCarry(x, y, t) ^ t": lambda x, y: x + y ^ x + y >> 32,
             "usubBorrow(x, y, t) ^ t": lambda x, y: x - y ^ (x < y),

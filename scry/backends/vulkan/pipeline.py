@@ -13,6 +13,7 @@ from scry.backends.vulkan.api import NULL, argument, failure, ffi, new, strings,
 from scry.backends.vulkan.gpu import Gpu
 from scry.errors import DeviceError, UnsupportedError
 from scry.spirv.bounds import clamp_indices
+from scry.spirv.highest_bits import without_signed_msb
 from scry.spirv.lengths import fix_lengths
 from scry.spirv.names import Capability, Op
 from scry.spirv.nesting import check_depth
@@ -58,7 +59,7 @@ class PipelineBuilder:
         software = adapter.info.kind == "software"
         module = limit_unrolling(strip_debug(program.module), software=software)
         if software:
-            module = features.without_reconvergence_request(module)
+            module = without_signed_msb(features.without_reconvergence_request(module))
         missing = features.missing_for(module, adapter.flags)
         if missing:
             raise UnsupportedError(
