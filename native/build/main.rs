@@ -10,6 +10,9 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo:rerun-if-changed=build");
+    if cfg!(clippy) {
+        return; // It links nothing.
+    }
     let glslang = package_folder("glslang-sys");
     glslang::build(&glslang);
     folding::build(&glslang);

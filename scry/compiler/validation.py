@@ -139,7 +139,7 @@ def _unsupported(what: str) -> UnsupportedError:
 
 def _unknown(module: Module, message: str) -> str | None:
     """What the validator may have refused only because it is from an extension that is too new."""
-    if Capability.TensorsARM in module.capabilities:  # It knows only their first revision.
+    if any(module.find(Op.TypeTensorARM)):  # It knows only their first revision.
         return "ARM's tensors"
     if found := re.match(r"Invalid extended instruction import ('.*')", message):
         return f"the instruction set {found[1][:80]}"

@@ -122,6 +122,14 @@ def test_a_module_cut_short_anywhere_is_refused():
             validate(module.replace(module.instructions[:count]))
 
 
+def test_an_instruction_without_its_operands_is_refused():
+    module = assemble(**buffer(SLOT + BLOCK + LAID_OUT))
+    code = module.instructions
+    for at in (at for at, inst in enumerate(code) if inst.args):
+        with pytest.raises(CompileError, match="malformed"):
+            validate(module.replace((*code[:at], code[at]._replace(args=()), *code[at + 1 :])))
+
+
 @pytest.mark.parametrize(
     ("member", "levels", "limit"),
     [("{0}", 100, "64 deep"), ("{0} {0}", 40, "the limit is 65,536")],
