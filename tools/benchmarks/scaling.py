@@ -62,8 +62,7 @@ def run(report: Report) -> None:
             usual, long = (_stages(_source(language, n, split), wgpu) for n in (lines, 10 * lines))
             for stage in usual:
                 cases = {"usual": usual[stage], "long": long[stage]}
-                # Or a short run would pay for the garbage of the long one before it.
-                times = medians(cases, rounds=3, self_timed=True, before=gc.collect)
+                times = medians(cases, rounds=3, self_timed=True)
                 title = f"{stage} {language.upper()} in {shape}"
                 shown = {f"{lines:,} lines": times["usual"], f"{10 * lines:,} lines": times["long"]}
                 report.row(title, "ms", {size: 1e3 * seconds for size, seconds in shown.items()})
@@ -81,15 +80,15 @@ def _source(language: str, lines: int, split: bool) -> str:
     return _FRAMES[language].replace("FUNCTIONS", functions).replace("BODY", body)
 
 
-def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], object]]:
+def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], float]]:
     """Each starts from a newly parsed module, since a module remembers what it has worked out."""
     spirv = compile_shader(source).spirv
     pruned = reflect(Module.parse(spirv), None).module.to_bytes()
-    stages: dict[str, Callable[[], object]] = {
+    stages: dict[str, Callable[[], float]] = {
         # A comment that is new each time keeps the cache from answering.
-        "Compile": lambda: compile_shader(f"{source}\n// {uuid.uuid4()}"),
-        "Reflect": lambda: reflect(Module.parse(spirv), None),
-        "Lower": lambda: lower(Module.parse(pruned), [(0, 0)]),
+        "Compile": lambda: _seconds(lambda: compile_shader(f"{source}\n// {uuid.uuid4()}")),
+        "Reflect": lambda: _seconds(lambda: reflect(Module.parse(spirv), None)),
+        "Lower": lambda: _seconds(lambda: lower(Module.parse(pruned), [(0, 0)])),
         "Write WGSL for": lambda: _write(pruned),
     }
     if wgpu:
@@ -110,6 +109,7 @@ def _prepare(source: str, device: scry.Device) -> float:
 
 
 def _seconds(stage: Callable[[], object]) -> float:
+    """Each run frees its own result, and pays for no garbage of the run before it."""
     gc.collect()
     start = time.perf_counter()
     stage()
