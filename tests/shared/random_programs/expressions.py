@@ -3,7 +3,6 @@
 Every float that is stored or passed on is a multiple of a quarter, at most 255 in size.
 """
 
-import re
 from dataclasses import dataclass, replace
 
 from . import tree as t
@@ -13,8 +12,6 @@ EDGES = {
     "u32": [0, 1, 2, 3, 7, 16, 31, 32, 100, 2**31, 0x9E3779B9, 2**32 - 1],
     "i32": [0, 1, -1, 2, -2, 3, -5, 7, 32, -100, 0x12345679, 2**31 - 1, -(2**31)],
 }
-# glslang can't work these out, so it refuses a global constant that calls them.
-UNFOLDED = re.compile("select|fma|Bit|extract")
 HEAVIEST = 6  # Devices inline every call, so the calls in a function are rationed.
 
 
@@ -68,9 +65,7 @@ class Expressions:
         if type.parts and (type.kind != "vector" or self.chance(0.3)):
             return self.construct(type, inner) if self.chance(0.6) else self.leaf(type, context)
         if self.chance(0.08) and self.builds_in(context):
-            return self.folded(
-                context, self.operation(type, "select", inner, type, type, type.of(BOOL))
-            )
+            return self.folded(self.operation(type, "select", inner, type, type, type.of(BOOL)))
         if self.chance(0.08):
             wide = t.vector(type.scalar, self.random.randint(2, 4))
             return self.swizzle(self.expression(wide, inner), type)
@@ -252,7 +247,7 @@ class Expressions:
             return self.operation(type, name, context, type)
         if roll < 0.76 or not self.builds_in(context):
             if not self.glsl and self.chance(0.3):
-                return self.folded(context, self.operation(type, "bitcast", context, other))
+                return self.folded(self.operation(type, "bitcast", context, other))
             return self.operation(type, "convert", context, self.pick([other, type.of(BOOL)]))
         if roll < 0.86:
             real = self.expression(type.of(F32), context)
@@ -260,12 +255,11 @@ class Expressions:
                 return Operation(type, "saturate", (real,))
             real = Operation(real.type, "abs", (real,)) if type.scalar == U32 else real
             return Operation(type, "convert", (real,))
-        return self.folded(context, self.built_in(type, context))
+        return self.folded(self.built_in(type, context))
 
-    def folded(self, context, node):
+    def folded(self, node):
         """A call of a built-in function, or a literal if that mustn't be a constant expression."""
-        refused = self.glsl and context.stage < t.RUN_TIME and UNFOLDED.search(node.name)
-        if node.stage == t.RUN_TIME or ("constant built-ins" in self.features and not refused):
+        if node.stage == t.RUN_TIME or "constant built-ins" in self.features:
             return node
         return Literal(node.type, self.value(node.type))
 
@@ -299,10 +293,10 @@ class Expressions:
             return self.operation(type, self.pick(["min", "max", "step"]), context, type, type)
         name = self.pick(["+", "-", "+", "-", "*", "*", "fma", "dot"])
         if name == "fma":
-            node = self.folded(context, self.operation(type, name, context, type, type, type))
+            node = self.folded(self.operation(type, name, context, type, type, type))
         elif name == "dot" and not type.parts:
             wide = t.vector(F32, self.random.randint(2, 4))
-            node = self.folded(context, self.operation(type, name, context, wide, wide))
+            node = self.folded(self.operation(type, name, context, wide, wide))
         else:
             left, other = self.expression(type, context), self.pick([type, F32])
             if self.glsl and self.chance(0.3):
@@ -327,7 +321,7 @@ class Expressions:
             return self.operation(type, "!", inner, type)
         if roll < 0.4 and not (self.glsl and type.parts):
             name = self.pick(["^^", "=="] if self.glsl else ["&", "|", "!="])
-            return self.folded(context, self.operation(type, name, inner, type, type))
+            return self.folded(self.operation(type, name, inner, type, type))
         if roll < 0.47 and not type.parts and free:
             wide = t.vector(BOOL, self.random.randint(2, 4))
             return self.operation(type, self.pick(["any", "all"]), inner, wide)
