@@ -3,7 +3,6 @@
 import functools
 
 import pytest
-from glsl_kernels import supported
 from random_programs import compile_program, evaluate, generate, run_on
 
 from scry.codegen.wgsl import outlining
@@ -32,7 +31,7 @@ def prepared(language, seed):
 @pytest.mark.parametrize("language", ["glsl", "wgsl"])
 def test_generated_shader(device, language, seed):
     program, kernel, expected = prepared(language, seed)
-    assert run_on(device, supported(device, kernel), program) == expected
+    assert run_on(device, kernel, program) == expected
 
 
 @pytest.mark.parametrize("seed", range(100, 106))

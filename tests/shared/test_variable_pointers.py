@@ -131,4 +131,4 @@ def test_pointers_into_workgroup_memory(device):
 def test_an_optimized_generated_shader(device, seed):
     program = generate("glsl", seed, ["overrides"], statements=16)
     kernel = scry.Kernel(tool("spirv-opt", "-O", data=compile_program(program).spirv))
-    assert run_on(device, supported(device, kernel), program) == evaluate(program)
+    assert run_on(device, kernel, program) == evaluate(program)
