@@ -224,7 +224,10 @@ class Expressions:
             return self.operation(type, "implicit", context, type.of(I32))
         node = self.expression(type, context)
         # WGSL defines every divisor and shift, but refuses the odd ones if they are constants.
-        if name in "+-*&|^" or (not self.glsl and node.stage == t.RUN_TIME and self.chance(0.5)):
+        any_value = not self.glsl and node.stage == t.RUN_TIME and self.chance(0.5)
+        if type.parts and "vector divisors and shifts" not in self.features:
+            any_value = False
+        if name in "+-*&|^" or any_value:
             return node
         if name in ("<<", ">>"):
             return self.masked(node, 31)

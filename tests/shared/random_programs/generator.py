@@ -14,6 +14,7 @@ FEATURES = {
     "indexes": 0.7,
     "bare variables": 0.7,
     "zero values": 0.6,
+    "vector divisors and shifts": 0.7,  # Of any value, not only of those that GLSL defines.
     "side effects": 0.7,
     "swizzle stores": 0.5,
     "workgroup memory": 0.3,
