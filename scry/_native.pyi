@@ -16,8 +16,14 @@ def preprocess_glsl(
 def compile_glsl(text: str, minor: int, main: str, names: dict[str, str]) -> bytes:
     """Compile preprocessed text. `names` maps file labels, `main` among them, to OpLine names."""
 
+def check_depth(text: str) -> None:
+    """Refuse text whose brackets or operators are nested past the limits."""
+
 def parse_wgsl(text: str) -> WgslModule:
     """Parse and validate preprocessed text."""
+
+def wgsl_constant(text: str, name: str) -> tuple[str, list[int], list[float]] | None:
+    """A `const`'s scalar type, shape and numbers. None if it is abstract, or not numbers."""
 
 def translate_spirv(data: bytes, entry: str, target: str) -> str:
     """One compute entry point as "wgsl", "msl" or "hlsl"."""
@@ -30,12 +36,19 @@ class WgslModule:
     def entry_points(self) -> list[tuple[str, str]]:
         """The name and stage of each."""
 
+    def overrides(self) -> list[str]:
+        """Their names."""
+
+    def structs(self) -> list[tuple[str, list[tuple[int, str | None]]]]:
+        """Each struct, inner ones first: each member's alignment, and the struct that it holds."""
+
     def to_spirv(
         self, entry: str, values: dict[str, float], files: list[str], lines: list[tuple[int, int]]
     ) -> tuple[bytes, list[tuple[str, int | None, str, float | None, bool]]]:
         """SPIR-V, and each override's name, id, type, value and whether it still needs one.
 
-        `lines` gives each line of the text its index in `files` and its line there.
+        A value of NaN is no value. `lines` gives each line of the text its index in `files` and
+        its line there.
         """
 
     def translate(self, entry: str, values: dict[str, float], target: str) -> str:

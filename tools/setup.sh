@@ -35,7 +35,7 @@ check_compilers() {
 
 build() {
     local stamp="$root/.venv/scry-build" wanted
-    wanted="$root $(cd "$root" && cat pyproject.toml native/Cargo.* native/build/* native/src/*.* | cksum)"
+    wanted="$root $(cd "$root" && cat pyproject.toml native/Cargo.* native/{build,src,src/wgsl}/*.* | cksum)"
     if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && [ -e "$root/scry/_native.abi3.so" ]; then
         return
     fi

@@ -1,6 +1,6 @@
 //! Refuses text that would overflow a compiler's stack, which no handler could survive.
 
-use crate::Failure;
+use crate::failure::Failure;
 
 const MAX_BRACKETS: usize = 256;
 const MAX_CHAIN: usize = 10_000;

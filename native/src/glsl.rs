@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use glslang_sys::*;
 
 use crate::expansion::Guard;
-use crate::Failure;
+use crate::failure::Failure;
 
 const STAGE: glslang_stage_t = glslang_stage_t::Compute;
 const MESSAGES: glslang_messages_t = glslang_messages_t(

@@ -7,7 +7,7 @@ use spirv_tools_sys::diagnostics::diagnostic_destroy;
 use spirv_tools_sys::shared::{context_create, context_destroy, Binary, SpirvResult, TargetEnv};
 use spirv_tools_sys::val::*;
 
-use crate::Failure;
+use crate::failure::Failure;
 
 extern "C" {
     fn spvValidatorOptionsSetWorkgroupScalarBlockLayout(options: *mut ValidatorOptions, on: bool);

@@ -45,17 +45,12 @@ class Programs:
                 f"{self.name}: {', '.join(map(repr, unset))} has no default and no value. "
                 f"Set it with constants= or kernel.specialize({unset[0]}=...)."
             )
-        overrides = {
-            override.name if override.id is None else str(override.id): float(override.value)
-            for override in shader.overrides
-            if override.value is not None
-        }
         texts = [text for pair in sorted(shader.sources.items()) for text in pair]
         native = shader.native() if isinstance(shader, HandWrittenShader) else None
         texts += [native.key] if native else []
         return Program(
             name=self.name,
-            key=cache.key(interface.module.to_bytes(), shader.wgsl or "", *texts),
+            key=cache.key(interface.module.to_bytes(), *texts),
             module=interface.module,
             entry=interface.entry,
             slots=tuple(
@@ -67,8 +62,6 @@ class Programs:
             workgroup_size=interface.workgroup_size,
             language=shader.language,
             sources=shader.sources,
-            wgsl=shader.wgsl,
-            overrides=overrides,
             native=native,
         )
 
@@ -90,6 +83,4 @@ class Programs:
             key=cache.key(plain.key, "offset"),
             module=offset_grid(plain.module, 0, binding),
             slots=(*plain.slots, Slot("grid", 0, binding, True, False, False)),
-            wgsl=None,
-            overrides={},
         )

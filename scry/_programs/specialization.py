@@ -44,7 +44,7 @@ def specialize(
 ) -> Specialized:
     """Apply checked values to a shader and its parsed module."""
     original = module
-    if given and shader.overrides:
+    if (given or shader.applied) and shader.overrides:
         names = {_key(override): override.name for override in shader.overrides}
         try:
             shader = with_overrides(shader, {names[key]: value for key, value in given.items()})

@@ -121,10 +121,6 @@ class Program:
     language: str = "spirv"
     sources: Mapping[str, str] = field(default_factory=dict)
     """The text of each file that the module's line information names, where known."""
-    wgsl: str | None = None
-    """WGSL that means the same as `module`, given `overrides`. It may declare more bindings."""
-    overrides: Mapping[str, float] = field(default_factory=dict)
-    """Values by name, or by decimal id for an override that has one."""
     native: NativeCode | None = None
     """In place of `module`."""
 

@@ -23,7 +23,7 @@ class Shader:
 
     language: str  # "glsl", "wgsl" or "spirv"
     file: str  # the main file, as errors and OpLine name it
-    spirv: bytes = field(repr=False)  # little-endian; placeholders stand for required overrides
+    spirv: bytes = field(repr=False)  # little-endian; stand-ins take the place of unset overrides
     entry: str | None
     entries: tuple[str, ...] = ()
     # The text of the main file, then of each include, by the name in OpLine.

@@ -32,7 +32,7 @@ def translate_wgsl(shader: Shader, target: str) -> str:
         raise ArgumentError(f"{shader.file} needs a value for override {', '.join(missing)}.")
     values = {o.name: float(o.value) for o in shader.overrides if o.value is not None}
     try:
-        return wgsl.parse(shader).translate(shader.entry, values, target)
+        return wgsl.parse(shader, values)[0].translate(shader.entry, values, target)
     except native.Error as failure:
         raise _refusal(target, failure) from None
 

@@ -83,7 +83,7 @@ def test_a_hit_equals_the_compile_and_calls_no_front_end(project, monkeypatch):
 def test_a_hit_imports_no_compiler():
     code = (
         f"import sys, scry.compiler; scry.compiler.compile_shader({WGSL!r});"
-        "print(any(n in sys.modules for n in ('scry._native', 'scry.compiler.preprocessor')))"
+        "print(any(n in sys.modules for n in ('scry._native', 'scry.compiler.wgsl')))"
     )
     runs = [subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2)]
     assert [run.strip() for run in runs] == ["True", "False"]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from scry.compiler.files import Includer
-from scry.compiler.preprocessor import preprocess
+from scry.compiler.wgsl.preprocessor import preprocess
 from scry.errors import CompileError
 
 

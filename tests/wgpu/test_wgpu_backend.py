@@ -34,9 +34,7 @@ def texts(opened, monkeypatch):
     from scry.backends.wgpu.pipeline import Builder
 
     seen, make = [], Builder._module
-    monkeypatch.setattr(
-        Builder, "_module", lambda self, s, entry: seen.append(s.text) or make(self, s, entry)
-    )
+    monkeypatch.setattr(Builder, "_module", lambda self, s: seen.append(s.text) or make(self, s))
     return seen
 
 
@@ -67,10 +65,8 @@ def test_a_feature_that_is_disabled_is_named(opened):
         kernel.prepare(opened(disable="f16"))
 
 
-def test_wgsl_goes_to_wgpu_as_it_is_written(opened, texts):
+def test_the_older_naga_in_wgpu_never_sees_a_users_text(opened, texts):
     device = opened()
-    if device.info.driver.startswith("OpenGL"):
-        pytest.skip("over OpenGL, wgpu checks no bounds")
     kernel = scry.Kernel(
         """
         override step: u32; @id(7) override wide = 1u;
@@ -85,7 +81,7 @@ def test_wgsl_goes_to_wgpu_as_it_is_written(opened, texts):
     y = device.zeros(4, np.uint32)
     kernel.dispatch(4, own_name=y, v=(0, 0, 1))
     assert y.download().tolist() == [1, 4, 7, 10]
-    assert len(texts) == 1 and "own_name" in texts[0]
+    assert len(texts) == 1 and "override" not in texts[0]
 
 
 @pytest.mark.parametrize(("words", "disable"), [(4, ()), (4, "immediates"), (1000, ())])

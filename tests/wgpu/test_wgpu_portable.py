@@ -91,6 +91,6 @@ def test_blocks_and_push_constants_may_all_be_nameless(target):
         "layout(binding = 0) buffer Y { uint y[]; }; void main() { y[0] = n; }"
     )
     text = translate_spirv(fit_for_naga(kernel._interface.module).to_bytes(), "main", target)
-    assert {"wgsl": "var<immediate>", "msl": "constant P&", "hlsl": "ConstantBuffer<P>"}[
+    assert {"wgsl": "var<immediate>", "msl": "constant P&", "hlsl": "register(b0, space1)"}[
         target
     ] in text

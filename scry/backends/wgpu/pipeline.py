@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from scry import _locks
 from scry.backends.base import Program
-from scry.backends.wgpu import sources
-from scry.backends.wgpu.adapter import OPENGL
 from scry.backends.wgpu.api import ffi, lib, new, text
+from scry.backends.wgpu.fences import with_fences
 from scry.backends.wgpu.gpu import Gpu, Handle, RefusedError
 from scry.codegen.wgsl import ENTRY, Binding, Options, Shader, generate
 from scry.errors import UnsupportedError
@@ -46,14 +43,7 @@ class Builder:
         self.gpu = gpu
         self._push_layouts: dict[int, Handle] = {}
 
-    def build(
-        self,
-        name: str,
-        shader: Shader,
-        options: Options,
-        entry: str = ENTRY,
-        overrides: Mapping[str, float] | None = None,
-    ) -> Variant:
+    def build(self, name: str, shader: Shader, options: Options) -> Variant:
         """Raises RefusedError."""
         gpu, size = self.gpu, options.push_size
         groups: list[list[_Entry]] = [[] for _ in range(_group_count(shader))]
@@ -72,22 +62,16 @@ class Builder:
             bindGroupLayouts=new("BindGroupLayout[]", items=listed),
             immediateSize=0 if push_layout else size,
         )
-        module = self._module(shader, entry)
-        constants = [{"key": text(key), "value": value} for key, value in (overrides or {}).items()]
-        state = {
-            "module": module.raw,
-            "entryPoint": text(entry),
-            "constantCount": len(constants),
-            "constants": new("ConstantEntry[]", items=constants),
-        }
+        module = self._module(shader)
+        state = {"module": module.raw, "entryPoint": text(ENTRY)}
         label = text(name.replace("\0", ""))
         handle = gpu.create("ComputePipeline", label=label, layout=layout.raw, compute=state)
         return Variant(handle, shader.bindings, layouts, size, push_layout, options.sizes_binding)
 
-    def _module(self, shader: Shader, entry: str) -> Handle:
+    def _module(self, shader: Shader) -> Handle:
         source: Any
         if shader.fenced:
-            words = ffi.from_buffer("uint32_t[]", sources.with_fences(shader, entry))
+            words = ffi.from_buffer("uint32_t[]", with_fences(shader))
             chain = {"sType": lib.WGPUSType_ShaderSourceSPIRV}
             source = new("ShaderSourceSPIRV", chain=chain, codeSize=len(words), code=words)
         else:
@@ -134,7 +118,7 @@ class Pipeline:
         self._immediates = program.push_size <= self._adapter.immediate_size
         self._lock = _locks.lock()
         self._variants: dict[tuple[frozenset[int], bool], Variant] = {}
-        self.plain = self._as_written(program) or self.variant(frozenset(), sized=False)
+        self.plain = self.variant(frozenset(), sized=False)
 
     def variant(self, writable: frozenset[int], *, sized: bool) -> Variant:
         """With these slots bound as writable and, if `sized`, the views' sizes in a uniform."""
@@ -142,17 +126,6 @@ class Pipeline:
             if (writable, sized) not in self._variants:
                 self._variants[writable, sized] = self._generate(writable, sized)
             return self._variants[writable, sized]
-
-    def _as_written(self, program: Program) -> Variant | None:
-        # Over OpenGL, wgpu checks no bounds at all.
-        shader = self._immediates and self._adapter.api != OPENGL and sources.as_written(program)
-        if shader and _group_count(shader) <= self._adapter.limits.maxBindGroups:
-            options = Options(program.push_size)
-            with suppress(RefusedError):  # By wgpu's own naga, or for the numbers of its bindings.
-                return self._builder.build(
-                    self._name, shader, options, program.entry, program.overrides
-                )
-        return None
 
     def _generate(self, writable: frozenset[int], sized: bool) -> Variant:
         options = Options(

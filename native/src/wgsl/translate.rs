@@ -1,10 +1,11 @@
 //! SPIR-V in, and WGSL, MSL or HLSL out.
 
 use naga::back::{hlsl, msl, wgsl};
-use naga::valid::ModuleInfo;
+use naga::valid::{ModuleInfo, ValidationFlags};
 use naga::{AddressSpace, Module, ResourceBinding, StorageAccess};
 
-use crate::Failure;
+use super::validation;
+use crate::failure::Failure;
 
 pub fn read(data: &[u8]) -> Result<Module, Failure> {
     let options = naga::front::spv::Options {
@@ -12,13 +13,16 @@ pub fn read(data: &[u8]) -> Result<Module, Failure> {
         strict_capabilities: false,
         block_ctx_dump_prefix: None,
     };
-    let module = naga::front::spv::parse_u8_slice(data, &options).map_err(Failure::of)?;
-    crate::wgsl::validate(&module)?;
+    let mut module = naga::front::spv::parse_u8_slice(data, &options).map_err(Failure::of)?;
+    validation::disguise(&mut module);
+    validation::validate(&module)?;
     Ok(module)
 }
 
 /// Write a module that has one entry point and no unresolved overrides.
-pub fn write(module: &Module, info: &ModuleInfo, target: &str) -> Result<String, Failure> {
+pub fn write(module: &mut Module, target: &str) -> Result<String, Failure> {
+    // Uniforms must be padded here, since HLSL has no other layout for them.
+    let info = &validation::reveal(module, ValidationFlags::all())?;
     match target {
         "wgsl" => wgsl::write_string(module, info, wgsl::WriterFlags::empty()).map_err(Failure::of),
         "msl" => write_msl(module, info),

@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
-use crate::spirv::{instructions, push, BOUND, HEADER_WORDS};
-use crate::Failure;
+use crate::failure::Failure;
+use crate::words::{instructions, push, BOUND, HEADER_WORDS};
 
 const OP_MEMBER_NAME: u32 = 6;
 const OP_TYPE_ARRAY: u32 = 28;

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 
-from scry.compiler.macros import MAX_NESTING, MacroError
+from scry.compiler.wgsl.macros import MAX_NESTING, MacroError
 
 _TOKEN = re.compile(r"[\w.]+|<<|>>|[<>=!]=|&&|\|\||\S")
 _NUMBER = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})[uUiIlL]*")

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from scry.compiler import diagnostics
 from scry.compiler.comments import blank_comments
-from scry.compiler.conditions import evaluate
 from scry.compiler.diagnostics import DEFINES, Fault
 from scry.compiler.files import IncludeError, Includer
-from scry.compiler.macros import MacroError, Macros, UnfinishedCall
+from scry.compiler.wgsl.conditions import evaluate
+from scry.compiler.wgsl.macros import MacroError, Macros, UnfinishedCall
 
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
 _HEADER = re.compile(r'"([^"]+)"|<([^>]+)>')

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import suppress
 
 from scry.compiler import detect, diagnostics
 from scry.compiler.diagnostics import Fault
 from scry.compiler.files import Includer
 from scry.compiler.options import Options
-from scry.compiler.preprocessor import Line, preprocess
 from scry.compiler.shader import Override, Shader
 from scry.compiler.toolchain import native
+from scry.compiler.wgsl import messages
+from scry.compiler.wgsl.parsing import ParseError, parse_text
+from scry.compiler.wgsl.preprocessor import Line, preprocess
 from scry.errors import ArgumentError, CompileError
 from scry.spirv.module import Module
 from scry.spirv.wgsl_rules import apply_wgsl_rules
@@ -26,32 +30,13 @@ _TYPES: dict[str, tuple[str, type[bool | int | float]]] = {
     "f64": ("float64", float),
 }
 _DIRECTIVE = re.compile(r"\s*(?:(enable|requires)\s+([\w\s,]+)|diagnostic\s*\([^()]*\)\s*);")
-# naga has these, but refuses a request for them.
-_ALWAYS_ON = {"subgroups", "subgroup_id", "immediate_address_space"}
+# These are there for every shader, but naga refuses a request for them.
+_ALWAYS_ON = {
+    "subgroups", "subgroup_id", "subgroup_uniformity", "linear_indexing", "swizzle_assignment",
+    "uniform_buffer_standard_layout", "unrestricted_pointer_parameters",
+}  # fmt: skip
 _PUSH_CONSTANT = re.compile(r"(<\s*)push_constant(?=\s*[>,])")
 _ELECT = "fn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }"
-
-# naga's validator speaks of its own data structures. In order, these turn that into WGSL's terms.
-_KINDS = {"Float": "f", "Sint": "i", "Uint": "u"}
-_SIZES = {"Bi": "2", "Tri": "3", "Quad": "4"}
-_REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
-    (r"(Entry point \S+ at \w+|Function \[\d+\] '\w*'|Expression \[\d+\]) is invalid: ", ""),
-    (r"Scalar \{ kind: Bool, width: 1 \}", "bool"),
-    (r"Scalar \{ kind: (Float|.int), width: (\d) \}", lambda m: f"{_KINDS[m[1]]}{int(m[2]) * 8}"),
-    (r"Scalar\((\w+)\)", r"\1"),
-    (r"Vector \{ size: (\w+), scalar: (\w+) \}", lambda m: f"vec{_SIZES[m[1]]}<{m[2]}>"),
-    (
-        r"Matrix \{ columns: (\w+), rows: (\w+), scalar: (\w+) \}",
-        lambda m: f"mat{_SIZES[m[1]]}x{_SIZES[m[2]]}<{m[3]}>",
-    ),
-    (r"\[\d+\] \(of type ([\w<>]+)\)", r"\1"),
-    (r"The `return` expression None does not match.*", "this function must return a value"),
-    (r"Some\((\[\d+\])\)", r"\1"),
-    (r" \[\d+\]", ""),
-    (r"The pointer doesn't relate to a valid destination for a store", "this is read-only"),
-    (r"internal WGSL front end error.*recursion limit.*", "the code is nested too deeply"),
-    (r"; unknown identifier$", ""),
-)
 
 
 def compile_source(includer: Includer, options: Options) -> Shader:
@@ -67,7 +52,7 @@ def compile_source(includer: Includer, options: Options) -> Shader:
         wgsl="\n".join(line.text for line in lines),
         lines=tuple((index[line.file], line.number) for line in lines),
     )
-    module = parse(shader)
+    module, text = parse(shader, {})
     stages = dict(module.entry_points())
     entries = tuple(name for name, stage in stages.items() if stage == "compute")
     if not entries:
@@ -78,23 +63,34 @@ def compile_source(includer: Includer, options: Options) -> Shader:
     if options.any_entry:
         return dataclasses.replace(shader, entries=entries)
     entry = _choose(options.entry, entries, shader.file)
-    return _generate(dataclasses.replace(shader, entry=entry, entries=entries), module, {})
+    shader = dataclasses.replace(shader, entry=entry, entries=entries)
+    try:
+        return _generate(shader, module, text, {})
+    except CompileError:
+        # A default such as `override size = 0` may be there to be replaced. Whoever makes a kernel
+        # sees in `applied` that the defaults were left out, and compiles again.
+        if unknown := dict.fromkeys(module.overrides(), math.nan):
+            with suppress(CompileError):
+                return dataclasses.replace(specialize(shader, unknown), applied=unknown)
+        raise
 
 
 def specialize(shader: Shader, values: dict[str, float]) -> Shader:
     """Compile again with `values` for the overrides."""
-    return _generate(shader, parse(shader), values)
+    return _generate(shader, *parse(shader, values), values)
 
 
-def parse(shader: Shader) -> native.WgslModule:
-    """Parse and validate a shader's WGSL."""
+def parse(shader: Shader, values: Mapping[str, float]) -> tuple[native.WgslModule, str]:
+    """The valid module, with `values` for the overrides, and the text that naga was given."""
     try:
-        return native.parse_wgsl(shader.wgsl or "")
-    except native.Error as failure:
-        raise _error(shader, *failure.args) from None
+        return parse_text(shader.wgsl or "", values)
+    except ParseError as failure:
+        raise messages.error(shader, *failure.args) from None
 
 
-def _generate(shader: Shader, module: native.WgslModule, values: dict[str, float]) -> Shader:
+def _generate(
+    shader: Shader, module: native.WgslModule, text: str, values: dict[str, float]
+) -> Shader:
     try:
         spirv, found = module.to_spirv(
             shader.entry or "", values, list(shader.sources), list(shader.lines)
@@ -103,7 +99,7 @@ def _generate(shader: Shader, module: native.WgslModule, values: dict[str, float
         message, offset = failure.args
         if values:
             message += f" (with {', '.join(f'{k} = {v:.10g}' for k, v in values.items())})"
-        raise _error(shader, message, offset) from None
+        raise messages.error(shader, message, offset, text) from None
     overrides = []
     for name, number, wgsl_type, value, required in found:
         dtype, convert = _TYPES[wgsl_type]
@@ -141,17 +137,3 @@ def _normalize(lines: list[Line]) -> list[Line]:
     if uses and not any(re.search(r"\bfn\s+subgroupElect\b", line.text) for line in uses):
         body.insert(0, uses[0]._replace(text=_ELECT))
     return directives + body
-
-
-def _error(shader: Shader, message: str, offset: int | None) -> CompileError:
-    for pattern, replacement in _REWORDINGS:
-        message = re.sub(pattern, replacement, message)
-    if offset is None or not shader.lines:
-        return diagnostics.error([Fault(message, shader.file)], shader.sources)
-    data = (shader.wgsl or "").encode()
-    before, after = data[:offset].decode(errors="ignore"), data[offset:].decode(errors="ignore")
-    file, line = shader.lines[before.count("\n")]
-    token = found[0] if (found := re.match(r"\w+|\S", after)) else ""
-    earlier = diagnostics.token_pattern(token).findall(before.rpartition("\n")[2])
-    fault = Fault(message, list(shader.sources)[file], line, token, len(earlier))
-    return diagnostics.error([fault], shader.sources)

@@ -4,7 +4,6 @@
 //! of them share the work, in loops whose code doesn't grow with the arrays.
 
 use naga::proc::IndexableLength;
-use naga::valid::ModuleInfo;
 use naga::{
     AddressSpace, Barrier, BinaryOperator, Binding, Block, BuiltIn, Expression, Function,
     FunctionArgument, Handle, Literal, LocalVariable, Module, Range, Scalar, Span, Statement, Type,
@@ -20,14 +19,13 @@ struct Share {
     step: u32,
 }
 
-/// Change the only entry point of a resolved module. Returns whether there was anything to zero.
-pub fn insert(module: &mut Module, info: &ModuleInfo) -> bool {
-    let uses = info.get_entry_point(0);
+/// Change the only entry point of a resolved module, which has no variable that it doesn't use.
+pub fn insert(module: &mut Module) {
     let variables: Vec<_> = (module.global_variables.iter())
-        .filter(|&(handle, v)| v.space == AddressSpace::WorkGroup && !uses[handle].is_empty())
+        .filter(|(_, variable)| variable.space == AddressSpace::WorkGroup)
         .map(|(handle, variable)| (handle, variable.ty))
         .collect();
-    let Some(&(first_variable, _)) = variables.first() else { return false };
+    let Some(&(first_variable, _)) = variables.first() else { return };
     let span = module.global_variables.get_span(first_variable);
     let uint = Type { name: None, inner: TypeInner::Scalar(Scalar::U32) };
     let uint = module.types.insert(uint, Span::UNDEFINED);
@@ -47,7 +45,6 @@ pub fn insert(module: &mut Module, info: &ModuleInfo) -> bool {
     block.append(&mut function.body);
     function.body = block;
     module.entry_points[0].function = function;
-    true
 }
 
 struct Writer<'a> {
