@@ -7,23 +7,10 @@ from random_programs import compile_program, evaluate, generate, run_on
 
 from scry.codegen.wgsl import outlining
 
-# What naga refuses or gets wrong.
-WITHOUT = [
-    "bare variables",
-    "constant built-ins",
-    "functions that end in loops",
-    "layout attributes",
-    "nested uniforms",
-    "pointers to parts",
-    "pointers to shared memory",
-    "swizzle stores",
-    "zero values",
-]
-
 
 @functools.cache
 def prepared(language, seed):
-    program = generate(language, seed, WITHOUT if language == "wgsl" else ())
+    program = generate(language, seed)
     return program, compile_program(program), evaluate(program)
 
 
