@@ -46,6 +46,12 @@ def _smoothstep(*values: Value) -> Value:
     return Value.of(kind, t * t * (3 - 2 * t))
 
 
+def _atanh(value: Value) -> Value:
+    """naga has this one, but near -1 it is less accurate than WGSL allows."""
+    kind, (x,) = _floats(value)
+    return Value.of(kind, np.arctanh(x))
+
+
 def _ldexp(value: Value, exponent: Value) -> Value:
     kind, (x,) = _floats(value)
     _require(exponent.kind in (INT, "i32") and exponent.numbers.shape == x.shape)
@@ -134,6 +140,7 @@ _PACKINGS = {
 FUNCTIONS: dict[str, tuple[int, Callable[..., Value | Members]]] = {
     "mix": (3, _mix),
     "smoothstep": (3, _smoothstep),
+    "atanh": (1, _atanh),
     "ldexp": (2, _ldexp),
     "modf": (1, _modf),
     "frexp": (1, _frexp),

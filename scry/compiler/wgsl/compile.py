@@ -14,7 +14,7 @@ from scry.compiler.files import Includer
 from scry.compiler.options import Options
 from scry.compiler.shader import Override, Shader
 from scry.compiler.toolchain import native
-from scry.compiler.wgsl import messages
+from scry.compiler.wgsl import blame, messages
 from scry.compiler.wgsl.parsing import ParseError, parse_text
 from scry.compiler.wgsl.preprocessor import Line, preprocess
 from scry.errors import ArgumentError, CompileError
@@ -85,18 +85,22 @@ def parse(shader: Shader, values: Mapping[str, float]) -> tuple[native.WgslModul
     try:
         return parse_text(shader.wgsl or "", values)
     except ParseError as failure:
-        raise messages.error(shader, *failure.args) from None
+        message, offset, text = failure.args
+        if offset is None:
+            offset = blame.locate(message, text, native.parse_wgsl)
+        raise messages.error(shader, message, offset, text) from None
 
 
 def _generate(
     shader: Shader, module: native.WgslModule, text: str, values: dict[str, float]
 ) -> Shader:
+    request = shader.entry or "", values, list(shader.sources), list(shader.lines)
     try:
-        spirv, found = module.to_spirv(
-            shader.entry or "", values, list(shader.sources), list(shader.lines)
-        )
+        spirv, found = module.to_spirv(*request)
     except native.Error as failure:
         message, offset = failure.args
+        if offset is None:
+            offset = blame.locate(message, text, lambda t: native.parse_wgsl(t).to_spirv(*request))
         if values:
             message += f" (with {', '.join(f'{k} = {v:.10g}' for k, v in values.items())})"
         raise messages.error(shader, message, offset, text) from None

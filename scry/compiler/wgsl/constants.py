@@ -30,7 +30,14 @@ def fold_constants(tokens: Tokens, names: Names, probe: Probe) -> None:
     for declared in ordered:
         folder.fold(declared.span, declared)
     folder.fold(range(len(tokens.words)), None)
+    folder.fold_conditions()
     folder.detach_lets()
+
+
+def _starts_expression(words: list[str], at: int) -> bool:
+    if words[at - 1] == "=":
+        return words[at] != "=" and words[at - 2] not in ("=", "!", "<", ">")
+    return words[at - 1] in ("(", "[", ",", ";", "if", "while", "return", "const_assert")
 
 
 class _Folder:
@@ -58,6 +65,21 @@ class _Folder:
             with suppress(NoValueError):
                 self._short_circuit(owner.initializer)
                 self._probe.override(owner)  # Now, so that a long chain of them needs no recursion.
+
+    def fold_conditions(self) -> None:
+        """Each row of `&&` or `||` that rests on overrides, from the outermost in."""
+        tokens, words = self._tokens, self._tokens.words
+        starts: dict[int, int] = {}
+        for at in tokens.find("&", "|"):
+            if words[at + 1] == words[at]:
+                starts.setdefault(tokens.next(at, ",", ";", "{"), at)
+        for end, start in sorted(starts.items(), reverse=True):
+            while start and not _starts_expression(words, start):
+                start = min(start - 1, tokens.partner.get(start - 1, start))
+            with suppress(NoValueError):
+                needed = self._probe.needs(range(start, end))
+                if tokens.output[start] and any(each.kind == "override" for each in needed):
+                    self._short_circuit(range(start, end))
 
     def detach_lets(self) -> None:
         """After `let a = c;`, naga no longer takes a local `const c` for a constant.
