@@ -21,20 +21,20 @@ from scry.errors import (
 
 if TYPE_CHECKING:
     from scry import ops as ops
-    from scry._autotune import autotune
-    from scry._buffer import Buffer
-    from scry._device import Device
-    from scry._event import Event
-    from scry._graph import Graph
-    from scry._kernel import Binding, Kernel
-    from scry._library import Library, libraries, load
-    from scry._memory import Memory
-    from scry._profile import Profile, ProfileEntry
-    from scry._selection import device, devices, gpu_count
-    from scry._shortcuts import empty, from_dlpack, profile, upload, zeros
-    from scry._stream import Stream
-    from scry._timer import Timer
-    from scry.info import DeviceInfo, Limits
+    from scry._api.autotune import autotune
+    from scry._api.buffer import Buffer
+    from scry._api.device import Device
+    from scry._api.event import Event
+    from scry._api.graph import Graph
+    from scry._api.kernel import Binding, Kernel
+    from scry._api.library import Library, libraries, load
+    from scry._api.memory import Memory
+    from scry._api.profile import Profile, ProfileEntry
+    from scry._api.selection import device, devices, gpu_count
+    from scry._api.shortcuts import empty, from_dlpack, profile, upload, zeros
+    from scry._api.stream import Stream
+    from scry._api.timer import Timer
+    from scry._backends.info import DeviceInfo, Limits
 
 __version__ = "0.1.0"
 
@@ -76,37 +76,37 @@ __all__ = [
 
 # Names are imported on first use, so that `scry build` can find nothing to do without NumPy.
 _LAZY = {
-    "Binding": "scry._kernel",
-    "Buffer": "scry._buffer",
-    "Device": "scry._device",
-    "DeviceInfo": "scry.info",
-    "Event": "scry._event",
-    "Graph": "scry._graph",
-    "Kernel": "scry._kernel",
-    "Library": "scry._library",
-    "Limits": "scry.info",
-    "Memory": "scry._memory",
-    "Profile": "scry._profile",
-    "ProfileEntry": "scry._profile",
-    "Stream": "scry._stream",
-    "Timer": "scry._timer",
-    "autotune": "scry._autotune",
-    "device": "scry._selection",
-    "devices": "scry._selection",
-    "empty": "scry._shortcuts",
-    "from_dlpack": "scry._shortcuts",
-    "gpu_count": "scry._selection",
-    "libraries": "scry._library",
-    "load": "scry._library",
-    "profile": "scry._shortcuts",
-    "upload": "scry._shortcuts",
-    "zeros": "scry._shortcuts",
+    "Binding": "scry._api.kernel",
+    "Buffer": "scry._api.buffer",
+    "Device": "scry._api.device",
+    "DeviceInfo": "scry._backends.info",
+    "Event": "scry._api.event",
+    "Graph": "scry._api.graph",
+    "Kernel": "scry._api.kernel",
+    "Library": "scry._api.library",
+    "Limits": "scry._backends.info",
+    "Memory": "scry._api.memory",
+    "Profile": "scry._api.profile",
+    "ProfileEntry": "scry._api.profile",
+    "Stream": "scry._api.stream",
+    "Timer": "scry._api.timer",
+    "autotune": "scry._api.autotune",
+    "device": "scry._api.selection",
+    "devices": "scry._api.selection",
+    "empty": "scry._api.shortcuts",
+    "from_dlpack": "scry._api.shortcuts",
+    "gpu_count": "scry._api.selection",
+    "libraries": "scry._api.library",
+    "load": "scry._api.library",
+    "profile": "scry._api.shortcuts",
+    "upload": "scry._api.shortcuts",
+    "zeros": "scry._api.shortcuts",
 }
 
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext scry` adds the `%%scry` cell magic."""
-    import_module("scry._magic").register(shell)
+    import_module("scry._api.magic").register(shell)
 
 
 if not TYPE_CHECKING:

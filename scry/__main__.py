@@ -1,6 +1,6 @@
 """`python -m scry`."""
 
-from scry.cli import main
+from scry._cli import main
 
 if __name__ == "__main__":
     main()

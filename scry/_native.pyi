@@ -1,4 +1,4 @@
-"""The binding of glslang and naga, in native/. Only `scry.compiler` calls it."""
+"""The binding of glslang and naga, in native/. Only `scry._compiler.frontends` calls it."""
 
 from collections.abc import Callable
 from typing import final

@@ -10,7 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 import scry
-from scry.cli import command
+from scry._cli import command
 
 # Written by scry 0.1.0 from SHADERS, with --constant BIAS=1 --constant DRAG=0.5 --ptx sm_80.
 # It stands for the bundles that users have shipped, so it is never built again.

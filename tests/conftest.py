@@ -20,10 +20,10 @@ from pathlib import Path
 import pytest
 
 import scry
-from scry.backends import MODULES
-from scry.backends.base import Program
-from scry.compiler.validation import find_fault
-from scry.spirv.module import Module
+from scry._backends import MODULES
+from scry._backends.base import Program
+from scry._compiler.frontends.validation import find_fault
+from scry._compiler.spirv.module import Module
 
 REQUIRED = [name for name in os.environ.get("SCRY_TEST_DEVICES", "").split(",") if name]
 
@@ -107,7 +107,7 @@ def validated_rewrites():
         initialize = Program.__init__
         patch.setattr(Program, "__init__", make)
         with contextlib.suppress(OSError):  # There is no Vulkan loader.
-            from scry.backends.vulkan.pipeline import PipelineBuilder
+            from scry._backends.vulkan.pipeline import PipelineBuilder
 
             create = PipelineBuilder._create
             patch.setattr(PipelineBuilder, "_create", build)

@@ -1,4 +1,4 @@
-"""Write scry/spirv/names.py and grammar.py from the Khronos SPIR-V grammar.
+"""Write scry/_compiler/spirv/names.py and grammar.py from the Khronos SPIR-V grammar.
 
 Usage: python tools/generate_spirv.py SPIRV-Headers/include/spirv/unified1
 """

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from scry import _locks
+from scry._support import locks
 from scry.errors import BundleError
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Archive:
     def __init__(self, place: Traversable) -> None:
         self.label = str(place)
         self._place = place
-        self._lock = _locks.lock()
+        self._lock = locks.lock()
         self._zip = None if place.is_dir() else self._open_zip()
         manifest = self.json(self._read(MANIFEST, MAX_MEMBER_BYTES), MANIFEST)
         if not isinstance(manifest, dict):

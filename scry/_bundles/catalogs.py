@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from scry._api.kernel import Kernel
 from scry._bundles.archives import MANIFEST, Archive
 from scry._bundles.records import Record
-from scry._kernel import Kernel
-from scry.compiler import list_entries
-from scry.compiler.verdicts import parse_untrusted
+from scry._compiler.frontends import list_entries
+from scry._compiler.frontends.verdicts import parse_untrusted
 from scry.errors import ArgumentError, BundleError, CompileError, ScryError
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Folder:
     """Shaders that are compiled when they are asked for. Includes resolve in the folder too."""
 
     def __init__(self, place: Traversable) -> None:
-        from scry.compiler import folders
+        from scry._compiler.frontends import folders
 
         self.place = place
         self._root = str(place) if isinstance(place, Path) else self._extract(place)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from scry._bundles.archives import MAX_KERNEL_BYTES, Archive, check_limit, member_name
-from scry.compiler import Override, Shader
+from scry._compiler.frontends import Override, Shader
 
 Constants = Mapping[str | int, bool | int | float]
 T = TypeVar("T")
@@ -136,7 +136,7 @@ class Record:
     def _ptx(self) -> dict[str, str]:
         if "ptx" not in self._record:
             return {}
-        from scry.codegen.ptx import abi
+        from scry._compiler.codegen.ptx import abi
 
         part = self._get(self._record, "ptx", dict)
         if self._get(part, "abi", int) != abi.VERSION:

@@ -6,7 +6,7 @@ from everyday import mix
 
 import scry
 from scry import ops
-from scry._queues import ranges
+from scry._runtime.queues import ranges
 
 TWO = """
 @group(0) @binding(0) var<storage, read_write> a: array<u32>;

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import scry
-from scry.spirv.module import Module
-from scry.spirv.strip import strip_debug
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.strip import strip_debug
 
 WGSL = """
 struct Params {{ a: f32, n: u32, shift: vec2i, spare: f32 }}

@@ -22,7 +22,7 @@ SLOW = 600
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SCRY_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("scry._autotune._winners", {})
+    monkeypatch.setattr("scry._api.autotune._winners", {})
 
 
 def test_it_picks_the_quickest_and_then_runs_nothing(device):

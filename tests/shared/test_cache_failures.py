@@ -11,7 +11,7 @@ SCRIPT = '''
 import errno, importlib.util, os, resource, signal, sys, traceback
 from pathlib import Path
 import numpy as np, scry
-from scry import cache
+from scry._support import cache
 
 SOURCE = """#version 450
 layout(local_size_x = 8) in;

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scry
-from scry.backends.faults import known_fault
+from scry._backends.faults import known_fault
 
 GLSL = """#version 450
 layout(local_size_x_id = 0) in;

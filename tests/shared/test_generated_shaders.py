@@ -5,7 +5,7 @@ import functools
 import pytest
 from random_programs import compile_program, evaluate, generate, run_on
 
-from scry.codegen.wgsl import outlining
+from scry._compiler.codegen.wgsl import outlining
 
 
 @functools.cache

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import scry
-from scry.spirv.module import Module
-from scry.spirv.strip import strip_debug
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.strip import strip_debug
 
 GLSL_ITEM = """
 struct Inner { float a; vec2 b; };

@@ -7,7 +7,7 @@ import pytest
 from glsl_kernels import GLSL_TYPES, glsl_kernel, random_integers, supported
 
 import scry
-from scry.backends.faults import known_fault
+from scry._backends.faults import known_fault
 
 EXTENSIONS = [
     f"KHR_shader_subgroup_{name}"

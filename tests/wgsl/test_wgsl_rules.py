@@ -6,8 +6,8 @@ A driver may happen to give WGSL's answer anyway, so running the shader wouldn't
 import pytest
 
 import scry
-from scry.spirv.module import Module
-from scry.spirv.names import GLSL, Op
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.names import GLSL, Op
 
 SHIFTS = (Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.ShiftRightArithmetic)
 

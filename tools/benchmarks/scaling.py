@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 import scry
 from benchmarks.harness import Report, medians
-from scry.codegen.wgsl import Options, generate
-from scry.compiler import compile_shader
-from scry.ir import lower
-from scry.spirv.module import Module
-from scry.spirv.reflect import reflect
+from scry._compiler.codegen.wgsl import Options, generate
+from scry._compiler.frontends import compile_shader
+from scry._compiler.ir import lower
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.reflect import reflect
 
 _LINES = 400
 _FRAMES = {

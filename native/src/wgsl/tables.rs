@@ -1,6 +1,6 @@
 //! Joins the parts of a table that was too long for naga's front end.
 //!
-//! `scry/compiler/wgsl/tables.py` leaves a private variable, and a constant that has its values in
+//! `scry/_compiler/frontends/wgsl/tables.py` leaves a private variable, and a constant that has its values in
 //! rows of equal length.
 
 use naga::{ArraySize, Expression, Module, TypeInner};

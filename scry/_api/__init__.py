@@ -1,0 +1,1 @@
+"""The public classes and functions, one concept a module. Import them from `scry`."""

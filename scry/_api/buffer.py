@@ -1,0 +1,350 @@
+"""`Buffer`: typed memory on a device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Awaitable, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, TypeVar, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from scry._backends.base import Span
+from scry._runtime.data.convert import checked_dtype, convert, number_bytes, raw
+from scry._runtime.data.layouts import DType, describe
+from scry._runtime.exchange import exporting
+from scry._runtime.queues import ranges
+from scry.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from scry._api.device import Device
+    from scry._backends.pool import Lease
+
+T_co = TypeVar("T_co", bound=np.generic, covariant=True)
+U = TypeVar("U", bound=np.generic)
+# Where a caller expects another scalar, mypy moves on to the next overload. Those that take this
+# and give `Buffer[np.generic]` keep it from reaching `Buffer[Any]`, which would pass unnoticed.
+KnownType = type[np.generic] | np.dtype[np.generic]
+ShapeLike = SupportsIndex | Sequence[SupportsIndex]
+View = tuple[int, DType, tuple[int, ...], bool]
+
+_BYTE = np.dtype(np.uint8)
+_MAX_AXES = 32
+
+
+class Buffer(Generic[T_co]):
+    """Contiguous, typed memory on a device. Make one with `upload`, `empty` or `zeros`."""
+
+    __slots__ = ("__weakref__", "_base", "_device", "_lease", "_nbytes", "_view")
+    __iter__ = None
+
+    def __init__(
+        self,
+        device: Device,
+        lease: Lease,
+        view: tuple[int, np.dtype[T_co], tuple[int, ...], bool],
+        nbytes: int,
+        base: Buffer[Any] | None = None,
+    ) -> None:
+        self._device = device
+        self._lease = lease
+        # Offset, dtype, shape, and whether it is typed: with the allocation, all that decides
+        # how it binds. It is one tuple because dispatch uses it as a key.
+        self._view = view
+        self._nbytes = nbytes
+        self._base = base
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def dtype(self) -> np.dtype[T_co]:
+        return self._view[1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view[2]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentError("A buffer of shape () has no length.")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        kind = describe(self.dtype) if self._view[3] else "untyped"
+        state = ", freed" if self._lease.allocation is None else ""
+        return f"<Buffer {kind}, shape {self.shape}, on {self._device.info.id}{state}>"
+
+    def download(self, out: NDArray[T_co] | None = None) -> NDArray[T_co]:
+        """Wait for the work on this buffer, and give its contents: in `out`, or in a new array."""
+        span = self._span()
+        _, dtype, shape, _ = self._view
+        if out is None:
+            result: NDArray[T_co] = np.empty(shape, dtype)
+        else:
+            self._check_out(out)
+            in_place = out.flags.c_contiguous and out.dtype == dtype
+            result = out if in_place else np.empty(shape, dtype)
+        self._device._read(span, raw(result))
+        if out is None or out is result:
+            return result
+        out[...] = result.reshape(out.shape)
+        return out
+
+    def item(self) -> Any:
+        """Wait, and give the only element as a Python value."""
+        if self.size != 1:
+            raise ArgumentError(f"{self!r} has {self.size} elements, not one. Use download().")
+        return self.download().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def download_async(self, out: NDArray[T_co] | None = None) -> Awaitable[NDArray[T_co]]:
+        """Like `download`, for `await`. It gives the contents as of this call."""
+        from scry._api.event import download_async
+
+        if out is not None:
+            self._check_out(out)
+        return download_async(self, out)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[T_co]:
+        if copy is False:
+            raise ArgumentError("A Buffer can't become an array without a copy.")
+        array = self.download()
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """For another library's `from_dlpack`: this memory where it can be shared, else a copy."""
+        return exporting.capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, number = exporting.home(self)
+        return kind, number
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exporting.cuda_array_interface(self)
+
+    def upload(self, data: object) -> None:
+        """Replace the contents. An array must have this dtype; numbers and lists must fit it."""
+        span = self._span()
+        if isinstance(data, Buffer):
+            self.copy_from(data)
+            return
+        if isinstance(data, np.ndarray) and not self._view[3]:
+            data = raw(convert(data, checked_dtype(data.dtype), cast=False))
+        array = convert(data, self.dtype, cast=False)
+        self._check_shape(array.shape, "the data")
+        self._device._write(span, raw(array))
+
+    def fill(self, value: object) -> None:
+        """Set each element to a number or record, or each row to a sequence of them."""
+        span = self._span()
+        if isinstance(value, np.number | np.bool_):
+            value = value.item()
+        ranges.fill(self._device, span, number_bytes(value, self.dtype) or self._pattern(value))
+
+    def copy(self) -> Buffer[T_co]:
+        """A new buffer on the same device, with the same contents."""
+        return self.to(self._device)
+
+    def to(self, device: Device | str) -> Buffer[T_co]:
+        """A copy on `device`."""
+        from scry._api.selection import resolve
+
+        self._span()
+        target = resolve(device)._allocate(self.dtype, self.shape, typed=self._view[3])
+        target.copy_from(self)
+        return target
+
+    def copy_from(self, other: Buffer[Any]) -> None:
+        """Take the contents of a buffer of this dtype and shape, from any device."""
+        if not isinstance(other, Buffer):
+            raise ArgumentError(
+                f"copy_from takes a Buffer, not {type(other).__name__}. For host data, use upload."
+            )
+        target, source = self._span(), other._span()
+        if self._view[3] and other._view[3]:
+            if other.dtype != self.dtype:
+                raise ArgumentError(
+                    f"Can't copy {describe(other.dtype)} into a buffer of {describe(self.dtype)}. "
+                    "To copy the bytes, use .view(dtype) or .untyped()."
+                )
+            self._check_shape(other.shape, "the source")
+        elif source.size != target.size:
+            raise ArgumentError(f"Can't copy {source.size} bytes into {target.size}.")
+        if other._device is self._device:
+            ranges.copy(self._device, target, source)
+        else:
+            ranges.relay(self._device, target, other._device, source)
+
+    def __getitem__(self, rows: slice | SupportsIndex) -> Buffer[T_co]:
+        """A view of a range of the first axis, or with several axes, of one row."""
+        offset, dtype, shape, typed = self._view
+        try:
+            picked = range(shape[0])[rows]
+        except (TypeError, ValueError, IndexError) as error:
+            raise ArgumentError(
+                f"Can't take [{rows!r}] of a buffer of shape {shape}: {error}. "
+                "A buffer is sliced along its first axis, as buffer[a:b]."
+            ) from None
+        row_size, rest = self._nbytes // (shape[0] or 1), shape[1:]
+        if isinstance(picked, int):
+            if not rest:
+                raise ArgumentError(f"To read one element, use buffer[{picked}:{picked + 1}].")
+            return self._derive((offset + picked * row_size, dtype, rest, typed), row_size)
+        if picked.step != 1:
+            raise ArgumentError(
+                f"A slice of a buffer is contiguous; its step can't be {picked.step}."
+            )
+        view = (offset + picked.start * row_size, dtype, (len(picked), *rest), typed)
+        return self._derive(view, len(picked) * row_size)
+
+    @overload
+    def view(self, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+    @overload
+    def view(self, dtype: DTypeLike) -> Buffer[Any]: ...
+    def view(self, dtype: DTypeLike) -> Buffer[Any]:
+        """The same bytes as another dtype. As in NumPy, the last axis makes up the difference."""
+        new, shape = checked_dtype(dtype), self.shape
+        if new != np.dtype(dtype):
+            raise ArgumentError(
+                f"A buffer is in this machine's byte order, so can't be viewed as {dtype!r}."
+            )
+        if new.itemsize != self.dtype.itemsize:
+            row_size = prod(shape[-1:]) * self.dtype.itemsize
+            if row_size % new.itemsize:
+                raise ArgumentError(
+                    f"Can't view rows of {row_size} bytes as {describe(new)}, "
+                    f"which has {new.itemsize}."
+                )
+            shape = (*shape[:-1], row_size // new.itemsize)
+        if new.shape and len(shape) > 1 and shape[-1] == 1:  # Each row is one vector already.
+            shape = shape[:-1]
+        return self._derive((self._view[0], new.base, shape + new.shape, True), self._nbytes)
+
+    def reshape(self, shape: ShapeLike, *more: SupportsIndex) -> Buffer[T_co]:
+        """A view with another shape, in which one length may be -1."""
+        lengths = as_shape((shape, *more) if more else shape, allow_unknown=True)
+        known = prod(length for length in lengths if length != -1)
+        new = tuple(self.size // (known or 1) if length == -1 else length for length in lengths)
+        if lengths.count(-1) > 1 or prod(new) != self.size:
+            raise ArgumentError(f"Can't reshape a buffer of shape {self.shape} to {lengths}.")
+        return self._derive((self._view[0], self.dtype, new, self._view[3]), self._nbytes)
+
+    def untyped(self) -> Buffer[np.uint8]:
+        """A view of the bytes, which any binding accepts."""
+        return self._derive((self._view[0], _BYTE, (self._nbytes,), False), self._nbytes)
+
+    def overlaps(self, other: Buffer[Any]) -> bool:
+        """Whether the two share any byte."""
+        if not isinstance(other, Buffer):
+            raise ArgumentError(f"overlaps takes a Buffer, not {type(other).__name__}.")
+        return self._span().overlaps(other._span()) and bool(self._nbytes and other._nbytes)
+
+    def free(self) -> None:
+        """Give the memory back now. Work that already uses it is unaffected."""
+        if self._base is not None:
+            raise ArgumentError("This buffer is a view. Free the buffer that it was made from.")
+        lease = self._lease
+        lease.release()
+        if lease.exported:  # From here on, only the other library keeps the memory alive.
+            self._lease = lease.ended()
+
+    def __enter__(self) -> Self:
+        self._span()
+        if self._base is not None:
+            raise ArgumentError("This buffer is a view, so `with` can't free it.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.free()
+
+    def __copy__(self) -> Buffer[T_co]:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Buffer[T_co]:
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError("A Buffer lives on its device. Pickle buffer.download() instead.")
+
+    def _span(self) -> Span:
+        """Its bytes, if they can still be used."""
+        allocation = self._lease.allocation
+        if self._device._refusal:
+            self._device._check()
+        if allocation is None:
+            raise ArgumentError(f"{self!r} was used after free().")
+        return tuple.__new__(Span, (allocation, allocation.offset + self._view[0], self._nbytes))
+
+    def _derive(self, view: View, nbytes: int) -> Buffer[Any]:
+        if self._lease.allocation is None or self._device._refusal:
+            self._span()
+        base = self if self._base is None else self._base
+        return Buffer(self._device, self._lease, view, nbytes, base)
+
+    def _pattern(self, value: object) -> bytes:
+        """The bytes that `fill` repeats."""
+        if self.dtype.names is not None and type(value) is int and not value:
+            value = np.zeros((), self.dtype)
+        pattern = convert(value, self.dtype, cast=False, what="the fill value")
+        if pattern.ndim and pattern.shape != self.shape[-pattern.ndim :]:
+            raise ArgumentError(
+                f"A fill value of shape {pattern.shape} doesn't repeat over shape {self.shape}."
+            )
+        return raw(pattern).tobytes()
+
+    def _check_shape(self, shape: tuple[int, ...], what: str) -> None:
+        """Either side may be flat, but a transposed shape is surely a mistake."""
+        if shape != self.shape and (prod(shape) != self.size or min(len(shape), self.ndim) > 1):
+            raise ArgumentError(f"The buffer has shape {self.shape}, but {what} has shape {shape}.")
+
+    def _check_out(self, out: object) -> None:
+        if not isinstance(out, np.ndarray):
+            raise ArgumentError(f"out must be a NumPy array, not {type(out).__name__}.")
+        if out.dtype != self.dtype and not np.can_cast(self.dtype, out.dtype, "equiv"):
+            raise ArgumentError(
+                f"The buffer holds {describe(self.dtype)}, but out holds {describe(out.dtype)}."
+            )
+        self._check_shape(out.shape, "out")
+        if not out.flags.writeable:
+            raise ArgumentError("out is read-only.")
+
+
+def as_shape(shape: Any, *, allow_unknown: bool = False) -> tuple[int, ...]:
+    try:
+        items = shape if isinstance(shape, (tuple, list)) or np.ndim(shape) else (shape,)
+        lengths = tuple(map(operator.index, items))
+    except (TypeError, ValueError):
+        raise ArgumentError(f"A shape is an int or a sequence of ints, not {shape!r}.") from None
+    if lengths and min(lengths) < -allow_unknown:
+        raise ArgumentError(f"A shape can't have a negative length: {lengths}.")
+    if len(lengths) > _MAX_AXES or (0 in lengths and prod(filter(None, lengths)) >> 48 > 0):
+        raise ArgumentError(f"No array can have the shape {lengths}.")
+    return lengths

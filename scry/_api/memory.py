@@ -1,0 +1,62 @@
+"""`device.memory`: the pool's statistics and controls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scry.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from scry._api.device import Device
+
+
+class Memory:
+    """A device's memory for buffers, in bytes. Staging memory on the host isn't counted."""
+
+    __slots__ = ("_device",)
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    @property
+    def used(self) -> int:
+        """The sizes of the live buffers, added up."""
+        return 0 if self._device._refusal else self._device._pool.used
+
+    @property
+    def reserved(self) -> int:
+        """What the pool holds from the driver: `used`, and room for more."""
+        return 0 if self._device._refusal else self._device._pool.reserved
+
+    @property
+    def peak(self) -> int:
+        """The most that `used` has been."""
+        return self._device._pool.peak
+
+    @property
+    def limit(self) -> int | None:
+        """No allocation takes `used` or `reserved` past this. None leaves it to the driver."""
+        return self._device._pool.limit
+
+    @limit.setter
+    def limit(self, limit: int | None) -> None:
+        if limit is not None and not (isinstance(limit, (int, np.integer)) and limit >= 0):
+            raise ArgumentError(f"A memory limit is None or a count of bytes, not {limit!r}.")
+        self._device._check()
+        self._device._pool.limit = None if limit is None else int(limit)
+        if limit is not None and self.reserved > limit:
+            self.trim()
+
+    def trim(self) -> None:
+        """Give unused memory back to the driver, after waiting for any work on it."""
+        self._device._check()
+        self._device._pool.trim()
+
+    def __repr__(self) -> str:
+        limit = "no limit" if self.limit is None else f"limit {self.limit:,}"
+        return (
+            f"<Memory of {self._device.info.id}: {self.used:,} bytes used, "
+            f"{self.reserved:,} reserved, peak {self.peak:,}, {limit}>"
+        )

@@ -1,0 +1,71 @@
+"""The functions that act on the default device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from scry._api.buffer import Buffer, KnownType, ShapeLike, U
+from scry._api.selection import default_device
+from scry._runtime.exchange import importing
+
+if TYPE_CHECKING:
+    from scry._api.device import Device
+    from scry._api.profile import Profile
+
+
+@overload
+def upload(data: NDArray[U], dtype: None = None) -> Buffer[U]: ...
+@overload
+def upload(data: NDArray[np.generic], dtype: None = None) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
+def upload(data: object, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def upload(data: object, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
+def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]: ...
+def upload(data: object, dtype: DTypeLike | None = None) -> Buffer[Any]:
+    """A new buffer holding `data`. With a `dtype` it is cast, repacked by name and padded."""
+    return default_device().upload(data, dtype)
+
+
+@overload
+def empty(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def empty(shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
+def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
+def empty(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
+    """A new buffer, which may hold old data."""
+    return default_device().empty(shape, dtype)
+
+
+@overload
+def zeros(shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+@overload
+def zeros(shape: ShapeLike, dtype: KnownType) -> Buffer[np.generic]: ...  # type: ignore[overload-cannot-match]
+@overload
+def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
+def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
+    """A new buffer of zeros."""
+    return default_device().zeros(shape, dtype)
+
+
+def from_dlpack(
+    x: object, /, *, device: Device | str | None = None, copy: bool | None = None
+) -> Buffer[Any]:
+    """A buffer over another library's array, on the device that has its memory.
+
+    It is a copy if `copy` is true, or the array is strided, read-only or not on `device`; where one
+    is needed, `copy=False` raises BufferError.
+    """
+    return importing.from_dlpack(x, device, copy)
+
+
+def profile() -> Profile:
+    """`with scry.profile() as profile:` times each dispatch and transfer on every device."""
+    from scry._api.profile import Profile
+
+    return Profile()

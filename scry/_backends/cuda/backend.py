@@ -1,0 +1,115 @@
+"""An open CUDA device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+
+from scry._backends.base import CUDA, Allocation, Backend, Command, Home, Program, Shared, Span
+from scry._backends.cuda.driver import Context
+from scry._backends.cuda.events import Events
+from scry._backends.cuda.graphs import Graph
+from scry._backends.cuda.memory import Block, Pin, address_of
+from scry._backends.cuda.pipeline import Launch, Pipeline
+from scry._backends.cuda.properties import architecture
+from scry._backends.cuda.queue import CudaQueue
+from scry._backends.info import DeviceInfo
+from scry._backends.pool import ALIGNMENT
+from scry._support import locks
+from scry.errors import DeviceError, ScryError
+
+_MAX_STREAMS = 8  # As many as the driver gives hardware queues to, by default.
+
+
+class CudaBackend(Backend):
+    queue: CudaQueue
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        self._context = context = Context(int(info.id.partition(":")[2]))
+        self.home: Home = Home(CUDA, context.ordinal)
+        self._marks = Events(context, timed=False)
+        self._stamps = Events(context, timed=True)
+        self._lock = locks.lock()
+        self._blocks: set[Block] = set()
+        self._handles: set[Pipeline | Graph] = set()
+        self._streams: list[CudaQueue] = []
+        self._turns = count()
+        self._closed = False
+        try:
+            self.queue = CudaQueue(context, self._marks, self._stamps, main=True)
+        except ScryError:
+            context.release()
+            raise
+
+    @property
+    def lost(self) -> bool:  # type: ignore[override]
+        return self._context.lost
+
+    def allocate(self, size: int) -> Block:
+        with self._lock:
+            block = Block(int(self._context.call("cuMemAlloc", size)))
+            self._blocks.add(block)
+        return block
+
+    def free(self, block: Block) -> None:
+        with self._lock:
+            self._context.call("cuMemFree", block.address)
+            self._blocks.discard(block)
+
+    def build(self, program: Program) -> Pipeline:
+        pipeline = Pipeline(self._context, program, architecture(self.info))
+        self._handles.add(pipeline)
+        return pipeline
+
+    def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Launch:
+        return Launch(program, pipeline, spans)
+
+    def capture(self, commands: Sequence[Command]) -> Graph:
+        graph = Graph(self._context, commands)
+        self._handles.add(graph)
+        return graph
+
+    def release(self, handle: Pipeline | Graph) -> None:
+        with self._lock:
+            if not self._closed:
+                self._handles.discard(handle)
+                handle.destroy()
+
+    def open_queue(self) -> CudaQueue:
+        with self._lock:
+            turn = next(self._turns) % _MAX_STREAMS
+            if turn >= len(self._streams):
+                self._streams.append(
+                    CudaQueue(self._context, self._marks, self._stamps, main=False)
+                )
+            return self._streams[min(turn, len(self._streams) - 1)]
+
+    def share(self, span: Span) -> Shared:
+        return Shared(self.home, address_of(span), Pin.of(span.allocation.block))
+
+    def borrow(self, address: int, size: int) -> Allocation:
+        offset = address % ALIGNMENT
+        return Allocation(Block(address - offset), offset, size, address - offset)
+
+    def close(self) -> None:
+        context = self._context
+        with suppress(DeviceError):  # Here Ctrl-C is answered, as it isn't in the driver's wait.
+            for queue in (self.queue, *self._streams):
+                queue.finish()
+        context.shut()
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+        for part in (self.queue, *self._streams, *self._handles, self._marks, self._stamps):
+            part.destroy()
+        self._handles.clear()
+        while self._blocks:
+            block = self._blocks.pop()
+            if pin := block.pin and block.pin():
+                pin.orphan = Context(context.ordinal), block.address
+            else:
+                context.destroy("cuMemFree", block.address)
+        context.release()

@@ -1,0 +1,43 @@
+"""The interpreter as a device."""
+
+from __future__ import annotations
+
+from scry._backends.base import Call, Grid, Program
+from scry._backends.host import HostBackend, HostQueue, bytes_of
+from scry._backends.info import DeviceInfo
+from scry._backends.interpreter.batch import Launch
+from scry._backends.interpreter.executor import Executor
+from scry._backends.interpreter.observer import Observer
+from scry._backends.interpreter.report import Reporter
+from scry._backends.interpreter.watchdog import Watchdog
+
+
+class InterpreterQueue(HostQueue):
+    """Runs calls whose pipeline is an `Executor`."""
+
+    def __init__(self, info: DeviceInfo, step_limit: int | None = None) -> None:
+        super().__init__(info.id)
+        self.subgroup_size = info.subgroup_size
+        self.step_limit = step_limit
+
+    def run(self, call: Call, groups: Grid, push: bytes) -> None:
+        executor: Executor = call.pipeline
+        observers: list[Observer] = []
+        if self.step_limit is not None:
+            observers.append(
+                Watchdog(executor.loops, Reporter(call.program, groups), self.step_limit)
+            )
+        executor.run(self.launch(call, groups, push, observers), scout=bool(observers))
+
+    def launch(self, call: Call, groups: Grid, push: bytes, observers: list[Observer]) -> Launch:
+        buffers = [bytes_of(span) for span in call.spans]
+        size = call.program.workgroup_size
+        return Launch(groups, size, self.subgroup_size, buffers, push, observers, self.check_open)
+
+
+class Interpreter(HostBackend):
+    def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
+        super().__init__(info, InterpreterQueue(info, step_limit))
+
+    def build(self, program: Program) -> Executor:
+        return Executor(program)

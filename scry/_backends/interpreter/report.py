@@ -1,0 +1,104 @@
+"""The words of a `SanitizerError`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from scry._backends.base import Grid, Program
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
+from scry._backends.interpreter.observer import Access
+from scry._compiler.ir.nodes import Address, Atomic, Load, Statement
+from scry._compiler.ir.operations import AtomicOp
+from scry.errors import SanitizerError
+
+_LONGEST_LINE = 200
+
+
+class Invocation(NamedTuple):
+    """The position of its workgroup in the grid, and its own in the workgroup, both x first."""
+
+    group: int
+    local: int
+
+
+class Side(NamedTuple):
+    """What one invocation does, as in `writes tile[3]`."""
+
+    invocation: Invocation
+    action: str
+    statement: Statement
+
+
+class Culprit:
+    """The first lane of a frame for which `mask` is true."""
+
+    def __init__(self, frame: Frame, mask: Lanes = np.True_) -> None:
+        self._frame = frame
+        self._position = int(frame.spread(mask).argmax())
+        group, local = self.pick(frame[GROUP]), self.pick(frame[LOCAL])
+        self.invocation = Invocation(frame.batch.rows[group], frame.batch.columns[local])
+
+    def pick(self, value: Lanes) -> int:
+        return int(self._frame.spread(value)[self._position])
+
+
+@dataclass(frozen=True)
+class Reporter:
+    program: Program
+    groups: Grid
+
+    def error(self, kind: str, headline: str, sides: Sequence[Side], advice: str) -> SanitizerError:
+        """The error is located at the first side."""
+        lines = [f"{self.program.name}: {kind}: {headline}"]
+        for invocation, action, statement in sides:
+            lines.append(f"  {self._name(invocation)} {action}")
+            lines += self._source(statement)
+        file, line = sides[0].statement.location or (None, None)
+        return SanitizerError("\n".join([*lines, advice]), kind, file, line)
+
+    def _name(self, invocation: Invocation) -> str:
+        size = self.program.workgroup_size
+        group, local = _unravel(invocation.group, self.groups), _unravel(invocation.local, size)
+        whole = tuple(g * s + n for g, s, n in zip(group, size, local, strict=True))
+        return f"invocation {whole} (local {local} of workgroup {group})"
+
+    def _source(self, statement: Statement) -> list[str]:
+        if statement.location is None:
+            return ["    at an unknown line: the module has no debug information for it"]
+        file, line = statement.location
+        text = self.program.sources.get(file, "").split("\n")[max(line - 1, 0) : line]
+        quoted = f": {text[0].strip()[:_LONGEST_LINE]}" if text and text[0].strip() else ""
+        return [f"    at {file}:{line}{quoted}"]
+
+
+def _unravel(position: int, extent: Grid) -> tuple[int, ...]:
+    return tuple(position // prod(extent[:axis]) % extent[axis] for axis in range(3))
+
+
+def verb(statement: Access) -> str:
+    if not isinstance(statement, Atomic):
+        return "reads" if isinstance(statement, Load) else "writes"
+    verbs = {AtomicOp.LOAD: "reads", AtomicOp.STORE: "writes"}
+    return f"atomically {verbs.get(statement.op, 'updates')}"
+
+
+def subscripted(address: Address, subscripts: Sequence[int]) -> str:
+    """An address's name, with a number for each of its indices that has a stride."""
+    name = address.name or "an unnamed variable"
+    for subscript in subscripts:
+        name = name.replace("[]", f"[{subscript}]", 1)
+    return name
+
+
+def name_at(address: Address, byte: int) -> str:
+    """The name of what an address points to when it covers this byte of its region."""
+    indices = [index for index in address.indices if index.stride]
+    rest, subscripts = byte - address.offset, {}
+    for index in sorted(indices, key=lambda index: -index.stride):
+        subscripts[index], rest = divmod(rest, index.stride)
+    return subscripted(address, [subscripts[index] for index in indices])

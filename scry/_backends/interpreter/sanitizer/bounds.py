@@ -1,0 +1,40 @@
+"""Finds an index that is out of range."""
+
+from __future__ import annotations
+
+from scry._backends.interpreter.lanes import Frame, Lanes
+from scry._backends.interpreter.observer import Access, Observer
+from scry._backends.interpreter.report import Culprit, Reporter, Side, subscripted, verb
+from scry._backends.interpreter.sanitizer.survey import Survey
+from scry._compiler.ir.operations import Space
+
+
+class BoundsChecker(Observer):
+    def __init__(self, survey: Survey, reporter: Reporter) -> None:
+        self._registers = survey.registers
+        self._reporter = reporter
+
+    def out_of_bounds(self, frame: Frame, statement: Access, inside: Lanes) -> None:
+        address, culprit = statement.address, Culprit(frame, ~inside)
+        subscripts, faults = [], []
+        for index in address.indices:
+            value = culprit.pick(frame[self._registers[index.value]])
+            length = culprit.pick(frame[self._registers[index.length]])
+            if index.stride:
+                subscripts.append(value - (value >> 31 << 32) if index.signed else value)
+                if value >= length:
+                    faults.append(f"index {subscripts[-1]} is outside a length of {length}")
+        name = subscripted(address, subscripts)
+        advice = "Check the index first."
+        if address.region.space is Space.BUFFER:
+            size = len(frame.batch.launch.buffers[address.region.slot])
+            advice = (
+                f"The bound buffer has {size:,} bytes. "
+                "Check the index first: a grid is rounded up to whole workgroups."
+            )
+        raise self._reporter.error(
+            "out-of-bounds",
+            f"{name}: {faults[0] if faults else 'it lies past the end of the buffer'}",
+            [Side(culprit.invocation, f"{verb(statement)} {name}", statement)],
+            advice,
+        )

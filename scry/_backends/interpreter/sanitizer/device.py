@@ -1,0 +1,72 @@
+"""The sanitizer as a device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from scry._backends.base import Call, Grid, Program, Span
+from scry._backends.host import HostBackend
+from scry._backends.info import DeviceInfo
+from scry._backends.interpreter.device import InterpreterQueue
+from scry._backends.interpreter.executor import Executor
+from scry._backends.interpreter.report import Reporter
+from scry._backends.interpreter.sanitizer.barriers import BarrierChecker
+from scry._backends.interpreter.sanitizer.bounds import BoundsChecker
+from scry._backends.interpreter.sanitizer.races import RaceChecker
+from scry._backends.interpreter.sanitizer.survey import Survey
+from scry._backends.interpreter.sanitizer.uninitialized import TrackedBlock, UninitializedChecker
+from scry._backends.interpreter.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from scry._backends.base import Bytes
+
+_SHADOW = 8  # The usual bytes of records for a byte of workgroup memory.
+
+
+class _Pipeline(NamedTuple):
+    executor: Executor
+    survey: Survey
+
+
+class _Queue(InterpreterQueue):
+    def write(self, target: Span, data: Bytes) -> None:
+        with self.lock:
+            super().write(target, data)
+            target.allocation.block.mark(target)
+
+    def fill(self, target: Span, word: int) -> None:
+        with self.lock:
+            super().fill(target, word)
+            target.allocation.block.mark(target)
+
+    def copy(self, target: Span, source: Span) -> None:
+        with self.lock:
+            super().copy(target, source)
+            if source.allocation.block.is_written(source):
+                target.allocation.block.mark(target)
+            else:
+                target.allocation.block.marks(target)[:] = source.allocation.block.marks(source)
+
+    def run(self, call: Call, groups: Grid, push: bytes) -> None:
+        executor, survey = call.pipeline
+        reporter = Reporter(call.program, groups)
+        observers = [
+            BoundsChecker(survey, reporter),
+            BarrierChecker(reporter),
+            RaceChecker(survey, reporter, call.spans, self.subgroup_size),
+            UninitializedChecker(survey, reporter, call.spans),
+            Watchdog(executor.loops, reporter, self.step_limit),
+        ]
+        executor.run(self.launch(call, groups, push, observers), scout=True)
+
+
+class Sanitizer(HostBackend):
+    block_type = TrackedBlock
+    recycles = False  # So that a buffer from `empty` has never been written.
+
+    def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
+        super().__init__(info, _Queue(info, step_limit))
+
+    def build(self, program: Program) -> _Pipeline:
+        executor = Executor(program, _SHADOW)
+        return _Pipeline(executor, Survey(executor))

@@ -1,0 +1,218 @@
+"""Turns a function's statements into closures over frames, once for each pipeline.
+
+All active lanes of a batch do each statement before any does the next, so a barrier has nothing
+to wait for.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeAlias
+
+from numpy import count_nonzero, ndarray
+
+from scry._backends.interpreter import printing, subgroups
+from scry._backends.interpreter.arithmetic import operation
+from scry._backends.interpreter.lanes import Arrival, Frame
+from scry._backends.interpreter.memory import MemoryStep, Step, type_of
+from scry._backends.interpreter.observer import Access
+from scry._backends.interpreter.registers import Registers
+from scry._compiler.ir.nodes import (
+    Barrier,
+    Block,
+    Body,
+    Compute,
+    Exit,
+    Function,
+    If,
+    Loop,
+    Print,
+    Region,
+    Subgroup,
+    walk,
+)
+from scry._compiler.ir.operations import Space
+
+# Gives the lanes that go on to the next statement, or None if all have left.
+Flow: TypeAlias = Callable[[Frame], Frame | None]
+
+
+def translate(function: Function, registers: Registers) -> Flow:
+    return _Translator(function, registers).body(function.body)
+
+
+class _Translator:
+    def __init__(self, function: Function, registers: Registers) -> None:
+        self._registers = registers
+        self._local_sizes: dict[Region, set[int]] = defaultdict(set)
+        for statement in walk(function.body):
+            if isinstance(statement, Access) and statement.address.region.space is Space.LOCAL:
+                self._local_sizes[statement.address.region].add(type_of(statement).size)
+
+    def body(self, body: Body) -> Flow:
+        stretches: list[tuple[list[Step], Flow]] = []
+        steps: list[Step] = []
+        for statement in body:
+            if isinstance(statement, If | Block | Exit | Loop):
+                stretches.append((steps, self._flow(statement)))
+                steps = []
+            else:
+                steps.append(self._step(statement))
+        if len(body) == len(stretches) == 1:
+            return stretches[0][1]
+
+        def run(frame: Frame) -> Frame | None:
+            for before, flow in stretches:
+                for step in before:
+                    step(frame)
+                going = flow(frame)
+                if going is None:
+                    return None
+                frame = going
+            for step in steps:
+                step(frame)
+            return frame
+
+        return run
+
+    def _flow(self, statement: If | Block | Exit | Loop) -> Flow:
+        match statement:
+            case If():
+                return self._if(statement)
+            case Block():
+                return self._block(statement)
+            case Exit():
+                return self._exit(statement)
+        return self._loop(statement)
+
+    def _step(self, statement: Compute | Access | Barrier | Subgroup | Print) -> Step:
+        match statement:
+            case Compute():
+                return self._compute(statement)
+            case Barrier():
+                return _barrier(statement)
+            case Subgroup():
+                return self._subgroup(statement)
+            case Print():
+                return self._print(statement)
+        interleaved = len(self._local_sizes[statement.address.region]) == 1
+        return MemoryStep(statement, self._registers, interleaved).run
+
+    def _compute(self, statement: Compute) -> Step:
+        function, result = operation(statement), self._registers[statement.result]
+        a, b, c = (*self._registers.each(statement.args), 0, 0)[:3]
+
+        def unary(frame: Frame) -> None:
+            frame[result] = function(frame[a])
+
+        def binary(frame: Frame) -> None:
+            frame[result] = function(frame[a], frame[b])
+
+        def ternary(frame: Frame) -> None:
+            frame[result] = function(frame[a], frame[b], frame[c])
+
+        return (unary, binary, ternary)[len(statement.args) - 1]
+
+    def _subgroup(self, statement: Subgroup) -> Step:
+        args, results = map(self._registers.each, (statement.args, statement.results))
+
+        def run(frame: Frame) -> None:
+            values = subgroups.evaluate(statement, frame, [frame[arg] for arg in args])
+            frame.update(zip(results, values, strict=True))
+
+        return run
+
+    def _print(self, statement: Print) -> Step:
+        args = [self._registers.each(arg) for arg in statement.args]
+
+        def run(frame: Frame) -> None:
+            printing.emit(statement.format, frame, [[frame[part] for part in arg] for arg in args])
+
+        return run
+
+    def _if(self, statement: If) -> Flow:
+        register = self._registers[statement.condition]
+        then, otherwise = self.body(statement.then), self.body(statement.otherwise)
+        one_sided = not statement.otherwise
+
+        def run(frame: Frame) -> Frame | None:
+            condition = frame[register]
+            if type(condition) is not ndarray:
+                return then(frame) if condition else otherwise(frame)
+            taken = count_nonzero(condition)
+            if taken == condition.size:
+                return then(frame)
+            if not taken:
+                return otherwise(frame)
+            chosen = frame.where(condition)
+            first = then(chosen)
+            if one_sided and first is chosen:
+                return frame
+            second = otherwise(frame.where(~condition))
+            if first is None or second is None:
+                return second if first is None else first
+            return frame.merge([(first.within(frame), ()), (second.within(frame), ())], ())
+
+        return run
+
+    def _block(self, statement: Block) -> Flow:
+        label, body = statement.label, self.body(statement.body)
+        results = self._registers.each(label.results)
+
+        def run(frame: Frame) -> Frame | None:
+            arrivals: list[Arrival] = []
+            blocks = frame.batch.blocks
+            blocks[label] = (frame, arrivals)
+            rest = body(frame)
+            del blocks[label]
+            if rest is not None:
+                if not arrivals:
+                    return rest
+                arrivals.append((rest.within(frame), ()))
+            return frame.merge(arrivals, results) if arrivals else None
+
+        return run
+
+    def _exit(self, statement: Exit) -> Flow:
+        label, values = statement.label, self._registers.each(statement.values)
+
+        def run(frame: Frame) -> None:
+            entry, arrivals = frame.batch.blocks[label]
+            arrivals.append((frame.within(entry), [frame[value] for value in values]))
+
+        return run
+
+    def _loop(self, statement: Loop) -> Flow:
+        params, initial, following = map(
+            self._registers.each, (statement.params, statement.initial, statement.next)
+        )
+        body = self.body(statement.body)
+
+        def run(entry: Frame) -> None:
+            batch, frame = entry.batch, entry
+            check_open = batch.launch.check_open
+            values = [entry[value] for value in initial]
+            for observer in batch.observers:
+                observer.enter(entry, statement)
+            while True:
+                frame.update(zip(params, values, strict=True))
+                end = body(frame)
+                if end is None:
+                    return
+                values = [end[value] for value in following]
+                check_open()
+                for observer in batch.observers:
+                    observer.repeat(end, statement)
+                if end is not frame:  # Hang the rest from the entry, so that no chain builds up.
+                    frame = Frame(batch, end.within(entry), entry)
+
+        return run
+
+
+def _barrier(statement: Barrier) -> Step:
+    def run(frame: Frame) -> None:
+        for observer in frame.batch.observers:
+            observer.barrier(frame, statement)
+
+    return run

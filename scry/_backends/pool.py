@@ -1,0 +1,320 @@
+"""The memory pool that every backend shares.
+
+A freed allocation waits in a list for its size class, and is handed out again at once: the queues
+order work by allocation, so nothing has to wait. Only when a size has no such list are those
+allocations merged back into their blocks, after the work that may use them has finished.
+"""
+
+from __future__ import annotations
+
+import weakref
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from scry._backends.base import Allocation, Backend, Mark
+from scry._support import locks
+from scry.errors import OutOfMemoryError
+
+ALIGNMENT = 256  # The most that any device asks of a binding's offset.
+_LARGEST_SHARED = 16 << 20  # A larger allocation gets a block of its own.
+_MIN_BLOCK = 4 << 20
+_MAX_BLOCK = 128 << 20
+_MIN_SPARE = 256 << 20
+
+
+class Lease:
+    """The use of an allocation, which ends at `release` or when the lease is collected."""
+
+    __slots__ = ("__weakref__", "_held", "_returned", "allocation", "exported")
+
+    def __init__(self, allocation: Allocation | None, returned: deque[Any] | _Loan | None) -> None:
+        self.allocation = allocation
+        self.exported = False  # Another library shares the memory, and holds this lease.
+        self._held = [allocation]
+        self._returned = returned
+
+    def release(self) -> None:
+        self.allocation = None
+        if not self.exported:
+            self.__del__()
+
+    @staticmethod
+    def ended() -> Lease:
+        return Lease(None, None)
+
+    def __del__(self) -> None:
+        # This runs on any thread, at any point, so it takes no lock. Only one pop can succeed.
+        try:
+            allocation = self._held.pop()
+        except (IndexError, AttributeError):
+            return
+        if self._returned is not None:
+            self._returned.append(allocation)
+
+
+class _Loan:
+    """Keeps another library's memory alive until its lease has ended and the work on it is done."""
+
+    def __init__(self, owner: object, unwanted: deque[Any]) -> None:
+        self._owner = owner
+        self._unwanted = unwanted
+
+    def append(self, allocation: Allocation | None) -> None:
+        self._unwanted.append(self)
+
+    def end(self) -> None:
+        self._owner = None
+
+
+class _Arena:
+    """A block that several allocations share."""
+
+    def __init__(self, block: Any, size: int) -> None:
+        self.block = block
+        self.size = size
+        self.gaps = [(0, size)]  # Free ranges as (start, end), in order.
+        self._searched: dict[int, int] = {}  # By size: no gap before this offset holds it.
+
+    def take(self, size: int) -> int | None:
+        gaps, searched = self.gaps, self._searched.get(size)
+        for index in range(bisect_left(gaps, (searched, 0)) if searched else 0, len(gaps)):
+            start, end = gaps[index]
+            if end - start >= size:
+                gaps[index : index + 1] = [(start + size, end)] * (end - start > size)
+                self._searched[size] = start
+                return start
+        self._searched[size] = self.size
+        return None
+
+    def give(self, start: int, end: int) -> None:
+        self._searched.clear()
+        first = last = bisect_left(self.gaps, (start, end))
+        if first and self.gaps[first - 1][1] == start:
+            first -= 1
+            start = self.gaps[first][0]
+        if last < len(self.gaps) and self.gaps[last][0] == end:
+            end = self.gaps[last][1]
+            last += 1
+        self.gaps[first:last] = [(start, end)]
+
+
+class _Pooled(Allocation):
+    __slots__ = ("arena", "charged")
+    arena: _Arena | None
+    charged: int
+
+
+class Pool:
+    """`marks` gives the point after all work so far on each queue. `freeing` hears of each block
+    that goes back to the driver.
+    """
+
+    def __init__(
+        self, backend: Backend, marks: Callable[[], Sequence[Mark]], freeing: Callable[[], None]
+    ) -> None:
+        self.limit: int | None = None
+        self.peak = 0
+        self.reserved = 0
+        self.unwanted: deque[Any] = deque()  # Pipelines and graphs that finalizers gave up.
+        self._backend = backend
+        self._marks = marks
+        self._freeing = freeing
+        self._lock = locks.lock()
+        self._used = 0
+        self._returned: deque[_Pooled] = deque()
+        self._spare: dict[int, list[_Pooled]] = defaultdict(list)
+        self._arenas: list[_Arena] = []
+        self._cooling: deque[tuple[Sequence[Mark], list[Callable[[], None]]]] = deque()
+
+    @property
+    def used(self) -> int:
+        with self._lock:
+            self._collect()
+            return self._used
+
+    @property
+    def untidy(self) -> bool:
+        return bool(self.unwanted or self._cooling)
+
+    def allocate(self, nbytes: int, *, charge: bool = True) -> Lease:
+        """With `charge` off, the bytes are scry's own and don't show in `used`."""
+        # Eight size classes to each power of two waste an eighth at most.
+        step = 1 << nbytes.bit_length() - 4 if nbytes > 4096 else ALIGNMENT
+        size = (nbytes + step - 1) & -step or ALIGNMENT
+        with self._lock:
+            if self._returned:
+                self._collect()
+            if self.limit is not None and self._used + nbytes > self.limit:
+                self._trim()
+                raise self._exhausted(nbytes)
+            spare = self._spare.get(size)
+            allocation = spare.pop() if spare else self._make(size, nbytes)
+            allocation.charged = nbytes if charge else 0
+            self._used += allocation.charged
+            if self._used > self.peak:
+                self.peak = self._used
+        lease = Lease(allocation, self._returned)
+        allocation.lease = weakref.ref(lease)
+        return lease
+
+    def discharge(self, lease: Lease) -> None:
+        """Make an allocation scry's own, as if it had been made with `charge` off."""
+        allocation = lease.allocation
+        if isinstance(allocation, _Pooled):
+            with self._lock:
+                self._used -= allocation.charged
+                allocation.charged = 0
+
+    def borrow(self, address: int, size: int, owner: object) -> Lease:
+        """A lease on another library's memory, which is valid while `owner` lives."""
+        self.tidy()
+        allocation = self._backend.borrow(address, size)
+        lease = Lease(allocation, _Loan(owner, self.unwanted))
+        lease.exported = True
+        allocation.lease = weakref.ref(lease)
+        return lease
+
+    def trim(self) -> None:
+        """Give every unused block back to the driver, after the work on it."""
+        with self._lock:
+            self._collect()
+            self._trim()
+
+    def tidy(self) -> None:
+        """Destroy what was given up and is no longer in use. This never waits."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._cool([])
+            finally:
+                self._lock.release()
+
+    def forget(self) -> None:
+        """The backend has closed, and taken all blocks with it."""
+        with self._lock:
+            self._spare.clear()
+            self._arenas.clear()
+            self._cooling.clear()
+            self._returned = deque()
+            self._used = self.reserved = 0
+
+    def after_fork(self) -> None:
+        self._lock = locks.lock()
+
+    def _collect(self) -> None:
+        while self._returned:
+            allocation = self._returned.popleft()
+            self._used -= allocation.charged
+            allocation.base = None
+            if self._backend.recycles:
+                self._spare[allocation.size].append(allocation)
+            else:
+                self._cool([allocation])
+
+    def _make(self, size: int, nbytes: int) -> _Pooled:
+        backend = self._backend
+        exact = -(-nbytes // ALIGNMENT) * ALIGNMENT or ALIGNMENT
+        if size > backend.info.limits.buffer_size:
+            size = exact
+        shared = backend.suballocates and backend.recycles and size <= _LARGEST_SHARED
+        try:
+            return self._carve(size) if shared else self._dedicate(size)
+        except OutOfMemoryError:
+            self._trim()
+        try:
+            return self._find_gap(exact) or self._dedicate(exact)
+        except OutOfMemoryError as error:
+            raise self._exhausted(nbytes, error) from None
+
+    def _carve(self, size: int) -> _Pooled:
+        found = self._find_gap(size)
+        if found is None:
+            self._cool(self._take_spare(lambda allocation: allocation.arena is not None))
+            found = self._find_gap(size)
+        if found is not None:
+            return found
+        grown = min(max(sum(a.size for a in self._arenas), _MIN_BLOCK, 4 * size), _MAX_BLOCK)
+        grown = min(grown, self._backend.info.limits.buffer_size)
+        if self.limit is not None:  # One small buffer mustn't pin much of the allowance.
+            grown = min(grown, self.limit // 16)
+        grown = max(grown // ALIGNMENT * ALIGNMENT, size)
+        arena = _Arena(self._reserve(grown), grown)
+        self._arenas.append(arena)
+        arena.take(size)
+        return _pooled(arena.block, 0, size, arena)
+
+    def _find_gap(self, size: int) -> _Pooled | None:
+        for arena in self._arenas:
+            offset = arena.take(size)
+            if offset is not None:
+                return _pooled(arena.block, offset, size, arena)
+        return None
+
+    def _dedicate(self, size: int) -> _Pooled:
+        # Spare blocks of other sizes may add up to the peak; past that, sizes aren't recurring.
+        # One allocation speaks for its list: they are of one kind, unless memory has run out.
+        lists = (spare for spare in self._spare.values() if spare and spare[0].arena is None)
+        idle = sum(spare[0].size * len(spare) for spare in lists)
+        excess = idle > max(self.peak, _MIN_SPARE)
+        self._cool(self._take_spare(lambda allocation: allocation.arena is None) if excess else [])
+        return _pooled(self._reserve(size), 0, size, None)
+
+    def _reserve(self, size: int) -> Any:
+        if self.limit is not None and self.reserved + size > self.limit:
+            raise OutOfMemoryError("The pool's blocks would pass the limit.")
+        block = self._backend.allocate(size)
+        self.reserved += size
+        return block
+
+    def _take_spare(self, wanted: Callable[[_Pooled], bool]) -> list[_Pooled]:
+        taken = [a for spare in self._spare.values() for a in spare if wanted(a)]
+        kept = {size: [a for a in spare if not wanted(a)] for size, spare in self._spare.items()}
+        self._spare = defaultdict(list, {size: spare for size, spare in kept.items() if spare})
+        return taken
+
+    def _cool(self, allocations: list[_Pooled], timeout: float | None = 0) -> None:
+        """Set these aside until all work so far is done, and dispose of what has waited enough."""
+        actions: list[Callable[[], None]] = [partial(self._dispose, a) for a in allocations]
+        while self.unwanted:
+            item = self.unwanted.popleft()
+            is_loan = isinstance(item, _Loan)
+            actions.append(item.end if is_loan else partial(self._backend.release, item))
+        if actions:
+            self._cooling.append((self._marks(), actions))
+        while self._cooling and all(mark.wait(timeout) for mark in self._cooling[0][0]):
+            for action in self._cooling.popleft()[1]:
+                action()
+
+    def _dispose(self, allocation: _Pooled) -> None:
+        if allocation.arena is None:
+            self._free(allocation.block, allocation.size)
+        else:
+            allocation.arena.give(allocation.offset, allocation.offset + allocation.size)
+
+    def _trim(self) -> None:
+        self._freeing()  # Cached calls hold the memory of their uniform blocks.
+        self._collect()
+        self._cool(self._take_spare(lambda _: True), timeout=None)
+        for arena in [a for a in self._arenas if a.gaps == [(0, a.size)]]:
+            self._arenas.remove(arena)
+            self._free(arena.block, arena.size)
+
+    def _free(self, block: Any, size: int) -> None:
+        self._freeing()
+        self._backend.free(block)
+        self.reserved -= size
+
+    def _exhausted(self, nbytes: int, cause: Exception | None = None) -> OutOfMemoryError:
+        limit = "" if self.limit is None else f", and device.memory.limit is {self.limit:,}"
+        return OutOfMemoryError(
+            f"{self._backend.info.id}: can't allocate {nbytes:,} bytes. Buffers use {self._used:,} "
+            f"of {self.reserved:,} reserved{limit}. {cause or 'Free some, or raise the limit.'}"
+        )
+
+
+def _pooled(block: Any, offset: int, size: int, arena: _Arena | None) -> _Pooled:
+    allocation = _Pooled(block, offset, size)
+    allocation.arena = arena
+    return allocation

@@ -1,0 +1,62 @@
+"""A call with its descriptors written out ahead of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from scry._backends.base import Allocation, Call, Program, Span
+from scry._backends.vulkan.api import NULL, WHOLE_SIZE, argument, ffi, new, strings, vk
+from scry._backends.vulkan.pipeline import Pipeline
+
+# For each allocation that some work uses: its ranges, as (start, end, whether it is written).
+Footprint = dict[Allocation, frozenset[tuple[int, int, bool]]]
+
+_BUFFER_INFOS = ffi.typeof("VkDescriptorBufferInfo[]")
+_WRITES = ffi.typeof("VkWriteDescriptorSet[]")
+
+
+class VulkanCall(Call):
+    pipeline: Pipeline
+
+    def __init__(
+        self, program: Program, pipeline: Pipeline, spans: Sequence[Span], robust: bool
+    ) -> None:
+        super().__init__(program, pipeline, spans)
+        self.footprint = footprint(self.spans, self.writes)
+        self.stores = bool(self.writes)
+        self.push_size = program.push_size
+        self.layout = pipeline.layout.argument
+        self._buffers = ffi.new(_BUFFER_INFOS, [_describe(span, robust) for span in spans])
+        self._pushed = self.descriptor_writes(NULL)
+        self.descriptors = argument(self._pushed)
+
+    def descriptor_writes(self, descriptor_set: Any) -> Any:
+        kind = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
+        writes = [
+            (kind, NULL, descriptor_set, index, 0, 1, type_, NULL, self._buffers + index)
+            for index, type_ in enumerate(self.pipeline.layout.descriptor_types)
+        ]
+        return ffi.new(_WRITES, writes)
+
+    @cached_property
+    def label(self) -> Any:
+        (name,) = strings([self.program.name.encode(errors="replace").decode()])
+        return new("VkDebugUtilsLabelEXT", pLabelName=name)
+
+
+def footprint(reads: Iterable[Span], writes: Iterable[Span]) -> Footprint:
+    ranges = {**dict.fromkeys(reads, False), **dict.fromkeys(writes, True)}
+    found: Footprint = {}
+    for (allocation, offset, size), written in ranges.items():
+        use = frozenset(((offset, offset + (size or 1), written),))  # As `_describe` binds it.
+        found[allocation] = found[allocation] | use if allocation in found else use
+    return found
+
+
+def _describe(span: Span, robust: bool) -> tuple[Any, int, int]:
+    """A descriptor can't be empty: it is null, or else one byte, which holds no element."""
+    if robust and not span.size:
+        return NULL, 0, WHOLE_SIZE
+    return span.allocation.block.buffer, span.offset, span.size or 1

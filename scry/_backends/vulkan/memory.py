@@ -1,0 +1,182 @@
+"""Blocks of memory, each with one VkBuffer over all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from scry._backends.base import ExportedMemory, Span
+from scry._backends.vulkan.adapter import UNIFIED_MEMORY, MemoryType
+from scry._backends.vulkan.api import NULL, WHOLE_SIZE, address, ffi, new, vk
+from scry._backends.vulkan.features import EXTERNAL_MEMORY
+from scry._backends.vulkan.gpu import Gpu
+from scry._backends.vulkan.instance import instance
+from scry.errors import DeviceError, OutOfMemoryError
+
+if TYPE_CHECKING:
+    from scry._backends.base import Bytes
+
+_LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+_CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+# Only coherent memory is ever mapped. Every device has some, and it needs no flushes.
+_MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_SMALL_WINDOW = 256 << 20  # All that the host sees of a card without resizable BAR.
+_OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
+_TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+_ANY_USE = (
+    _TRANSFER
+    | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT
+)
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    buffer: Any
+    address: int
+    """The buffer's handle as a number."""
+    memory: Any
+    allocated: int
+    mapped: Bytes | None
+    readable: bool
+    """Whether the host reads `mapped` at full speed. Uncached memory is quicker to copy out."""
+
+    def bytes_of(self, span: Span) -> Bytes:
+        if self.mapped is None:
+            raise DeviceError("The device has been closed.")
+        return self.mapped[span.offset : span.offset + span.size]
+
+
+class Allocator:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._blocks: set[Block] = set()
+        flags = gpu.adapter.flags
+        self._unified = UNIFIED_MEMORY in flags
+        self._exports = not self._unified and EXTERNAL_MEMORY in flags and self._can_export()
+
+    def on_device(self, size: int) -> Block:
+        def merit(type_: MemoryType) -> tuple[int, ...]:
+            mappable = type_.flags & _MAPPABLE == _MAPPABLE
+            cached = self._unified and type_.flags & _CACHED
+            return type_.flags & _LOCAL, mappable == self._unified, cached, type_.heap_size
+
+        return self._allocate(size, _ANY_USE, merit, self._unified, self._exports)
+
+    def for_uploads(self, size: int) -> Block:
+        """Staging memory: on the device if it has plenty that the host can write across the bus.
+
+        That copy is the only one that touches the host's memory, and the DMA after it is free.
+        """
+
+        def merit(type_: MemoryType) -> tuple[int, ...]:
+            mappable = type_.flags & _MAPPABLE == _MAPPABLE
+            return mappable, type_.heap_size > _SMALL_WINDOW, type_.flags & _LOCAL
+
+        try:
+            return self._allocate(size, _TRANSFER, merit, True, False)
+        except OutOfMemoryError:
+            return self.for_downloads(size)
+
+    def for_downloads(self, size: int) -> Block:
+        """Staging memory on the host."""
+
+        def merit(type_: MemoryType) -> tuple[int, ...]:
+            mappable = type_.flags & _MAPPABLE == _MAPPABLE
+            return mappable, type_.flags & _CACHED, not type_.flags & _LOCAL
+
+        return self._allocate(size, _TRANSFER, merit, True, False)
+
+    def free(self, block: Block) -> None:
+        self._blocks.discard(block)
+        block.mapped = None
+        self._gpu.destroy("Buffer", block.buffer)
+        self._gpu.functions.vkFreeMemory(self._gpu.handle, block.memory, NULL)
+
+    def export(self, block: Block) -> ExportedMemory | None:
+        if not self._exports:
+            return None
+        gpu, fd = self._gpu, ffi.new("int *")
+        info = new("VkMemoryGetFdInfoKHR", memory=block.memory, handleType=_OPAQUE_FD)
+        gpu.check(gpu.functions.vkGetMemoryFdKHR(gpu.handle, info, fd), "vkGetMemoryFdKHR")
+        return ExportedMemory(fd[0], block.allocated, gpu.adapter.uuid)
+
+    def close(self) -> None:
+        for block in list(self._blocks):
+            self.free(block)
+
+    def _allocate(
+        self,
+        size: int,
+        usage: int,
+        merit: Callable[[MemoryType], tuple[int, ...]],
+        map_it: bool,
+        export: bool,
+    ) -> Block:
+        gpu, functions = self._gpu, self._gpu.functions
+        if len(self._blocks) >= gpu.adapter.max_allocations:
+            raise OutOfMemoryError(f"The driver allows {gpu.adapter.max_allocations} blocks.")
+        external = (
+            new("VkExternalMemoryBufferCreateInfo", handleTypes=_OPAQUE_FD) if export else NULL
+        )
+        families = sorted({gpu.adapter.family, gpu.adapter.copy_family})
+        shared = len(families) > 1
+        info = new(
+            "VkBufferCreateInfo",
+            pNext=external,
+            size=size,
+            usage=usage,
+            sharingMode=vk.VK_SHARING_MODE_CONCURRENT if shared else vk.VK_SHARING_MODE_EXCLUSIVE,
+            queueFamilyIndexCount=len(families),
+            pQueueFamilyIndices=families,
+        )
+        buffer = gpu.create("Buffer", info)
+        needs = ffi.new("VkMemoryRequirements *")
+        functions.vkGetBufferMemoryRequirements(gpu.handle, buffer, needs)
+        allowed = (t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1)
+        type_ = max(allowed, key=merit)
+        block = Block(buffer, address(buffer), NULL, needs.size, None, False)
+        self._blocks.add(block)
+        try:
+            self._back(block, type_, export)
+            if map_it and type_.flags & _MAPPABLE == _MAPPABLE:
+                pointer = ffi.new("void **")
+                result = functions.vkMapMemory(gpu.handle, block.memory, 0, WHOLE_SIZE, 0, pointer)
+                gpu.check(result, "vkMapMemory")
+                block.mapped = np.frombuffer(ffi.buffer(pointer[0], size), np.uint8)
+                block.readable = bool(type_.flags & _CACHED)
+        except BaseException:
+            self.free(block)
+            raise
+        return block
+
+    def _back(self, block: Block, type_: MemoryType, export: bool) -> None:
+        gpu, functions = self._gpu, self._gpu.functions
+        if block.allocated > type_.heap_size:
+            raise OutOfMemoryError(f"The device's heap has {type_.heap_size:,} bytes.")
+        info = new(
+            "VkMemoryAllocateInfo",
+            pNext=new("VkExportMemoryAllocateInfo", handleTypes=_OPAQUE_FD) if export else NULL,
+            allocationSize=block.allocated,
+            memoryTypeIndex=type_.index,
+        )
+        memory = ffi.new("VkDeviceMemory *")
+        gpu.check(functions.vkAllocateMemory(gpu.handle, info, NULL, memory), "vkAllocateMemory")
+        block.memory = memory[0]
+        result = functions.vkBindBufferMemory(gpu.handle, block.buffer, block.memory, 0)
+        gpu.check(result, "vkBindBufferMemory")
+
+    def _can_export(self) -> bool:
+        query = new("VkPhysicalDeviceExternalBufferInfo", usage=_ANY_USE, handleType=_OPAQUE_FD)
+        answer = new("VkExternalBufferProperties")
+        ask = instance().functions.vkGetPhysicalDeviceExternalBufferProperties
+        ask(self._gpu.adapter.handle, query, answer)
+        abilities = answer.externalMemoryProperties.externalMemoryFeatures
+        return bool(
+            abilities & vk.VK_EXTERNAL_MEMORY_FEATURE_EXPORTABLE_BIT
+            and not abilities & vk.VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT
+        )

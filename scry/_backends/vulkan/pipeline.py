@@ -1,0 +1,184 @@
+"""Pipelines, their layouts, and the driver's cache of them on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scry._backends.base import Program, Span
+from scry._backends.vulkan import features, matrices
+from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
+from scry._backends.vulkan.gpu import Gpu
+from scry._compiler.spirv.bounds import clamp_indices
+from scry._compiler.spirv.highest_bits import without_signed_msb
+from scry._compiler.spirv.lengths import fix_lengths
+from scry._compiler.spirv.names import Capability, Op
+from scry._compiler.spirv.nesting import check_depth
+from scry._compiler.spirv.rebind import rebind
+from scry._compiler.spirv.remainders import define_remainders
+from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.unrolling import limit_unrolling
+from scry._support import cache, locks
+from scry.errors import DeviceError, UnsupportedError
+
+COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_CACHE_KIND = "vulkan"
+HUGE = 1 << 31  # From this size of binding up, NVIDIA's driver gets an array's length wrong.
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """One descriptor set, whose bindings are a program's slots in order, and push constants."""
+
+    handle: Any
+    argument: Any
+    set_layout: Any
+    descriptor_types: tuple[int, ...]
+    pushed: bool
+    """Whether the set is pushed, rather than allocated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    handle: Any
+    argument: Any
+    layout: Layout
+    by_sizes: dict[tuple[int, ...], Pipeline] = field(default_factory=dict)
+
+
+class PipelineBuilder:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._lock = locks.lock()
+        self._layouts: dict[tuple[tuple[int, ...], int], Layout] = {}
+        self._pipelines: set[Pipeline] = set()
+
+    def build(self, program: Program) -> Pipeline:
+        adapter = self._gpu.adapter
+        software = adapter.info.kind == "software"
+        module = limit_unrolling(strip_debug(program.module), software=software)
+        if software:
+            module = without_signed_msb(features.without_reconvergence_request(module))
+        missing = features.missing_for(module, adapter.flags)
+        if missing:
+            raise UnsupportedError(
+                f"{program.name} needs {', '.join(missing)}, "
+                f"which {adapter.info.id} ({adapter.info.name}) lacks."
+            )
+        # Only one set can be pushed, and drivers size a set by its highest binding.
+        dense = {(slot.set, slot.binding): (0, index) for index, slot in enumerate(program.slots)}
+        robust = "robust_access" in adapter.info.features
+        clamped = clamp_indices(rebind(module, dense), buffers=not robust)
+        if software:
+            check_depth(clamped, program.name, adapter.info.id)
+
+        flags = 0
+        if Capability.CooperativeMatrixKHR in module.capabilities:
+            flags = matrices.stage_flags(program, module, adapter)
+        layout = self._layout(program)
+        handle = self._create(program, define_remainders(clamped).to_bytes(), layout, flags)
+        pipeline = Pipeline(handle, argument(handle), layout)
+        self._pipelines.add(pipeline)
+        return pipeline
+
+    def for_huge(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Pipeline:
+        """A variant that knows the lengths of its huge arrays, if it asks for any length."""
+        if not any(inst.op == Op.ArrayLength for inst in program.module.instructions):
+            return pipeline
+        key = tuple(span.size if span.size >= HUGE else 0 for span in spans)
+        if key not in pipeline.by_sizes:
+            sizes = {(s.set, s.binding): n for s, n in zip(program.slots, key, strict=True) if n}
+            variant = self.build(replace(program, module=fix_lengths(program.module, sizes)))
+            pipeline.by_sizes.setdefault(key, variant)
+        return pipeline.by_sizes[key]
+
+    def destroy(self, pipeline: Pipeline) -> None:
+        for each in self._pipelines.intersection((pipeline, *pipeline.by_sizes.values())):
+            self._pipelines.discard(each)
+            self._gpu.destroy("Pipeline", each.handle)
+
+    def close(self) -> None:
+        for pipeline in list(self._pipelines):
+            self.destroy(pipeline)
+        for layout in self._layouts.values():
+            self._gpu.destroy("PipelineLayout", layout.handle)
+            self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
+        self._layouts.clear()
+
+    def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
+        # Each pipeline has a cache of its own, so that processes never write over one another's.
+        gpu = self._gpu
+        key = cache.key(gpu.adapter.cache_identity, *sorted(gpu.adapter.flags), code)
+        saved = cache.load(_CACHE_KIND, key) or b""
+        data = ffi.from_buffer(saved) if saved else NULL
+        info = new("VkPipelineCacheCreateInfo", initialDataSize=len(saved), pInitialData=data)
+        driver_cache = gpu.create("PipelineCache", info)
+        shader = NULL
+        try:
+            words = ffi.from_buffer("uint32_t[]", code)
+            info = new("VkShaderModuleCreateInfo", codeSize=len(code), pCode=words)
+            shader = gpu.create("ShaderModule", info)
+            (entry,) = strings([program.entry])
+            stage = new(
+                "VkPipelineShaderStageCreateInfo",
+                flags=flags,
+                stage=COMPUTE,
+                module=shader,
+                pName=entry,
+            )
+            info = new("VkComputePipelineCreateInfo", stage=stage[0], layout=layout.handle)
+            out = ffi.new("VkPipeline *")
+            create = gpu.functions.vkCreateComputePipelines
+            result = create(gpu.handle, driver_cache, 1, info, NULL, out)
+            if result != vk.VK_ERROR_DEVICE_LOST and (result or out[0] == NULL):
+                error = failure(result, f"Building {program.name} on {gpu.adapter.info.id}")
+                raise UnsupportedError(str(error)) if isinstance(error, DeviceError) else error
+            gpu.check(result, "vkCreateComputePipelines")
+            if not saved:
+                cache.store(_CACHE_KIND, key, self._contents(driver_cache))
+            return out[0]
+        finally:
+            gpu.destroy("ShaderModule", shader)
+            gpu.destroy("PipelineCache", driver_cache)
+
+    def _contents(self, driver_cache: Any) -> bytes:
+        gpu, size = self._gpu, ffi.new("size_t *")
+        gpu.functions.vkGetPipelineCacheData(gpu.handle, driver_cache, size, NULL)
+        data = ffi.new("char[]", size[0])
+        failed = gpu.functions.vkGetPipelineCacheData(gpu.handle, driver_cache, size, data)
+        return b"" if failed else bytes(ffi.buffer(data, size[0]))
+
+    def _layout(self, program: Program) -> Layout:
+        kinds = (vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
+        key = (tuple(kinds[slot.uniform] for slot in program.slots), program.push_size)
+        with self._lock:
+            if key not in self._layouts:
+                self._layouts[key] = self._create_layout(*key)
+            return self._layouts[key]
+
+    def _create_layout(self, types: tuple[int, ...], push_size: int) -> Layout:
+        gpu, adapter = self._gpu, self._gpu.adapter
+        pushed = (
+            features.PUSH_DESCRIPTOR in adapter.flags and len(types) <= adapter.max_push_descriptors
+        )
+        bindings = [
+            {"binding": index, "descriptorType": type_, "descriptorCount": 1, "stageFlags": COMPUTE}
+            for index, type_ in enumerate(types)
+        ]
+        info = new(
+            "VkDescriptorSetLayoutCreateInfo",
+            flags=vk.VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR if pushed else 0,
+            bindingCount=len(bindings),
+            pBindings=bindings,
+        )
+        set_layout = gpu.create("DescriptorSetLayout", info)
+        info = new(
+            "VkPipelineLayoutCreateInfo",
+            setLayoutCount=1,
+            pSetLayouts=[set_layout],
+            pushConstantRangeCount=int(push_size > 0),
+            pPushConstantRanges=[{"stageFlags": COMPUTE, "size": push_size}],
+        )
+        handle = gpu.create("PipelineLayout", info)
+        return Layout(handle, argument(handle), set_layout, types, pushed)

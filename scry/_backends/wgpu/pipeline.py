@@ -1,0 +1,161 @@
+"""Pipelines, with a variant for each way of binding that the plain one can't take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from scry._backends.base import Program
+from scry._backends.wgpu.api import ffi, lib, new, text
+from scry._backends.wgpu.fences import with_fences
+from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
+from scry._compiler.codegen.wgsl import ENTRY, Binding, Options, Shader, generate
+from scry._support import locks
+from scry.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from scry._compiler.ir.nodes import Function
+
+_TYPES = {
+    "uniform": lib.WGPUBufferBindingType_Uniform,
+    "read": lib.WGPUBufferBindingType_ReadOnlyStorage,
+    "read_write": lib.WGPUBufferBindingType_Storage,
+}
+
+_Entry = tuple[int, str, int, bool]  # A binding, its access, its least size, and if it is dynamic.
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    handle: Handle
+    bindings: tuple[Binding, ...]
+    layouts: tuple[Handle, ...]
+    """Of each group from 0, without that of the push constants."""
+    push_size: int
+    push_layout: Handle | None
+    """Set if the push constants go through a uniform buffer."""
+    sizes_binding: int | None
+
+
+class Builder:
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self._push_layouts: dict[int, Handle] = {}
+
+    def build(self, name: str, shader: Shader, options: Options) -> Variant:
+        """Raises RefusedError."""
+        gpu, size = self.gpu, options.push_size
+        groups: list[list[_Entry]] = [[] for _ in range(_group_count(shader))]
+        for each in shader.bindings:
+            groups[each.group].append((each.binding, each.access, each.least, False))
+        if options.sizes_binding is not None:
+            groups[0].append(
+                (options.sizes_binding, "uniform", sizes_size(options.sizes_binding), False)
+            )
+        layouts = tuple(map(self._layout, groups))
+        push_layout = self._push_layout(size) if size and not options.immediates else None
+        listed = [layout.raw for layout in (*layouts, push_layout) if layout]
+        layout = gpu.create(
+            "PipelineLayout",
+            bindGroupLayoutCount=len(listed),
+            bindGroupLayouts=new("BindGroupLayout[]", items=listed),
+            immediateSize=0 if push_layout else size,
+        )
+        module = self._module(shader)
+        state = {"module": module.raw, "entryPoint": text(ENTRY)}
+        label = text(name.replace("\0", ""))
+        handle = gpu.create("ComputePipeline", label=label, layout=layout.raw, compute=state)
+        return Variant(handle, shader.bindings, layouts, size, push_layout, options.sizes_binding)
+
+    def _module(self, shader: Shader) -> Handle:
+        source: Any
+        if shader.fenced:
+            words = ffi.from_buffer("uint32_t[]", with_fences(shader))
+            chain = {"sType": lib.WGPUSType_ShaderSourceSPIRV}
+            source = new("ShaderSourceSPIRV", chain=chain, codeSize=len(words), code=words)
+        else:
+            chain = {"sType": lib.WGPUSType_ShaderSourceWGSL}
+            source = new("ShaderSourceWGSL", chain=chain, code=text(shader.text))
+        descriptor = new("ShaderModuleDescriptor", nextInChain=ffi.addressof(source, "chain"))
+        checks = lib.WGPUShaderRuntimeChecks_BoundsChecks  # But no counter in every loop.
+        with self.gpu.in_use():
+            self.gpu.check()
+            raw = lib.wgpuDeviceCreateShaderModuleTrusted(self.gpu.raw, descriptor, checks)
+            return self.gpu.own("ShaderModule", raw)
+
+    def _push_layout(self, size: int) -> Handle:
+        size += -size % 16
+        if size not in self._push_layouts:
+            self._push_layouts.setdefault(size, self._layout([(0, "uniform", size, True)]))
+        return self._push_layouts[size]
+
+    def _layout(self, entries: list[_Entry]) -> Handle:
+        # With the least sizes stated, a fault shows here and not in a batch of recorded work.
+        items = [
+            {
+                "binding": binding,
+                "visibility": lib.WGPUShaderStage_Compute,
+                "buffer": {
+                    "type": _TYPES[access],
+                    "minBindingSize": size,
+                    "hasDynamicOffset": moves,
+                },
+            }
+            for binding, access, size, moves in entries
+        ]
+        listed = new("BindGroupLayoutEntry[]", items=items)
+        return self.gpu.create("BindGroupLayout", entryCount=len(items), entries=listed)
+
+
+class Pipeline:
+    def __init__(self, builder: Builder, program: Program) -> None:
+        self._builder = builder
+        self._adapter = builder.gpu.adapter
+        # Not the program itself, whose end is what releases this pipeline.
+        self._name, self._module, self._slots = program.name, program.module, program.slots
+        self._push_size = program.push_size
+        self._immediates = program.push_size <= self._adapter.immediate_size
+        self._lock = locks.lock()
+        self._variants: dict[tuple[frozenset[int], bool], Variant] = {}
+        self.plain = self.variant(frozenset(), sized=False)
+
+    def variant(self, writable: frozenset[int], *, sized: bool) -> Variant:
+        """With these slots bound as writable and, if `sized`, the views' sizes in a uniform."""
+        with self._lock:
+            if (writable, sized) not in self._variants:
+                self._variants[writable, sized] = self._generate(writable, sized)
+            return self._variants[writable, sized]
+
+    def _generate(self, writable: frozenset[int], sized: bool) -> Variant:
+        options = Options(
+            push_size=self._push_size,
+            immediates=self._immediates,
+            float_atomics="float_atomics" in self._adapter.flags,
+            uniform=frozenset(index for index, slot in enumerate(self._slots) if slot.uniform),
+            writable=writable,
+            sizes_binding=len(self._slots) if sized else None,
+        )
+        try:
+            return self._builder.build(self._name, generate(self._function, options), options)
+        except (RefusedError, UnsupportedError) as error:
+            info = self._adapter.info
+            raise UnsupportedError(
+                f"{self._name} can't run on {info.id} ({info.name}): {error}"
+            ) from None
+
+    @cached_property
+    def _function(self) -> Function:
+        from scry._compiler.ir import lower
+
+        slots = [(slot.set, slot.binding) for slot in self._slots]
+        return lower(self._module, slots, whole_blocks=True)
+
+
+def sizes_size(slots: int) -> int:
+    """The bytes of the uniform that holds the sizes of this many slots."""
+    return 16 * (slots // 4 + 1)
+
+
+def _group_count(shader: Shader) -> int:
+    return 1 + max((each.group for each in shader.bindings), default=0)

@@ -1,0 +1,161 @@
+"""One call of a kernel, with arguments from the command line, that can run on any device."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scry._cli import flags
+from scry._compiler.spirv.reflect import Resource
+from scry._compiler.spirv.types import Array, runtime_array
+from scry._runtime.calls import grids
+from scry._runtime.calls.host_arrays import HostArrays
+from scry._runtime.calls.signature import Whole
+from scry._runtime.data import layouts
+from scry.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from scry._api.device import Device
+    from scry._api.kernel import Kernel
+
+Arrays = dict[str, NDArray[Any]]
+
+_NAMED = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_ZEROS = re.compile(r"zeros:([0-9]+(?:[,x][0-9]+)*)")
+_REPEAT_SECONDS = 1.0  # A slow device is timed once.
+
+
+class Trial:
+    def __init__(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[str],
+        invocations: Sequence[int] | None,
+        groups: Sequence[int] | None,
+    ) -> None:
+        self.kernel = kernel
+        self.files: list[str] = []
+        positional = [text for text in arguments if not _NAMED.fullmatch(text)]
+        named = [found for text in arguments if (found := _NAMED.fullmatch(text))]
+        self._keywords = [found[1] for found in named]
+        for keyword in self._keywords:
+            if self._keywords.count(keyword) > 1:
+                raise ArgumentError(f"{kernel.name}: {keyword!r} was given twice.")
+        plan = kernel._launcher.signature.plan(len(positional), self._keywords)
+        self._resources = {s.index: each for each, s in plan.sources if isinstance(s, Whole)}
+        texts = [*positional, *(found[2] for found in named)]
+        self._values = [self._value(text, self._resources.get(at)) for at, text in enumerate(texts)]
+        self._written = {at: each.name for at, each in self._resources.items() if each.stores}
+
+        size = kernel.workgroup_size
+        if groups:
+            invocations = [count * length for count, length in zip(groups, size, strict=False)]
+        self.invocations = tuple(invocations or self._default_invocations())
+        grids.workgroups(kernel.name, self.invocations, size, size)
+
+    def run(self, device: Device, repeat: int = 1) -> tuple[Arrays, float]:
+        """The written arrays, and the best time of a dispatch and its wait, without transfers."""
+        self.kernel.prepare(device)
+        times: list[float] = []
+        while not times or (len(times) < repeat and sum(times) < _REPEAT_SECONDS):
+            values, arrays = list(self._values), HostArrays(self.kernel.name)
+            hosted = {}
+            for at, resource in self._resources.items():
+                if not resource.uniform:
+                    hosted[at] = arrays.add(resource, values[at].copy())
+                    values[at] = hosted[at].upload(device)
+            split = len(values) - len(self._keywords)
+            named = dict(zip(self._keywords, values[split:], strict=True))
+            device.synchronize()
+            start = time.perf_counter()
+            with device:
+                self.kernel.dispatch(self.invocations, *values[:split], **named)
+            device.synchronize()
+            times.append(time.perf_counter() - start)
+        for array in arrays.arrays:
+            array.write_back()
+        return {name: hosted[at].original for at, name in self._written.items()}, min(times)
+
+    def _default_invocations(self) -> tuple[int]:
+        name = self.kernel.name
+        for at in self._written:
+            block, array = self._resources[at].blocks[0], self._values[at]
+            if isinstance(block.content, Array) and self.kernel.workgroup_size[1:] == (1, 1):
+                return (array.size // int(np.prod(layouts.block_dtype(block).shape)),)
+        raise ArgumentError(f"{name}: say how many invocations to run, with -n or --groups.")
+
+    def _value(self, text: str, resource: Resource | None) -> Any:
+        if resource and (zeros := _ZEROS.fullmatch(text)):
+            return _zeros(resource, tuple(map(int, re.split("[,x]", zeros[1]))))
+        if (resource and not resource.uniform) or text.lower().endswith(".npy"):
+            self.files.append(text)
+            return _load(text, self.kernel.name, resource)
+        try:
+            if text.startswith(("[", "{")):
+                return json.loads(text)
+            numbers = [flags.number(part) for part in text.split(",")]
+        except (ValueError, RecursionError):
+            raise ArgumentError(
+                f"{self.kernel.name}: {text!r:.80} is not a number, a list such as 1,2,3, JSON, "
+                "or a .npy file."
+            ) from None
+        return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _zeros(resource: Resource, shape: tuple[int, ...]) -> NDArray[Any]:
+    block = resource.blocks[0]
+    try:
+        if runtime_array(block.content) and not isinstance(block.content, Array):
+            return np.zeros(1, layouts.block_dtype(block, int(np.prod(shape, dtype=object))))
+        return np.zeros(shape, layouts.block_dtype(block))
+    except (ValueError, OverflowError, TypeError) as error:
+        raise ArgumentError(f"Cannot make zeros of shape {shape} for {resource}: {error}") from None
+
+
+def _load(path: str, kernel: str, resource: Resource | None) -> NDArray[Any]:
+    try:
+        with open(path, "rb") as file:
+            array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        hint = f" For {resource} of {kernel}, give a .npy file or zeros:COUNT." * bool(resource)
+        raise ArgumentError(f"Cannot read '{path}': {error.strerror or error}.{hint}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy's parser of the header lets several kinds through.
+        raise ArgumentError(f"'{path}' is not a .npy file of numbers: {error}") from None
+    return array
+
+
+def largest_difference(reference: Arrays, other: Arrays) -> tuple[float, str | None]:
+    """The largest absolute difference, and the element that has it. NaN equals only NaN."""
+    largest, where = 0.0, None
+    for name, array in reference.items():
+        for label, first, second in _columns(name, array, other[name]):
+            differences = _differences(first, second)
+            if differences.size and differences.max() > largest:
+                index = np.unravel_index(differences.argmax(), differences.shape)
+                largest, where = float(differences.max()), f"{label}{[int(i) for i in index]}"
+    return largest, where
+
+
+def _columns(label: str, first: Any, second: Any) -> Iterator[tuple[str, Any, Any]]:
+    if first.dtype.names is None:
+        yield label, np.atleast_1d(first), np.atleast_1d(second)
+    for name in first.dtype.names or ():
+        yield from _columns(f"{label}.{name}", first[name], second[name])
+
+
+def _differences(first: Any, second: Any) -> Any:
+    if first.dtype.kind in "iu":  # Exactly: float64 can't tell large integers apart.
+        high, low = np.maximum(first, second), np.minimum(first, second)
+        return high.astype(np.uint64) - low.astype(np.uint64)
+    with np.errstate(all="ignore"):
+        differences = np.abs(first.astype(np.float64) - second.astype(np.float64))
+    same = (first == second) | (np.isnan(first) & np.isnan(second))
+    return np.where(same, 0.0, np.where(np.isnan(differences), np.inf, differences))

@@ -1,0 +1,1 @@
+"""From source text to code for any device. It knows no device."""

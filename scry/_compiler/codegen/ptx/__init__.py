@@ -1,0 +1,83 @@
+"""PTX for NVIDIA GPUs. Text that is cached or preloaded needs neither the IR nor LLVM."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from scry._compiler.codegen import llvm
+from scry._compiler.codegen.ptx import abi
+from scry._compiler.codegen.source import Source, generator_stamp
+from scry._support import cache
+from scry.errors import ArgumentError, UnsupportedError
+
+# The architectures that code is generated for, and the PTX version that each needs. A GPU runs
+# the code of any up to its own, and the later ones add nothing that scry uses.
+_PTX_VERSIONS = {70: 63, 75: 63, 80: 70, 86: 71, 89: 78, 90: 78}
+OLDEST_ARCH = min(_PTX_VERSIONS)
+
+_preloaded: dict[str, str] = {}
+
+_machine = lru_cache(maxsize=8)(llvm.target_machine)
+
+
+def parse_arch(arch: object) -> int:
+    """The number in a name such as `sm_80`."""
+    match = re.fullmatch(r"sm_([1-9]\d{1,2})[af]?", arch) if isinstance(arch, str) else None
+    if not match:
+        raise ArgumentError(f"An architecture is named like 'sm_80', not {arch!r}.")
+    if int(match[1]) < OLDEST_ARCH:
+        raise UnsupportedError(f"scry generates PTX for sm_{OLDEST_ARCH} and later, not {arch}.")
+    return int(match[1])
+
+
+def generate(source: Source, arch: int, *, aliased: bool = False) -> str:
+    """PTX that runs on `arch`, headed by its `abi.Layout`.
+
+    Each view must hold its block's fixed part. Only with `aliased` may one that is just read
+    overlap one that is stored to: otherwise it is read through the read-only cache, in any order.
+    """
+    usable = [known for known in sorted(_PTX_VERSIONS, reverse=True) if known <= arch]
+    for known in usable:
+        if text := _preloaded.get(_name(source, known, aliased)):
+            return text
+    key = cache.key(_name(source, usable[0], aliased), generator_stamp())
+    if stored := cache.load("ptx", key):
+        return stored.decode()
+    text = _compile(source, usable[0], aliased)
+    cache.store("ptx", key, text.encode())
+    return text
+
+
+def precompile(source: Source, arch: int) -> dict[str, str]:
+    """All the PTX that a kernel can need on `arch` or later, by name, to give to `preload`."""
+    known = max(known for known in _PTX_VERSIONS if known <= arch)
+    return {
+        _name(source, known, aliased): generate(source, known, aliased=aliased)
+        for aliased in (False, True)
+    }
+
+
+def preload(texts: Mapping[str, str]) -> None:
+    """Use what `precompile` gave, in any process. That of another `abi.VERSION` is ignored."""
+    _preloaded.update(texts)
+
+
+def _name(source: Source, arch: int, aliased: bool) -> str:
+    return f"{source.key}-v{abi.VERSION}-sm_{arch}{'-aliased' * aliased}"
+
+
+def _compile(source: Source, arch: int, aliased: bool) -> str:
+    from scry._compiler.codegen.ptx.emitter import emit
+    from scry._compiler.ir import lower
+
+    slots = source.slots
+    function = lower(source.module, [(s.set, s.binding) for s in slots], whole_blocks=True)
+    constant = [] if aliased else [index for index, slot in enumerate(slots) if not slot.stores]
+    text, layout = emit(function, len(slots), source.push_size, constant, arch)
+    features = f"+ptx{_PTX_VERSIONS[arch]}"
+    machine = _machine("nvptx64-nvidia-cuda", f"sm_{arch}", features)
+    module = llvm.parse(text, machine)
+    llvm.optimize(module, machine)
+    return layout.header() + str(machine.emit_assembly(module))

@@ -1,0 +1,13 @@
+"""The IR as WGSL. Unlike the other targets, this one needs no LLVM."""
+
+from scry._compiler.codegen.wgsl.interface import (
+    ENTRY,
+    PUSH_GROUP,
+    Access,
+    Binding,
+    Options,
+    Shader,
+)
+from scry._compiler.codegen.wgsl.writer import generate
+
+__all__ = ["ENTRY", "PUSH_GROUP", "Access", "Binding", "Options", "Shader", "generate"]

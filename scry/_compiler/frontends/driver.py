@@ -1,0 +1,171 @@
+"""The compiler's entry points: check the arguments, try the cache, else call a front end."""
+
+from __future__ import annotations
+
+import array
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+
+from scry._compiler.frontends import files, options, store
+from scry._compiler.frontends.options import Options
+from scry._compiler.frontends.shader import Shader
+from scry.errors import ArgumentError, CompileError
+
+StrPath = str | os.PathLike[str]
+Defines = Mapping[str, object]
+
+_BIG_ENDIAN_MAGIC = bytes.fromhex("07230203")
+_MAGICS = (_BIG_ENDIAN_MAGIC, _BIG_ENDIAN_MAGIC[::-1])
+_EXTENSIONS = {".comp": "glsl", ".glsl": "glsl", ".wgsl": "wgsl", ".spv": "spirv"}
+
+
+def compile_shader(
+    source: str | bytes,
+    *,
+    language: str | None = None,
+    path: StrPath | None = None,
+    entry: str | None = None,
+    defines: Defines | None = None,
+    include_dirs: Iterable[StrPath] = (),
+) -> Shader:
+    """Compile text, or pass on SPIR-V. `path` names the source, and includes resolve beside it."""
+    chosen = options.check(language, path, entry, defines, include_dirs)
+    if not isinstance(source, str | bytes | bytearray | memoryview):
+        hint = " For a file, use Kernel.from_file." if isinstance(source, os.PathLike) else ""
+        raise ArgumentError(
+            f"source is a {type(source).__name__}, but must be text, or SPIR-V as bytes.{hint}"
+        )
+    if isinstance(source, str):
+        return _compile(source, chosen)
+    return _compile(bytes(source), dataclasses.replace(chosen, language=language or "spirv"))
+
+
+def compile_file(
+    path: StrPath,
+    *,
+    language: str | None = None,
+    entry: str | None = None,
+    defines: Defines | None = None,
+    include_dirs: Iterable[StrPath] = (),
+    probes: files.Probes | None = None,
+) -> Shader:
+    """Compile a file. Its extension gives the language, or failing that its content.
+
+    `probes` gains each place where an include was sought, even if the compile fails.
+    """
+    chosen = options.check(language, None, entry, defines, include_dirs)
+    return _compile(*_open(path, chosen), probes)
+
+
+def list_entries(
+    path: StrPath,
+    *,
+    language: str | None = None,
+    defines: Defines | None = None,
+    include_dirs: Iterable[StrPath] = (),
+    probes: files.Probes | None = None,
+) -> tuple[str, ...]:
+    """A file's compute entry points, without having to choose one. Cached like a compile."""
+    data, chosen = _open(path, options.check(language, None, None, defines, include_dirs))
+    shader = _compile(
+        data, dataclasses.replace(chosen, any_entry=chosen.language != "glsl"), probes
+    )
+    if shader.language != "spirv":
+        return shader.entries
+    from scry._compiler.frontends.verdicts import parse_untrusted
+    from scry._compiler.spirv.names import ExecutionModel
+
+    points = parse_untrusted(shader.spirv).entry_points
+    return tuple(point.name for point in points if point.model == ExecutionModel.GLCompute)
+
+
+def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> Shader:
+    """A WGSL shader with `values`, by name, for its overrides, and defaults for all others."""
+    numbers = {name: float(value) for name, value in sorted(values.items())}
+    # Compared as text, which tells -0.0 from 0.0.
+    if shader.wgsl is None or repr([*numbers.items()]) == repr(sorted(shader.applied.items())):
+        return shader
+    key = store.key(shader.wgsl, repr((shader.entry, numbers, [*shader.sources], shader.lines)))
+    if (compiled := store.load(key)) is None:
+        from scry._compiler.frontends import wgsl
+
+        result = _validated(wgsl.specialize(shader, numbers))
+        compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=(), ptx={})
+        store.save(key, compiled, {})
+    return dataclasses.replace(
+        shader, spirv=compiled.spirv, overrides=compiled.overrides, applied=numbers
+    )
+
+
+def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
+    path = options.path_text(given, "path")
+    language = chosen.language or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+    try:
+        data = files.read(path, files.MAX_SOURCE_BYTES)
+        if chosen.language is None and data.startswith(_MAGICS):
+            language = "spirv"
+        if language == "spirv" and len(data) > files.MAX_SOURCE_BYTES:
+            data = files.read(path, files.MAX_FILE_BYTES)
+    except OSError as error:
+        hint = " For source text, use Kernel(source)." if "\n" in path else ""
+        raise ArgumentError(
+            f"Cannot read the shader '{files.printable(path):.300}': {error.strerror}.{hint}"
+        ) from None
+    return data, dataclasses.replace(chosen, path=path, language=language)
+
+
+def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None = None) -> Shader:
+    file = "<source>" if chosen.path is None else files.printable(chosen.path)
+    if chosen.language == "spirv":
+        return _spirv(source, file, chosen)
+    text = files.decode(source, file)
+    key = store.key(text, repr(chosen))
+    if shader := store.load(key, probes):
+        return shader
+
+    from scry._compiler.frontends import detect
+
+    includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
+    try:
+        if detect.language(text, file, chosen.language) == "glsl":
+            from scry._compiler.frontends import glsl
+
+            shader = glsl.compile_source(includer, chosen)
+        else:
+            from scry._compiler.frontends import wgsl
+
+            shader = _validated(wgsl.compile_source(includer, chosen))
+    finally:
+        if probes is not None:
+            probes.update(includer.probes)
+    store.save(key, shader, includer.probes)
+    return shader
+
+
+def _validated(shader: Shader) -> Shader:
+    from scry._compiler.frontends import diagnostics, validation
+
+    if shader.spirv and (
+        fault := validation.output_fault(shader.spirv, shader.file, shader.sources)
+    ):
+        raise diagnostics.error([fault], shader.sources)
+    return shader
+
+
+def _spirv(source: str | bytes, file: str, chosen: Options) -> Shader:
+    if isinstance(source, str):
+        raise ArgumentError("language is 'spirv', but the source is text. Pass the module's bytes.")
+    if chosen.defines:
+        raise ArgumentError(
+            "SPIR-V is already compiled, so defines cannot apply. Use constants= for its "
+            "specialization constants."
+        )
+    if not source:
+        raise CompileError(f"{file}: the SPIR-V module is empty", file)
+    if source.startswith(_BIG_ENDIAN_MAGIC):
+        whole = len(source) // 4 * 4  # the reader reports a truncated module
+        words = array.array("I", source[:whole])
+        words.byteswap()
+        source = words.tobytes() + source[whole:]
+    return Shader("spirv", file, source, chosen.entry)

@@ -1,0 +1,156 @@
+"""Reading source files however they were saved, and finding includes."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Sequence
+
+from scry._support import cache
+from scry.errors import CompileError
+
+MAX_SOURCE_BYTES = 8 << 20  # one file, all includes together, and the text after macros
+MAX_FILE_BYTES = 256 << 20  # only bounds a read: text and SPIR-V each have a lower limit
+MAX_INCLUDE_DEPTH = 64
+MAX_INCLUDES = 10_000
+
+Probes = dict[str, str | None]  # the `fingerprint` of each place where a file was sought
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class IncludeError(Exception):
+    """An `#include` failed. The preprocessor, which knows the line, reports it."""
+
+
+def read(path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:
+    """A file's bytes, but only one past `limit`, so that a huge file is refused quickly."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return file.read(min(size or limit, limit) + 1)  # pipes have no size
+
+
+def fingerprint(path: str) -> str | None:
+    """What the cache compares for a place where an include was sought: None if it has no file."""
+    try:
+        return cache.key(read(path, MAX_FILE_BYTES)) if os.path.isfile(path) else None
+    except OSError:
+        return "unreadable"
+
+
+def printable(name: str) -> str:
+    """A path as valid Unicode on one line."""
+    if name.isprintable():
+        return name
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+
+
+def decode(source: str | bytes, file: str) -> str:
+    """Text with no byte order mark, and only line feeds between lines."""
+    if len(source) > MAX_SOURCE_BYTES:
+        limit = MAX_SOURCE_BYTES >> 20
+        raise CompileError(f"{file}: the source is larger than the limit of {limit} MiB", file)
+    if isinstance(source, str):
+        text = source.encode("utf-8", "replace").decode()  # drops lone surrogates
+    elif encoding := next((name for mark, name in _MARKS if source.startswith(mark)), None):
+        text = source.decode(encoding, "replace")
+    else:
+        try:
+            text = source.decode()
+        except UnicodeDecodeError:
+            text = source.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    # Old DOS editors end a file with Ctrl-Z.
+    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise CompileError(
+            f"{file}:{line}: the source holds a NUL character, so it is binary, or UTF-16 without "
+            "a byte order mark. Save it as UTF-8.",
+            file,
+            line,
+        )
+    return text
+
+
+class Includer:
+    """Finds the includes of one compile, and remembers every place where it looked."""
+
+    def __init__(self, file: str, text: str, path: str | None, folders: Sequence[str]) -> None:
+        self.file = file
+        self.sources = {file: text}
+        self.probes: Probes = {}
+        self._main = path
+        self._folders = folders
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget what has been included, to preprocess the main file again."""
+        self._open: list[tuple[str, str | None]] = [(self.file, self._main)]
+        self._seen = {os.path.realpath(self._main)} if self._main else set()
+        self._count = 0
+        self._size = len(self.sources[self.file])
+
+    def include(self, name: str, in_angles: bool, depth: int) -> tuple[str, str]:
+        """The display name and text of a header. `depth` is 1 for those of the main file."""
+        del self._open[depth:]
+        path, data = self._find(name, in_angles)
+        shown, real = os.path.normpath(path), os.path.realpath(path)
+        # Through a symbolic link, dropping ".." would name another file.
+        file = printable(shown if shown == path or os.path.realpath(shown) == real else path)
+        text = self.sources.setdefault(file, decode(data, file))
+        if real in self._seen and re.search(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once\b", text):
+            text = ""
+        self._seen.add(real)
+        self._open.append((file, path))
+        self._count += 1
+        self._size += len(text)
+        self._check_limits()
+        return file, text
+
+    def _find(self, name: str, in_angles: bool) -> tuple[str, bytes]:
+        beside = [os.path.dirname(path) for _, path in reversed(self._open) if path is not None]
+        order = [*self._folders, *beside] if in_angles else [*beside, *self._folders]
+        folders = [""] if os.path.isabs(name) else list(dict.fromkeys(order))
+        for folder in folders:
+            path = os.path.join(folder, name.replace("\\", "/"))
+            if not os.path.isfile(path):
+                self.probes[path] = None
+                continue
+            try:
+                data = read(path)
+            except OSError as error:
+                raise IncludeError(f"cannot read the include '{path}': {error.strerror}") from None
+            self.probes.setdefault(path, cache.key(data))
+            return path, data
+        places = ", ".join(f"'{printable(os.path.abspath(folder))}'" for folder in folders)
+        where = f" in {places}" if places and not os.path.isabs(name) else ""
+        raise IncludeError(
+            f"cannot find the include '{name}'{where}. Add its folder to include_dirs."
+        )
+
+    def _check_limits(self) -> None:
+        too_deep = len(self._open) > MAX_INCLUDE_DEPTH + 1
+        if too_deep:
+            problem = f"includes are nested deeper than the limit of {MAX_INCLUDE_DEPTH}"
+        elif self._count > MAX_INCLUDES:
+            problem = f"there are more includes than the limit of {MAX_INCLUDES}"
+        elif self._size > MAX_SOURCE_BYTES:
+            problem = (
+                f"with its includes the source passes the limit of {MAX_SOURCE_BYTES >> 20} MiB"
+            )
+        else:
+            return
+        # A guarded file may include itself, so a repeat is only a fault once it has hit a limit.
+        chain = [file for file, _ in self._open]
+        if chain[-1] in chain[:-1]:
+            first = next(at for at, file in enumerate(chain) if file in chain[at + 1 :])
+            cycle = chain[first : chain.index(chain[first], first + 1) + 1]
+            problem = f"include cycle: {' -> '.join(cycle)}. Add an include guard or #pragma once."
+        raise IncludeError(problem)

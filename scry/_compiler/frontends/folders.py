@@ -1,0 +1,103 @@
+"""Which files in a folder are kernels, and what they are called."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from scry._compiler.frontends import files
+from scry._compiler.frontends.comments import blank_comments
+from scry.errors import ArgumentError, CompileError
+
+_SUFFIXES = re.compile(r"(?i)(?<=.)(\.comp)?\.(comp|glsl|wgsl|spv)\Z")
+_OTHER_STAGE = re.compile(r"(?i)\.(vert|frag|geom|tesc|tese)\.\w+\Z")
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+_ENTRY = re.compile(r"void\s+main\s*\(|@\s*compute\b")
+_VERSION = re.compile(r"#[ \t]*version\b")
+
+
+class _Text(NamedTuple):
+    includes: list[str]
+    has_entry: bool
+    has_version: bool
+    empty: bool
+
+
+def stem(path: str) -> str:
+    """A file's name without the extensions that give its language."""
+    name = files.printable(os.path.basename(path))
+    short = _SUFFIXES.sub("", name)
+    return short if short != name else os.path.splitext(name)[0]
+
+
+def find_kernels(folder: str, skip: Collection[str] = ()) -> list[str]:
+    """The shaders in a folder and below it, less those that only serve as includes.
+
+    `skip` holds the real paths of folders to leave out.
+    """
+    paths = sorted(_walk(folder, skip))
+    texts = {os.path.normpath(path): _scan(path) for path in paths}
+    by_name: dict[str, list[str]] = {}
+    for path in texts:
+        by_name.setdefault(os.path.basename(path), []).append(path)
+
+    def resolve(path: str, name: str) -> list[str]:
+        beside = os.path.normpath(os.path.join(os.path.dirname(path), name))
+        found = [beside] if beside in texts else by_name.get(os.path.basename(name), [])
+        return [other for other in found if other != path]
+
+    uses = {
+        path: [found for name in text.includes for found in resolve(path, name)]
+        for path, text in texts.items()
+    }
+    included = {path for found in uses.values() for path in found}
+
+    def reaches_entry(path: str) -> bool:
+        seen, pending = {path}, [path]
+        while pending:
+            new = set(uses[pending.pop()]) - seen
+            seen |= new
+            pending += new
+        return any(texts[each].has_entry for each in seen)
+
+    def is_kernel(path: str) -> bool:
+        text = texts[path]
+        if path in included:
+            return text.has_version and text.has_entry
+        # A file that was meant as a kernel is kept, so that its fault is reported.
+        meant = text.has_version or text.empty or ".comp" in os.path.basename(path).lower()
+        return meant or reaches_entry(path)
+
+    return [path for path in paths if is_kernel(os.path.normpath(path))]
+
+
+def _walk(folder: str, skip: Collection[str]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise ArgumentError(f"Cannot read the folder '{error.filename}': {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".") and os.path.realpath(os.path.join(parent, name)) not in skip
+        ]
+        for name in names:
+            path = os.path.join(parent, name)
+            wanted = _SUFFIXES.search(name) and not _OTHER_STAGE.search(name)
+            if wanted and not name.startswith(".") and os.path.isfile(path):
+                yield path
+
+
+def _scan(path: str) -> _Text:
+    compiler_decides = _Text([], has_entry=True, has_version=False, empty=False)
+    if path.lower().endswith(".spv"):
+        return compiler_decides
+    try:
+        text = files.decode(files.read(path), path)
+    except (OSError, CompileError):
+        return compiler_decides
+    code = blank_comments(text, nested=path.lower().endswith(".wgsl"))
+    includes = [name.replace("\\", "/") for name in _INCLUDE.findall(code)]
+    return _Text(includes, bool(_ENTRY.search(code)), bool(_VERSION.search(code)), not text.strip())

@@ -1,0 +1,206 @@
+"""GLSL to SPIR-V through glslang.
+
+glslang knows each file by a label, never by its path, so no path is ever spelled inside GLSL.
+"""
+
+from __future__ import annotations
+
+import re
+
+from scry._compiler.frontends import detect, diagnostics, workers
+from scry._compiler.frontends.blocks import note_layouts
+from scry._compiler.frontends.comments import blank_comments
+from scry._compiler.frontends.crashes import find_crash
+from scry._compiler.frontends.diagnostics import DEFINES, Fault
+from scry._compiler.frontends.files import IncludeError, Includer
+from scry._compiler.frontends.options import Options
+from scry._compiler.frontends.shader import Shader
+from scry._compiler.frontends.validation import output_fault
+from scry._compiler.spirv.hoisting import mend_constants
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.types import MAX_PARTS, too_many_parts
+from scry.errors import ArgumentError, CompileError
+
+_LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
+_DEFAULT_VERSION = "#version 460"
+_VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
+_LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
+_STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{([^{}]*)\}")
+_ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
+_NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
+_CRASHED = "glslang, the GLSL compiler, crashed on this or on what it calls; write it another way"
+_REWORDINGS = {
+    "Missing entry point": "there is no entry point: a compute shader needs `void main()`",
+    "memory exhausted": "statements or `else if`s are nested deeper than the limit of the parser",
+}
+_STAGE_SIGNS = {
+    "vertex": r"\bgl_(Position|VertexIndex|VertexID)\b|shader_stage\s*\(\s*vertex",
+    "fragment": r"\bgl_Frag\w+|\bdiscard\s*;|shader_stage\s*\(\s*fragment",
+    "vertex or fragment": r"\blocation\s*=\s*\d+\s*\)\s*(in|out)\b",
+}
+
+
+def compile_source(includer: Includer, options: Options) -> Shader:
+    """Compile for the lowest SPIR-V version that the shader allows."""
+    job = _Job(includer, options)
+    spirv = job.attempt(_LOWEST)
+    if spirv is None:
+        # Faults that remain at the highest version are the real ones.
+        highest = None if job.final else job.attempt(_HIGHEST)
+        if highest is None:
+            raise job.error()
+        spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
+    return Shader("glsl", includer.file, spirv, "main", ("main",), includer.sources)
+
+
+def _mended(spirv: bytes, text: str) -> bytes:
+    module = Module.parse(spirv)
+    mended = note_layouts(mend_constants(module), text)
+    return spirv if mended is module else mended.to_bytes()
+
+
+def _check_structs(text: str) -> None:
+    """glslang visits a struct wherever it is a member, and can't be stopped once it has begun."""
+    parts: dict[str, int] = {}
+    for struct in _STRUCT.finditer(text):
+        total = 0
+        for member in struct[2].split(";")[:-1]:
+            inner = max((parts.get(word, 0) for word in re.findall(r"\w+", member)[:2]), default=0)
+            total += (1 + inner) * (1 + member.count(","))
+        parts[struct[1]] = total
+        if total > MAX_PARTS:
+            raise workers.RefusedError(too_many_parts(total), len(text[: struct.start()].encode()))
+
+
+class _Job:
+    """The state of one compile."""
+
+    def __init__(self, includer: Includer, options: Options) -> None:
+        self.final = False  # no other SPIR-V version could cure the failure
+        self._includer = includer
+        self._options = options
+        self._labels: dict[str, str] = {}
+        self._faults: list[Fault] = []
+        self._include_failure: str | None = None
+        self._version_line = 1
+        self._text = self._with_preamble(includer.sources[includer.file])
+
+    def attempt(self, minor: int) -> bytes | None:
+        """SPIR-V 1.`minor`, or None if the shader doesn't compile to it."""
+        self._includer.restart()
+        text = ""
+        try:
+            text = workers.call("preprocess_glsl", self._text, minor, self._include)
+            text = self._select_entry(text)
+            _check_structs(text)
+            spirv = _mended(self._compile(text, minor), text)
+            if not (fault := output_fault(spirv, self._includer.file, self._includer.sources)):
+                return spirv
+            self._faults = [fault]
+        except workers.RefusedError as failure:
+            log, offset = failure.args
+            if offset is None:
+                self._faults = self._parse(log)
+            else:
+                self._faults, self.final = [self._locate(log, text, offset)], True
+        except workers.CrashError:
+            self._faults, self.final = [self._crash(text, minor)], True
+        return None
+
+    def _compile(self, text: str, minor: int) -> bytes:
+        main = self._label(self._includer.file)
+        spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
+        return spirv
+
+    def _crash(self, text: str, minor: int) -> Fault:
+        at = find_crash(text, lambda start: self._compile(start, minor))
+        if at is None:
+            return Fault(_CRASHED, self._includer.file)
+        return self._locate(_CRASHED, text, len(text[:at].encode()))
+
+    def error(self) -> CompileError:
+        """The last attempt's faults."""
+        file, faults = self._includer.file, self._faults
+        code = blank_comments(self._includer.sources[file], nested=False)
+        if "local_size_" not in code:
+            for stage, pattern in _STAGE_SIGNS.items():
+                if sign := re.search(pattern, code):
+                    line = code.count("\n", 0, sign.start()) + 1
+                    faults = [Fault(detect.wrong_stage(stage), file, line, sign[0])]
+                    break
+        defines = diagnostics.defines_text(self._options.defines)
+        return diagnostics.error(faults, {**self._includer.sources, DEFINES: defines})
+
+    def _label(self, file: str) -> str:
+        return self._labels.setdefault(file, f"scry.file.{len(self._labels)}")
+
+    def _names(self) -> dict[str, str]:
+        return {label: file for file, label in self._labels.items()}
+
+    def _with_preamble(self, text: str) -> str:
+        """Put `#version` first, then what `#include` and `defines=` need, then the source."""
+        version = _DEFAULT_VERSION
+        if found := _VERSION.search(blank_comments(text, nested=False)):
+            version = found[0].strip()
+            self._version_line = text.count("\n", 0, found.start()) + 1
+            # Only the directive goes: a comment may open or close on its line.
+            pairs = zip(found[0], text[found.start() : found.end()], strict=True)
+            kept = (original if code == " " else " " for code, original in pairs)
+            text = text[: found.start()] + "".join(kept) + text[found.end() :]
+        return (
+            f"{version}\n#extension GL_GOOGLE_include_directive : enable\n"
+            f'#line 1 "{self._label(DEFINES)}"\n{diagnostics.defines_text(self._options.defines)}'
+            f'#line 1 "{self._label(self._includer.file)}"\n{text}\n'
+        )
+
+    def _include(self, name: str, in_angles: bool, depth: int) -> tuple[str, str] | None:
+        if self._include_failure is not None:
+            return None
+        try:
+            file, text = self._includer.include(name, in_angles, depth)
+        except IncludeError as failure:
+            self._include_failure, self.final = str(failure), True
+            return None
+        return self._label(file), text + "\n"
+
+    def _select_entry(self, text: str) -> str:
+        """GLSL starts at `main`, so another entry is a function that a new `main` calls."""
+        entry = self._options.entry
+        if entry is None or entry == "main":
+            return text
+        functions = re.findall(r"\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)\s*\{", text)
+        if entry not in functions:
+            raise ArgumentError(
+                f"{self._includer.file} has no entry point '{entry}'. In GLSL that is a void "
+                f"function with no parameters; it has: {', '.join(functions) or 'none'}."
+            )
+        text = re.sub(r"\bmain(?=\s*\()", "scry_replaced_main", text)
+        main = self._label(self._includer.file)
+        return f'{text}\n#line 1 "{main}"\nvoid main() {{ {entry}(); }}\n'
+
+    def _parse(self, log: str) -> list[Fault]:
+        names, main = self._names(), self._includer.file
+        faults: list[Fault] = []
+        for label, number, token, message in _ERROR.findall(log):
+            if _NOISE.search(message):
+                continue
+            file, line = names.get(label, label or main), int(number) if number else None
+            if label.isdigit() or message.startswith(
+                ("#version", "version not")
+            ):  # before the first #line
+                file, line = main, self._version_line if line is None or line <= 3 else line
+            if token == "#include" and self._include_failure:
+                return [*faults, Fault(self._include_failure, file, line, token)]
+            message = message.strip().replace("Linking compute stage: ", "")
+            message = next((new for old, new in _REWORDINGS.items() if old in message), message)
+            faults.append(Fault(f"'{token}': {message}" if token else message, file, line, token))
+        return faults or [Fault(log.strip(), main)]
+
+    def _locate(self, message: str, text: str, offset: int) -> Fault:
+        """The fault at a byte of the preprocessed text."""
+        before = text.encode()[:offset].decode(errors="ignore")
+        file, line, start = self._includer.file, 1, 0
+        for directive in _LINE.finditer(before):
+            file = self._names().get(directive[2], file)
+            line, start = int(directive[1]) - 1, directive.end()
+        return Fault(message, file, line + before.count("\n", start))

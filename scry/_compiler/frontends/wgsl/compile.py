@@ -1,0 +1,143 @@
+"""WGSL to SPIR-V through naga."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from scry._compiler.frontends import detect, diagnostics
+from scry._compiler.frontends.diagnostics import Fault
+from scry._compiler.frontends.files import Includer
+from scry._compiler.frontends.options import Options
+from scry._compiler.frontends.shader import Override, Shader
+from scry._compiler.frontends.toolchain import native
+from scry._compiler.frontends.wgsl import blame, messages
+from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
+from scry._compiler.frontends.wgsl.preprocessor import Line, preprocess
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.wgsl_rules import apply_wgsl_rules
+from scry.errors import ArgumentError, CompileError
+
+_TYPES: dict[str, tuple[str, type[bool | int | float]]] = {
+    "bool": ("bool", bool),
+    "i32": ("int32", int),
+    "u32": ("uint32", int),
+    "f16": ("float16", float),
+    "f32": ("float32", float),
+    "f64": ("float64", float),
+}
+_DIRECTIVE = re.compile(r"\s*(?:(enable|requires)\s+([\w\s,]+)|diagnostic\s*\([^()]*\)\s*);")
+# These are there for every shader, but naga refuses a request for them.
+_ALWAYS_ON = {
+    "subgroups", "subgroup_id", "subgroup_uniformity", "linear_indexing", "swizzle_assignment",
+    "uniform_buffer_standard_layout", "unrestricted_pointer_parameters",
+}  # fmt: skip
+_PUSH_CONSTANT = re.compile(r"(<\s*)push_constant(?=\s*[>,])")
+_ELECT = "fn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }"
+
+
+def compile_source(includer: Includer, options: Options) -> Shader:
+    """Preprocess, choose the entry point and compile it with its default overrides."""
+    lines = _normalize(preprocess(includer, options.defines))
+    index = {file: at for at, file in enumerate(includer.sources)}
+    shader = Shader(
+        language="wgsl",
+        file=includer.file,
+        spirv=b"",
+        entry=None,
+        sources=includer.sources,
+        wgsl="\n".join(line.text for line in lines),
+        lines=tuple((index[line.file], line.number) for line in lines),
+    )
+    module, text = parse(shader, {})
+    stages = dict(module.entry_points())
+    entries = tuple(name for name, stage in stages.items() if stage == "compute")
+    if not entries:
+        message = "there is no entry point: a compute shader needs a function marked @compute"
+        if stages:
+            message = detect.wrong_stage(" and ".join(dict.fromkeys(stages.values())))
+        raise diagnostics.error([Fault(message, shader.file)], shader.sources)
+    if options.any_entry:
+        return dataclasses.replace(shader, entries=entries)
+    entry = _choose(options.entry, entries, shader.file)
+    shader = dataclasses.replace(shader, entry=entry, entries=entries)
+    try:
+        return _generate(shader, module, text, {})
+    except CompileError:
+        # A default such as `override size = 0` may be there to be replaced. Whoever makes a kernel
+        # sees in `applied` that the defaults were left out, and compiles again.
+        if unknown := dict.fromkeys(module.overrides(), math.nan):
+            with suppress(CompileError):
+                return dataclasses.replace(specialize(shader, unknown), applied=unknown)
+        raise
+
+
+def specialize(shader: Shader, values: dict[str, float]) -> Shader:
+    """Compile again with `values` for the overrides."""
+    return _generate(shader, *parse(shader, values), values)
+
+
+def parse(shader: Shader, values: Mapping[str, float]) -> tuple[native.WgslModule, str]:
+    """The valid module, with `values` for the overrides, and the text that naga was given."""
+    try:
+        return parse_text(shader.wgsl or "", values)
+    except ParseError as failure:
+        message, offset, text = failure.args
+        if offset is None:
+            offset = blame.locate(message, text, native.parse_wgsl)
+        raise messages.error(shader, message, offset, text) from None
+
+
+def _generate(
+    shader: Shader, module: native.WgslModule, text: str, values: dict[str, float]
+) -> Shader:
+    request = shader.entry or "", values, list(shader.sources), list(shader.lines)
+    try:
+        spirv, found = module.to_spirv(*request)
+    except native.Error as failure:
+        message, offset = failure.args
+        if offset is None:
+            offset = blame.locate(message, text, lambda t: native.parse_wgsl(t).to_spirv(*request))
+        if values:
+            message += f" (with {', '.join(f'{k} = {v:.10g}' for k, v in values.items())})"
+        raise messages.error(shader, message, offset, text) from None
+    overrides = []
+    for name, number, wgsl_type, value, required in found:
+        dtype, convert = _TYPES[wgsl_type]
+        typed = None if value is None else convert(value)
+        overrides.append(Override(name, number, dtype, typed, required))
+    spirv = apply_wgsl_rules(Module.parse(spirv)).to_bytes()
+    return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))
+
+
+def _choose(entry: str | None, entries: tuple[str, ...], file: str) -> str:
+    wanted = entry or (entries[0] if len(entries) == 1 else "main")
+    if wanted in entries:
+        return wanted
+    problem = f"no compute entry point '{entry}'" if entry else "several entry points"
+    raise ArgumentError(f"{file} has {problem}. Pass entry= with one of: {', '.join(entries)}.")
+
+
+def _normalize(lines: list[Line]) -> list[Line]:
+    """Rewrite the spellings found in the wild into the one that naga takes."""
+    directives, body = [], []
+    for line in lines:
+        text = _PUSH_CONSTANT.sub(r"\1immediate", line.text)
+        # Directives must come first, though an include may bring one in anywhere.
+        position = 0
+        while found := _DIRECTIVE.match(text, position):
+            position = found.end()
+            if found[1] is None:
+                directives.append(line._replace(text=found[0]))
+            elif names := [n for n in re.findall(r"\w+", found[2]) if n not in _ALWAYS_ON]:
+                directives.append(line._replace(text=f"{found[1]} {', '.join(names)};"))
+        if text[position:].strip():
+            body.append(line._replace(text=text[position:]))
+    # naga lacks this one built-in.
+    uses = [line for line in body if re.search(r"\bsubgroupElect\b", line.text)]
+    if uses and not any(re.search(r"\bfn\s+subgroupElect\b", line.text) for line in uses):
+        body.insert(0, uses[0]._replace(text=_ELECT))
+    return directives + body

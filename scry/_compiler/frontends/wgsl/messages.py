@@ -1,0 +1,54 @@
+"""naga's errors, in WGSL's terms and at the user's own line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from scry._compiler.frontends import diagnostics
+from scry._compiler.frontends.diagnostics import Fault
+from scry._compiler.frontends.shader import Shader
+from scry.errors import CompileError
+
+# naga's validator speaks of its own data structures. In order, these turn that into WGSL's terms.
+_KINDS = {"Float": "f", "Sint": "i", "Uint": "u"}
+_SIZES = {"Bi": "2", "Tri": "3", "Quad": "4"}
+_REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"(Entry point \S+ at \w+|Function \[\d+\] '\w*'|Expression \[\d+\]) is invalid: ", ""),
+    (r"Scalar \{ kind: Bool, width: 1 \}", "bool"),
+    (r"Scalar \{ kind: (Float|.int), width: (\d) \}", lambda m: f"{_KINDS[m[1]]}{int(m[2]) * 8}"),
+    (r"Scalar\((\w+)\)", r"\1"),
+    (r"Vector \{ size: (\w+), scalar: (\w+) \}", lambda m: f"vec{_SIZES[m[1]]}<{m[2]}>"),
+    (
+        r"Matrix \{ columns: (\w+), rows: (\w+), scalar: (\w+) \}",
+        lambda m: f"mat{_SIZES[m[1]]}x{_SIZES[m[2]]}<{m[3]}>",
+    ),
+    (r"\[\d+\] \(of type ([\w<>]+)\)", r"\1"),
+    (r"The `return` expression None does not match.*", "this function must return a value"),
+    (r"Some\((\[\d+\])\)", r"\1"),
+    (r" \[\d+\]", ""),
+    (r"The pointer doesn't relate to a valid destination for a store", "this is read-only"),
+    (r"internal WGSL front end error.*recursion limit.*", "the code is nested too deeply"),
+    (r"; unknown identifier$", ""),
+    (r"Bindings for conflict.*", "two resources have one binding, or there are two push constants"),
+    (
+        r"Not implemented as constant expression: .*",
+        "this call has no value as a constant: its arguments have the wrong types, or its result "
+        "is not a finite number of its type",
+    ),
+)
+
+
+def error(shader: Shader, message: str, offset: int | None, text: str) -> CompileError:
+    """`offset` is a byte of `text`, which has the lines of the shader's WGSL."""
+    for pattern, replacement in _REWORDINGS:
+        message = re.sub(pattern, replacement, message)
+    if offset is None or not shader.lines:
+        return diagnostics.error([Fault(message, shader.file)], shader.sources)
+    data = text.encode()
+    before, after = data[:offset].decode(errors="ignore"), data[offset:].decode(errors="ignore")
+    file, line = shader.lines[before.count("\n")]
+    token = found[0] if (found := re.match(r"\w+|\S", after)) else ""
+    earlier = diagnostics.token_pattern(token).findall(before.rpartition("\n")[2])
+    fault = Fault(message, list(shader.sources)[file], line, token, len(earlier))
+    return diagnostics.error([fault], shader.sources)

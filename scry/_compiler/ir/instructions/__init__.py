@@ -1,0 +1,22 @@
+"""The handler of each SPIR-V instruction that isn't control flow."""
+
+from scry._compiler.ir.context import Handler
+from scry._compiler.ir.instructions import (
+    arithmetic,
+    composites,
+    extended,
+    integers,
+    memory,
+    subgroups,
+    synchronization,
+)
+
+HANDLERS: dict[int, Handler] = {
+    **arithmetic.HANDLERS,
+    **composites.HANDLERS,
+    **extended.HANDLERS,
+    **integers.HANDLERS,
+    **memory.HANDLERS,
+    **subgroups.HANDLERS,
+    **synchronization.HANDLERS,
+}

@@ -1,0 +1,103 @@
+"""Variables, access chains, loads and stores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from scry._compiler.ir import pointers
+from scry._compiler.ir.context import Context, Handler
+from scry._compiler.ir.draft import Scalars
+from scry._compiler.ir.expressions import Expr
+from scry._compiler.ir.instructions.adapters import direct
+from scry._compiler.ir.operations import Op, Space
+from scry._compiler.ir.pointers import HandlePointer, MemoryPointer, Pointer, RegisterPointer
+from scry._compiler.spirv.module import Instruction
+from scry._compiler.spirv.names import MemoryAccess
+from scry._compiler.spirv.names import Op as Spv
+
+_COHERENT = MemoryAccess.MakePointerAvailable | MemoryAccess.MakePointerVisible
+
+
+def _chain(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
+    for id in index_ids:
+        signed = c.shapes.of(id).signed
+        index = pointers.narrow_index(c.b, c.scalar(id), signed)
+        match pointer:
+            case RegisterPointer():
+                shape, _, first = pointer.shape.part(pointers.literal(index))
+                pointer = RegisterPointer(shape, pointer.key, pointer.first + first)
+            case MemoryPointer():
+                pointer = pointers.step(c.b, pointer, index, signed)
+            case HandlePointer():
+                pointer = c.handles.step(pointer, index)
+    return pointer
+
+
+def _access_chain(c: Context, inst: Instruction) -> Pointer:
+    return _chain(c, c.pointer(inst.args[0]), inst.args[1:])
+
+
+def _pointer_chain(c: Context, inst: Instruction) -> Pointer:
+    base, elements, *rest = inst.args
+    moved = c.handles.advance(c.handle(base), c.scalar(elements), c.shapes.of(base).stride)
+    return _chain(c, moved, tuple(rest))
+
+
+def _with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
+    """Apply an instruction's memory operands."""
+    if not operands or isinstance(pointer, RegisterPointer):
+        return pointer
+    # Workgroup memory has no cache to get past.
+    cached = isinstance(pointer, HandlePointer) or pointer.region.space is Space.BUFFER
+    flags = MemoryAccess.Volatile | (_COHERENT if cached else 0)
+    return replace(pointer, volatile=True) if operands[0] & flags else pointer
+
+
+def _load(c: Context, inst: Instruction) -> Scalars:
+    return c.load(_with_access(c.pointer(inst.args[0]), inst.args[1:]))
+
+
+def _store(c: Context, inst: Instruction) -> None:
+    c.allocator.assign(_with_access(c.pointer(inst.args[0]), inst.args[2:]), inst.args[1])
+
+
+def _copy(c: Context, inst: Instruction) -> None:
+    target, source = (_with_access(c.pointer(id), inst.args[2:]) for id in inst.args[:2])
+    c.store(target, c.load(source))
+
+
+def _array_length(c: Context, inst: Instruction) -> Scalars:
+    pointer = c.pointer(inst.args[0])
+    member = pointer.shape.members[inst.args[1]]
+    offset, stride = member.offset, member.shape.stride
+    if isinstance(pointer, HandlePointer):
+        (length,) = c.handles.branch(
+            pointer, (pointers.ZERO,), lambda region: (c.b.length(region, offset, stride),)
+        )
+    elif isinstance(pointer, MemoryPointer):
+        length = c.b.length(pointer.region, offset, stride)
+    else:
+        raise ValueError("a runtime array is not in a buffer")
+    return (c.b.resize(c.shapes[inst.type].scalar, length),)
+
+
+def _difference(c: Context, inst: Instruction) -> Scalars:
+    first, second = (Expr(c.b, c.scalar(id)) for id in inst.args)
+    elements = (first - second).op(Op.SDIV, c.shapes.of(inst.args[0]).stride)
+    return (elements.resize(c.shapes[inst.type].scalar).value,)
+
+
+HANDLERS: dict[int, Handler] = {
+    Spv.Variable: lambda c, inst: c.allocator.declare(inst),
+    Spv.AccessChain: _access_chain,
+    Spv.InBoundsAccessChain: _access_chain,
+    Spv.PtrAccessChain: _pointer_chain,
+    Spv.InBoundsPtrAccessChain: _pointer_chain,
+    Spv.Load: _load,
+    Spv.Store: _store,
+    Spv.CopyMemory: _copy,
+    Spv.ArrayLength: _array_length,
+    Spv.PtrEqual: direct(Op.EQ),
+    Spv.PtrNotEqual: direct(Op.NE),
+    Spv.PtrDiff: _difference,
+}

@@ -1,0 +1,69 @@
+"""SPIR-V to IR."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from scry._compiler.ir.context import Context
+from scry._compiler.ir.control import Walker
+from scry._compiler.ir.finish import finish
+from scry._compiler.ir.instructions import HANDLERS
+from scry._compiler.ir.nodes import Function
+from scry._compiler.ir.shapes import Lacking
+from scry._compiler.ir.verifier import verify
+from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.module import Module, malformed, name_of
+from scry.errors import UnsupportedError
+
+# What the handlers raise on operands of the wrong number, kind or type. They don't test for each.
+_FAULTS = (LookupError, ValueError, TypeError, ArithmeticError, StopIteration, struct.error)
+
+
+def lower(
+    module: Module, slots: Sequence[tuple[int, int]], *, whole_blocks: bool = False
+) -> Function:
+    """The verified IR of a module with one entry point and no specialization constants.
+
+    `slots` lists the (set, binding) of each bound view. `whole_blocks` promises that each view
+    holds at least its `Region.size` bytes, which spares the checks on a block's fixed part.
+    Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
+    """
+    walker = None
+    try:
+        (entry,) = module.entry_points
+        _check_modes(module)
+        context = Context(module, entry.function, slots, whole_blocks)
+        walker = Walker(context, HANDLERS)
+        context.allocator.start()
+        walker.call(entry.function)
+        walker = None
+        function = finish(context.b.frame, entry.name, context.allocator.workgroup_size)
+        verify(function)
+    except Lacking as lack:
+        subject = _place(walker) or "The shader"
+        what = f"needs {lack}, which is" if lack.args else "is"
+        raise UnsupportedError(
+            f"{subject} {what} not supported on CPU, CUDA and wgpu devices. Try a Vulkan device."
+        ) from None
+    except RecursionError:
+        raise UnsupportedError("The shader nests too deeply for Python's stack.") from None
+    except _FAULTS as fault:
+        reason = str(fault) if isinstance(fault, ValueError) else "an operand is missing or wrong"
+        place = _place(walker)
+        raise malformed(f"in {place}, {reason}" if place else reason) from fault
+    return function
+
+
+def _check_modes(module: Module) -> None:
+    for inst in module.find(spv.Op.ExecutionMode):
+        if inst.args[1] == spv.ExecutionMode.RoundingModeRTZ:
+            raise Lacking("the execution mode RoundingModeRTZ")
+
+
+def _place(walker: Walker | None) -> str:
+    """The instruction being lowered, with its source line."""
+    if walker is None or walker.current is None:
+        return ""
+    name, location = name_of(spv.Op, walker.current.op), walker.b.location
+    return f"{name} at {location.file}:{location.line}" if location else name

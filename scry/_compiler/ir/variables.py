@@ -1,0 +1,186 @@
+"""Decides where each variable lives: in registers, or in which region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scry._compiler.ir import limits, pointers
+from scry._compiler.ir.builtins import builtin
+from scry._compiler.ir.nodes import Region
+from scry._compiler.ir.operations import Space
+from scry._compiler.ir.pointers import MemoryPointer, Pointer, RegisterPointer
+from scry._compiler.ir.shapes import Lacking, Shape, as_buffer_block, stored_type
+from scry._compiler.ir.survey import CONSTANTS
+from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.module import Instruction, name_of
+
+if TYPE_CHECKING:
+    from scry._compiler.ir.context import Context
+
+_BUFFERS = (spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
+
+
+class Allocator:
+    def __init__(self, c: Context, slots: Sequence[tuple[int, int]], whole_blocks: bool) -> None:
+        self.c = c
+        self.module = c.module
+        self._slots = {slot: index for index, slot in enumerate(slots)}
+        self._whole_blocks = whole_blocks
+        self._shared: dict[object, Region] = {}
+        self._locals: dict[int, Region] = {}
+        self._local_bytes = 0
+        self._tables: dict[int, Region] = {}
+
+    @cached_property
+    def workgroup_size(self) -> tuple[int, int, int]:
+        for inst in self.module.find(spv.Op.ExecutionMode):
+            if inst.args[1] == spv.ExecutionMode.LocalSize and all(inst.args[2:]):
+                x, y, z = inst.args[2:]
+                return x, y, z
+        raise ValueError("the entry point has no workgroup size")
+
+    def start(self) -> None:
+        """Give the built-ins and the private variables their first values."""
+        used = {word for block in self.c.survey.blocks.values() for word in block.words()}
+        for inst in self.module.find(spv.Op.Variable):
+            if inst.id in used and inst.args[0] in (
+                spv.StorageClass.Private,
+                spv.StorageClass.Input,
+            ):
+                self.declare(inst)
+
+    def declare(self, inst: Instruction) -> None:
+        """Allocate and initialize a variable that each invocation has to itself."""
+        try:
+            shape = self._shape(inst)
+        except Lacking:
+            return  # Its first use raises this again, and has a source line.
+        self.c.define(inst.id, self._own_variable(inst, shape))
+
+    def _own_variable(self, inst: Instruction, shape: Shape) -> Pointer:
+        c = self.c
+        name = self.module.names.get(inst.id) or f"%{inst.id}"
+        pointer: Pointer
+        if inst.id not in c.survey.indexed and shape.count <= limits.MAX_REGISTER_SCALARS:
+            pointer = RegisterPointer(shape, inst.id)
+            c.b.assign(inst.id, pointers.zeros(shape))
+        elif table := self._only_value(inst):
+            return MemoryPointer(shape, self._table(table, shape, name), name)
+        else:
+            pointer = MemoryPointer(shape, self._local(inst.id, shape, name), name)
+        if inst.args[0] == spv.StorageClass.Input:
+            which = self.module.decorations(inst.id)[spv.Decoration.BuiltIn][0]
+            c.store(pointer, builtin(c.b, which, self.workgroup_size))
+        elif inst.args[1:]:
+            self.assign(pointer, inst.args[1])
+        return pointer
+
+    def assign(self, pointer: Pointer, value_id: int) -> None:
+        if isinstance(pointer, MemoryPointer):
+            if pointer.region.space is Space.CONSTANT:
+                return  # This is the one store that `_only_value` found.
+            if self.module.defs[value_id].op == spv.Op.ConstantNull:
+                pointers.clear(self.c.b, pointer)
+                return
+        self.c.store(pointer, self.c.get(value_id))
+
+    def shared_variable(self, inst: Instruction) -> MemoryPointer:
+        """A buffer, the push constants, or a workgroup variable."""
+        shape, marks = self._shape(inst), self.module.decorations(inst.id)
+        region = self._region(inst)
+        if region.space is Space.BUFFER:
+            if shape.op != spv.Op.TypeStruct:
+                raise Lacking("arrays of buffers")
+            shape = as_buffer_block(shape)
+        volatile = spv.Decoration.Volatile in marks or spv.Decoration.Coherent in marks
+        sized = self._whole_blocks or region.space is not Space.BUFFER
+        return MemoryPointer(shape, region, self.module.names.get(inst.id, ""), volatile, sized)
+
+    def regions(self, storage: int) -> tuple[Region, ...]:
+        """All that a variable pointer of this storage class may point into."""
+        if storage not in (spv.StorageClass.StorageBuffer, spv.StorageClass.Workgroup):
+            return ()
+        groups = (group for group in self._aliases.values() if group[0].args[0] == storage)
+        return tuple(self._region(group[0]) for group in groups)
+
+    @cached_property
+    def _aliases(self) -> dict[object, list[Instruction]]:
+        groups: dict[object, list[Instruction]] = {}
+        for inst in self.module.find(spv.Op.Variable):
+            groups.setdefault(self._identity(inst), []).append(inst)
+        return groups
+
+    def _identity(self, inst: Instruction) -> object:
+        """Equal for variables that share memory."""
+        storage, marks = inst.args[0], self.module.decorations(inst.id)
+        if storage in _BUFFERS:
+            group = marks.get(spv.Decoration.DescriptorSet, (0,))[0]
+            return group, marks.get(spv.Decoration.Binding, (0,))[0]
+        if spv.Decoration.Block in self.module.decorations(self._pointee(inst)):
+            return name_of(spv.StorageClass, storage)
+        return inst.id
+
+    def _region(self, inst: Instruction) -> Region:
+        identity, storage = self._identity(inst), inst.args[0]
+        if identity in self._shared:
+            return self._shared[identity]
+        group = self._aliases[identity]
+        size = max(self._shape(alias).size for alias in group)
+        names = self.module.names
+        name = names.get(inst.id) or names.get(self._pointee(inst)) or f"%{inst.id}"
+        if isinstance(identity, tuple):
+            if identity not in self._slots:
+                raise ValueError(
+                    f"set {identity[0]}, binding {identity[1]} is used but has no slot"
+                )
+            region = Region(Space.BUFFER, name, size, slot=self._slots[identity])
+        elif storage == spv.StorageClass.PushConstant:
+            region = Region(Space.PUSH, name, size)
+        elif storage == spv.StorageClass.Workgroup:
+            zeroed = any(alias.args[1:] for alias in group)
+            region = Region(Space.WORKGROUP, name, size, zeroed=zeroed)
+        else:
+            raise Lacking(f"{name_of(spv.StorageClass, storage)} variables")
+        self._shared[identity] = region
+        return region
+
+    def _local(self, variable: int, shape: Shape, name: str) -> Region:
+        """Calls of one function never overlap, so they share its variables."""
+        if variable not in self._locals:
+            self._local_bytes += shape.size
+            if self._local_bytes > limits.MAX_LOCAL_BYTES:
+                what, remedy = "bytes of local arrays", f"Keep '{name}' in a buffer."
+                raise limits.exceeded(what, limits.MAX_LOCAL_BYTES, remedy)
+            self._locals[variable] = Region(Space.LOCAL, name, shape.size)
+        return self._locals[variable]
+
+    def _only_value(self, inst: Instruction) -> int | None:
+        """The constant that a variable holds, if it is never given anything else."""
+        survey = self.c.survey
+        if survey.write_counts[inst.id] + len(inst.args[1:]) != 1:
+            return None
+        value = inst.args[1] if inst.args[1:] else survey.stored.get(inst.id)
+        return value if value and self.module.defs[value].op in CONSTANTS else None
+
+    def _table(self, constant_id: int, shape: Shape, name: str) -> Region:
+        if constant_id not in self._tables:
+            values = iter(self.c.get(constant_id))
+            if shape.size > limits.MAX_LOCAL_BYTES:
+                raise limits.exceeded(
+                    "bytes in a constant", limits.MAX_LOCAL_BYTES, "Use a buffer."
+                )
+            data = bytearray(shape.size)
+            for offset, type, width in shape.runs:
+                size = stored_type(type).size
+                for at in range(offset, offset + width * size, size):
+                    data[at : at + size] = pointers.literal(next(values)).to_bytes(size, "little")
+            self._tables[constant_id] = Region(Space.CONSTANT, name, shape.size, data=bytes(data))
+        return self._tables[constant_id]
+
+    def _pointee(self, variable: Instruction) -> int:
+        return self.module.defs[variable.type].args[1]
+
+    def _shape(self, variable: Instruction) -> Shape:
+        return self.c.shapes[variable.type].element

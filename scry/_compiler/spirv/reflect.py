@@ -1,0 +1,277 @@
+"""An entry point's interface: its bindings, push constants and workgroup."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from scry._compiler.spirv.access import RESOURCE_CLASSES, Access, find_access
+from scry._compiler.spirv.features import required_features
+from scry._compiler.spirv.module import EntryPoint, Instruction, Module, malformed, name_of
+from scry._compiler.spirv.names import (
+    Capability,
+    Decoration,
+    ExecutionMode,
+    ExecutionModel,
+    Op,
+    StorageClass,
+)
+from scry._compiler.spirv.prune import prune
+from scry._compiler.spirv.types import (
+    Array,
+    Member,
+    Struct,
+    Type,
+    TypeReader,
+    alignment,
+    extent,
+    round_up,
+    runtime_array,
+)
+from scry.errors import ArgumentError, CompileError, UnsupportedError
+
+_OPAQUE = {
+    Op.TypeImage: "an image",
+    Op.TypeSampler: "a sampler",
+    Op.TypeSampledImage: "a sampled image (an image with a sampler)",
+    Op.TypeAccelerationStructureKHR: "an acceleration structure",
+    Op.TypeTensorARM: "a tensor",
+}
+
+
+class Block(NamedTuple):
+    """One declaration of a buffer or of the push constants."""
+
+    names: tuple[str, ...]
+    """What a keyword may call it; the first is its own name."""
+    content: Type
+    """What it holds: the block, or its only member where that is all that a user sees."""
+    fields: Struct
+    """The members that can be given one by one."""
+    used_fields: frozenset[str]
+    typed: bool = True
+    """False for a hand-written kernel's pointer to elements of unknown type."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    """One (set, binding), with every block declared on it."""
+
+    set: int
+    binding: int
+    uniform: bool
+    writable: bool
+    used: bool
+    stores: bool
+    blocks: tuple[Block, ...]
+    loads: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.blocks[0].names[0]
+
+    @cached_property
+    def fixed_size(self) -> int:
+        """The bytes that the entry may touch whatever the buffer's length."""
+        return max(extent(block.fields) for block in self.blocks)
+
+    @cached_property
+    def size_with_one_element(self) -> int:
+        return max(extent(block.fields, runtime_length=1) for block in self.blocks)
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        """Of the blocks' runtime arrays."""
+        arrays = (runtime_array(block.fields) for block in self.blocks)
+        return tuple(array.stride for array in arrays if array)
+
+    def __str__(self) -> str:
+        return f"{self.name!r} (set {self.set}, binding {self.binding})"
+
+
+class Interface(NamedTuple):
+    entry: str
+    module: Module
+    """Pruned to this entry."""
+    resources: tuple[Resource, ...]
+    push: Block | None
+    push_size: int
+    """0 unless the entry uses the block."""
+    workgroup_size: tuple[int, int, int]
+    workgroup_memory: int
+    requires: frozenset[str]
+
+
+def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True) -> Interface:
+    """Reflect a frozen module. With one entry point, `list_unused` lists all that it declares."""
+    entry = _choose_entry(module, entry_name)
+    pruned = prune(module, entry)
+    if Capability.PhysicalStorageBufferAddresses in pruned.capabilities:
+        raise UnsupportedError(
+            "The shader uses buffer references (buffer device addresses), which scry doesn't "
+            "support yet. Bind each buffer as a storage block."
+        )
+    used = {inst.id for inst in pruned.find(Op.Variable)}
+    everything = list_unused and len(module.entry_points) == 1
+    variables = [inst for inst in module.find(Op.Variable) if everything or inst.id in used]
+    reader = _Reader(module, used, find_access(pruned))
+
+    resources: dict[tuple[int, int], Resource] = {}
+    push, push_size = None, 0
+    for variable in variables:
+        storage = variable.args[0]
+        try:
+            if storage == StorageClass.PushConstant:
+                if variable.id in used or push is None:
+                    push = reader.block(variable, "push_constants")
+                    push_size = round_up(extent(push.fields), 4) * (variable.id in used)
+            elif storage in RESOURCE_CLASSES or storage == StorageClass.UniformConstant:
+                resource = reader.resource(variable)
+                slot = (resource.set, resource.binding)
+                resources[slot] = (
+                    _merge(resources[slot], resource) if slot in resources else resource
+                )
+        except UnsupportedError:
+            if variable.id in used:  # Any other needs no support, and is no argument.
+                raise
+    return Interface(
+        entry=entry.name,
+        module=pruned,
+        resources=tuple(resources[slot] for slot in sorted(resources)),
+        push=push,
+        push_size=push_size,
+        workgroup_size=_workgroup_size(pruned),
+        workgroup_memory=reader.workgroup_memory(),
+        requires=required_features(pruned),
+    )
+
+
+def _choose_entry(module: Module, name: str | None) -> EntryPoint:
+    entries = {e.name: e for e in module.entry_points if e.model == ExecutionModel.GLCompute}
+    if not entries:
+        stages = sorted({name_of(ExecutionModel, e.model).lower() for e in module.entry_points})
+        found = f"only a {' and a '.join(stages)} shader" if stages else "no entry point"
+        raise CompileError(f"The SPIR-V module has {found}; scry runs compute shaders.")
+    if name is None and len(entries) == 1:
+        return next(iter(entries.values()))
+    entry = entries.get("main" if name is None else name)
+    if entry is None:
+        problem = "has several entry points" if name is None else f"has no entry point {name!r}"
+        raise ArgumentError(f"The shader {problem}. Pass entry= one of: {', '.join(entries)}.")
+    return entry
+
+
+def _workgroup_size(module: Module) -> tuple[int, int, int]:
+    for inst in module.find(Op.ExecutionMode):
+        if inst.args[1] == ExecutionMode.LocalSize and all(inst.args[2:]):
+            x, y, z = inst.args[2:]
+            return x, y, z
+    raise malformed("its entry point has no workgroup size")
+
+
+def _merge(first: Resource, alias: Resource) -> Resource:
+    if first.uniform == alias.uniform:
+        return replace(
+            first,
+            writable=first.writable or alias.writable,
+            used=first.used or alias.used,
+            stores=first.stores or alias.stores,
+            loads=first.loads or alias.loads,
+            blocks=first.blocks + alias.blocks,
+        )
+    if first.used and alias.used:
+        raise CompileError(
+            f"{first} and {alias.name!r} share a binding, but one is a uniform block and the "
+            "other a storage block. Give each a binding of its own."
+        )
+    return alias if alias.used else first
+
+
+class _Reader:
+    def __init__(self, module: Module, used: set[int], access: Access) -> None:
+        self._module = module
+        self._used = used
+        self._access = access
+        self._types = TypeReader(module)
+
+    def resource(self, variable: Instruction) -> Resource:
+        module = self._module
+        decorations = module.decorations(variable.id)
+        (set_,) = decorations.get(Decoration.DescriptorSet, (0,))
+        (binding,) = decorations.get(Decoration.Binding, (0,))
+        block = self.block(variable, f"set{set_}_" * bool(set_) + f"binding{binding}")
+        struct = self._pointee(variable)
+        uniform = not self._is_storage(variable)
+        read_only = Decoration.NonWritable in decorations or all(
+            Decoration.NonWritable in module.decorations(struct.id, index)
+            for index in range(len(struct.args))
+        )
+        writable = not (uniform or read_only)
+        stores = writable and variable.id in self._access.stored
+        used, loads = variable.id in self._used, variable.id in self._access.loaded
+        return Resource(set_, binding, uniform, writable, used, stores, (block,), loads)
+
+    def block(self, variable: Instruction, fallback_name: str) -> Block:
+        instance = self._module.names.get(variable.id, "")
+        pointee = self._pointee(variable)
+        if pointee.op != Op.TypeStruct:
+            raise self._unsupported(instance or fallback_name, pointee)
+        struct = self._types.struct(pointee.id)
+        only = struct.members[0] if len(struct.members) == 1 else None
+        own = only.name if only and only.named and not instance else ""
+        names = tuple(dict.fromkeys(filter(None, (instance, own, struct.name)))) or (fallback_name,)
+
+        content: Type = struct
+        fields, path = struct, ()  # type: Struct, tuple[int, ...]
+        if only and only.offset == 0:
+            if not only.named:  # naga's wrapper around a WGSL variable, or a stripped block.
+                content = only.type
+                if isinstance(only.type, Struct):
+                    fields, path = only.type, (0,)
+                elif instance:
+                    fields = Struct(struct.name, (Member(instance, 0, only.type),))
+            elif isinstance(only.type, Array) or (own and self._is_storage(variable)):
+                content = only.type
+        # A matrix that naga has split is one field, but several members of the declared struct.
+        declared = self._types.struct(pointee.args[0]) if path else fields
+        starts = {member.offset: member.name for member in fields.members}
+        used_fields = frozenset(
+            starts.get(member.offset) or member.name.rpartition("_col")[0]
+            for index, member in enumerate(declared.members)
+            if self._access.touches(variable.id, (*path, index))
+        )
+        return Block(names, content, fields, used_fields)
+
+    def workgroup_memory(self) -> int:
+        total = aliased = 0
+        for variable in self._module.find(Op.Variable):
+            if variable.args[0] == StorageClass.Workgroup and variable.id in self._used:
+                pointee = self._pointee(variable).id
+                type_ = self._types.read(pointee)
+                size = round_up(extent(type_), alignment(type_))
+                if Decoration.Block in self._module.decorations(pointee):
+                    aliased = max(aliased, extent(type_))
+                else:
+                    total += size
+        return total + aliased
+
+    def _pointee(self, variable: Instruction) -> Instruction:
+        return self._module.defs[self._module.defs[variable.type].args[1]]
+
+    def _is_storage(self, variable: Instruction) -> bool:
+        decorations = self._module.decorations(self._pointee(variable).id)
+        return (
+            variable.args[0] == StorageClass.StorageBuffer or Decoration.BufferBlock in decorations
+        )
+
+    def _unsupported(self, name: str, type_: Instruction) -> UnsupportedError:
+        if type_.op in (Op.TypeArray, Op.TypeRuntimeArray):
+            element = _OPAQUE.get(self._module.defs[type_.args[0]].op, "a block")
+            what = f"a descriptor array (each element {element})"
+        else:
+            what = _OPAQUE.get(type_.op, name_of(Op, type_.op))
+        return UnsupportedError(
+            f"{name!r} is {what}, which scry doesn't support yet. "
+            "It binds single storage and uniform blocks."
+        )

@@ -1,0 +1,159 @@
+"""Other libraries' arrays as buffers: `scry.from_dlpack`, and tensors as a kernel's arguments."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scry._api.buffer import Buffer
+from scry._api.device import Device, entered
+from scry._api.selection import default_device, device, resolve
+from scry._backends import sharing
+from scry._backends.base import HOST, Home
+from scry._runtime.data.convert import checked_dtype
+from scry._runtime.exchange import capsules
+from scry._runtime.exchange.capsules import ExchangeError, Tensor
+from scry._runtime.exchange.exporting import DEFAULT_STREAM
+from scry.errors import ArgumentError
+
+_BYTE = np.dtype(np.uint8)
+
+
+def from_dlpack(x: object, target: Device | str | None, copy: bool | None) -> Buffer[Any]:
+    wanted = None if target is None else resolve(target)
+    if isinstance(x, Buffer):
+        buffer, obstacle = x.reshape(x.shape), ""
+    else:
+        owner, tensor = _take(x, wanted)
+        obstacle = "read-only" if tensor.read_only else "" if tensor.contiguous else "strided"
+        if tensor.contiguous:
+            buffer = _borrow(owner, tensor)
+        elif copy is not False:
+            return (wanted or owner).upload(_gather(owner, tensor))
+    if not obstacle and wanted not in (None, buffer.device):
+        obstacle = f"in the memory of {buffer.device.info.id}"
+    if obstacle and copy is False:
+        raise ExchangeError(
+            f"The array is {obstacle}, so it needs the copy that copy=False forbids."
+        )
+    return buffer.to(wanted or buffer.device) if obstacle or copy else buffer
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(value, "__dlpack_device__") or hasattr(value, "__cuda_array_interface__")
+
+
+class Tensors:
+    """The arguments of one call that belong to other libraries."""
+
+    def __init__(self, kernel: str, values: tuple[object, ...]) -> None:
+        self._kernel = kernel
+        self._values = values
+        self._buffers: dict[tuple[object, ...], Buffer[Any]] = {}
+        self._streams: set[tuple[Device, int | None]] = set()
+
+    def add(self, what: object, value: Any, written: bool) -> Buffer[Any] | np.ndarray[Any, Any]:
+        """A buffer over a tensor's own memory, or for one on the host, an array."""
+        start = f"{self._kernel}: the tensor for {what}"
+        try:
+            if _home(value).kind == HOST:
+                return np.from_dlpack(value)
+            wanted = next((v.device for v in self._values if isinstance(v, Buffer)), None)
+            owner, tensor = _take(value, wanted)
+        except (BufferError, RuntimeError) as error:
+            raise ArgumentError(f"{start} can't be shared: {error}") from error
+        owner._refuse_in_graph("A tensor as an argument (unlike scry.from_dlpack(tensor))")
+        if not tensor.contiguous:
+            back = ", and copy the result back" * written
+            raise ArgumentError(f"{start} isn't contiguous. Pass a contiguous copy{back}.")
+        stream, immutable = _habits(value, tensor.home)
+        if written and (tensor.read_only or immutable):
+            raise ArgumentError(
+                f"{start} is written, but is read-only. "
+                "Pass scry.from_dlpack(tensor, copy=True), and take the result from that."
+            )
+        if not immutable:
+            self._streams.add((owner, stream))
+        key = (tensor.address, tensor.dtype, tensor.shape)
+        if key not in self._buffers:
+            self._buffers[key] = _borrow(owner, tensor)
+        return self._buffers[key]
+
+    def hand_back(self) -> None:
+        """Make each tensor's own stream wait for the call."""
+        for owner, stream in self._streams:
+            owner._router.current()[0].precede(stream)
+
+
+def _home(x: Any) -> Home:
+    if hasattr(x, "__dlpack_device__"):
+        return capsules.home(x.__dlpack_device__())
+    if hasattr(x, "__cuda_array_interface__"):
+        return sharing.home_of_cuda_pointer(x.__cuda_array_interface__["data"][0])
+    raise ArgumentError(
+        f"from_dlpack takes an array that has __dlpack__, not {type(x).__name__}. "
+        "For other data, use scry.upload."
+    )
+
+
+def _take(x: Any, wanted: Device | None) -> tuple[Device, Tensor]:
+    """An array's description, and the device whose current queue now follows the work on it."""
+    home = _home(x)
+    owner = _device_at(home, wanted)
+    queue = owner._router.current()[0]
+    if not hasattr(x, "__dlpack_device__"):
+        interface = x.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise ExchangeError("A masked array can't be shared.")
+        if interface.get("stream"):
+            queue.follow(interface["stream"])
+        address, read_only = interface["data"]
+        dtype = checked_dtype(interface["typestr"])
+        shape, strides = tuple(interface["shape"]), interface.get("strides")
+        return owner, Tensor(home, address, dtype, shape, strides, read_only, x)
+    try:
+        capsule = x.__dlpack__(stream=queue.stream, max_version=capsules.VERSION)
+    except TypeError:  # A producer from before DLPack 1.
+        capsule = x.__dlpack__(stream=queue.stream)
+    return owner, capsules.read(capsule)
+
+
+def _device_at(home: Home, wanted: Device | None) -> Device:
+    name = sharing.device_at(home)
+    if name is None:
+        raise ExchangeError(f"scry can't reach memory on {home}.")
+    chosen = default_device() if entered.innermost() or os.environ.get("SCRY_DEVICE") else None
+    fits = (c for c in (wanted, chosen) if c and not c._refusal and c._backend.home == home)
+    return next(fits, None) or device(name)
+
+
+def _borrow(owner: Device, tensor: Tensor) -> Buffer[Any]:
+    if not tensor.nbytes:
+        return owner._allocate(tensor.dtype, tensor.shape)
+    lease = owner._pool.borrow(tensor.address, tensor.nbytes, tensor.owner)
+    buffer = Buffer(owner, lease, (0, tensor.dtype, tensor.shape, True), tensor.nbytes)
+    owner._router.claim(buffer._span())
+    return buffer
+
+
+def _gather(owner: Device, tensor: Tensor) -> np.ndarray[Any, Any]:
+    """The elements of a strided tensor, on the host."""
+    reaches = [(n - 1) * step for n, step in zip(tensor.shape, tensor.strides or (), strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    size = sum(map(abs, reaches)) + tensor.dtype.itemsize
+    whole = replace(tensor, address=tensor.address - before, dtype=_BYTE, shape=(size,))
+    data = _borrow(owner, whole).download()
+    return np.ndarray(tensor.shape, tensor.dtype, data, before, tensor.strides)
+
+
+def _habits(value: Any, home: Home) -> tuple[int | None, bool]:
+    """The stream that a tensor's library will use next, if it says, and whether it is immutable."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):  # Neither protocol carries PyTorch's stream.
+        return torch.cuda.current_stream(home.number).cuda_stream or DEFAULT_STREAM, False
+    interface = getattr(value, "__cuda_array_interface__", None)
+    return (interface.get("stream"), interface["data"][1]) if interface else (None, False)

@@ -1,5 +1,0 @@
-"""WGSL to SPIR-V: a preprocessor, rewritings of what naga would get wrong, and then naga."""
-
-from scry.compiler.wgsl.compile import compile_source, parse, specialize
-
-__all__ = ["compile_source", "parse", "specialize"]
