@@ -8,13 +8,13 @@ from math import prod
 import numpy as np
 
 from scry._backends.base import Program
-from scry._backends.interpreter import waiting
 from scry._backends.interpreter.arithmetic import scalar
 from scry._backends.interpreter.batch import Batch, Launch, padded_size
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Selection
 from scry._backends.interpreter.registers import Registers
 from scry._backends.interpreter.steps import translate
 from scry._compiler.ir import lower
+from scry._compiler.ir.analysis import waiting
 from scry._compiler.ir.nodes import Barrier, Body, Const, If, Input, Length, bodies, walk
 from scry._compiler.ir.operations import Scope, Space
 from scry.errors import OutOfMemoryError

@@ -274,6 +274,7 @@ class Loop:
     location: Location | None = None
 
 
+Access: TypeAlias = Load | Store | Atomic
 Statement: TypeAlias = (
     Compute | Load | Store | Atomic | Barrier | Subgroup | Print | If | Block | Exit | Loop
 )

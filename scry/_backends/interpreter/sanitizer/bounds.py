@@ -5,7 +5,7 @@ from __future__ import annotations
 from scry._backends.interpreter.lanes import Frame, Lanes
 from scry._backends.interpreter.observer import Access, Observer
 from scry._backends.interpreter.report import Culprit, Reporter, Side, subscripted, verb
-from scry._backends.interpreter.sanitizer.survey import Survey
+from scry._backends.interpreter.sanitizer.sites import Survey
 from scry._compiler.ir.operations import Space
 
 

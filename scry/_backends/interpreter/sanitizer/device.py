@@ -13,7 +13,7 @@ from scry._backends.interpreter.report import Reporter
 from scry._backends.interpreter.sanitizer.barriers import BarrierChecker
 from scry._backends.interpreter.sanitizer.bounds import BoundsChecker
 from scry._backends.interpreter.sanitizer.races import RaceChecker
-from scry._backends.interpreter.sanitizer.survey import Survey
+from scry._backends.interpreter.sanitizer.sites import Survey
 from scry._backends.interpreter.sanitizer.uninitialized import TrackedBlock, UninitializedChecker
 from scry._backends.interpreter.watchdog import Watchdog
 

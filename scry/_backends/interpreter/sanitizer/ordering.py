@@ -22,7 +22,7 @@ from scry._backends.base import Grid
 from scry._backends.interpreter.batch import Batch
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
 from scry._backends.interpreter.report import Invocation
-from scry._backends.interpreter.sanitizer.survey import Survey
+from scry._backends.interpreter.sanitizer.sites import Survey
 from scry._compiler.ir.nodes import Barrier
 from scry._compiler.ir.operations import Scope, Space
 from scry.errors import UnsupportedError

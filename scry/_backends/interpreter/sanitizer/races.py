@@ -21,7 +21,7 @@ from scry._backends.interpreter.places import Place, Repeated
 from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
 from scry._backends.interpreter.sanitizer.ordering import Actors, Ordering
 from scry._backends.interpreter.sanitizer.shadow import Layers, Shadow, buffer_shadows
-from scry._backends.interpreter.sanitizer.survey import (
+from scry._backends.interpreter.sanitizer.sites import (
     CONFLICTS,
     RELEASING,
     Kind,

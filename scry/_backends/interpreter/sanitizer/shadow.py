@@ -10,7 +10,7 @@ import numpy as np
 from scry._backends.base import Span
 from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.sanitizer.ordering import Ordering
-from scry._backends.interpreter.sanitizer.survey import CONFLICTS, Kind, Site, Survey
+from scry._backends.interpreter.sanitizer.sites import CONFLICTS, Kind, Site, Survey
 from scry._compiler.ir.nodes import Region
 from scry._compiler.ir.operations import Space
 

@@ -15,7 +15,7 @@ from scry._backends.interpreter.lanes import Frame, Lanes
 from scry._backends.interpreter.observer import Access, Observer
 from scry._backends.interpreter.places import Place
 from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
-from scry._backends.interpreter.sanitizer.survey import Site, Survey
+from scry._backends.interpreter.sanitizer.sites import Site, Survey
 from scry._compiler.ir.nodes import Region
 from scry._compiler.ir.operations import Space
 from scry.errors import SanitizerError

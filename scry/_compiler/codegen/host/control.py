@@ -17,11 +17,11 @@ from scry._compiler.codegen.host import subgroups
 from scry._compiler.codegen.host.atomics import atomic
 from scry._compiler.codegen.host.memory import Memory
 from scry._compiler.codegen.host.places import Places
-from scry._compiler.codegen.host.shapes import Shapes
-from scry._compiler.codegen.host.survey import Survey
+from scry._compiler.codegen.host.suspension import Survey
 from scry._compiler.codegen.host.values import Values
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.uniformity import Shapes
 from scry._compiler.ir.operations import Op, Scope, Space, Type
 from scry.errors import UnsupportedError
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import prod
 
-from scry._compiler.codegen.host.facts import Facts
-from scry._compiler.codegen.host.shapes import Shape, Shapes
 from scry._compiler.ir import fold
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.ranges import Facts
+from scry._compiler.ir.analysis.uniformity import Shape, Shapes
 from scry._compiler.ir.operations import Builtin, Op, Scope, Type
 from scry.errors import UnsupportedError
 

@@ -11,7 +11,7 @@ from scry._compiler.codegen.host import gangs
 from scry._compiler.codegen.host.abi import ALIGNMENT, ENTRY, REFUEL_OFFSET, Code
 from scry._compiler.codegen.host.control import Statements
 from scry._compiler.codegen.host.loops import Loops
-from scry._compiler.codegen.host.survey import Survey
+from scry._compiler.codegen.host.suspension import Survey
 from scry._compiler.codegen.host.target import Target
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n

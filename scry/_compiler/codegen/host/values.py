@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from scry._compiler.codegen.builder import Operand, literal
-from scry._compiler.codegen.host.shapes import Shapes
-from scry._compiler.codegen.host.survey import Survey
+from scry._compiler.codegen.host.suspension import Survey
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.uniformity import Shapes
 from scry._compiler.ir.operations import Type
 
 

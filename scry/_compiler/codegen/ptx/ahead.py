@@ -11,8 +11,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from scry._compiler.codegen.builder import Builder, Operand, number
-from scry._compiler.codegen.counted import Counted, Test
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.counted_loops import Counted, Test
 from scry._compiler.ir.operations import Space, Type
 
 Lookup = Callable[[n.Value], Operand]

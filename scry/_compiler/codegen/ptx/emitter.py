@@ -15,7 +15,6 @@ from math import prod
 
 from scry._compiler.codegen.arithmetic import compute
 from scry._compiler.codegen.builder import NAMES, Builder, Operand, literal, number
-from scry._compiler.codegen.counted import Counted
 from scry._compiler.codegen.ptx import ahead
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry._compiler.codegen.ptx.instructions import EXACT, FAST, scale_group
@@ -23,6 +22,7 @@ from scry._compiler.codegen.ptx.loops import FULLY, NEVER, Loops
 from scry._compiler.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry._compiler.codegen.ptx.warps import FULL, Warp
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.counted_loops import Counted
 from scry._compiler.ir.operations import Builtin, Op, Scope, Space, Type
 
 _LOCAL_IDS = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)

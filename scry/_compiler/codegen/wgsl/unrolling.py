@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from scry._compiler.codegen.budget import LARGEST, Budget
-from scry._compiler.codegen.counted import recognize, trip_count
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.counted_loops import recognize, trip_count
+from scry._compiler.ir.analysis.unroll_budget import LARGEST, Budget
 
 
 class Unrolled(NamedTuple):

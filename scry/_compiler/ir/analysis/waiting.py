@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from scry._backends.interpreter.observer import Access
 from scry._compiler.ir.nodes import (
+    Access,
     Atomic,
     Body,
     Exit,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.context import Context, Handler, Object
-from scry._compiler.ir.instructions import glsl
-from scry._compiler.ir.shapes import Lacking
+from scry._compiler.ir.lowering.context import Context, Handler, Object
+from scry._compiler.ir.lowering.instructions import glsl
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, name_of, read_string
 

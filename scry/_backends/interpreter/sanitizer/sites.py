@@ -9,7 +9,7 @@ from enum import IntEnum
 from scry._backends.interpreter.executor import Executor
 from scry._backends.interpreter.memory import type_of
 from scry._backends.interpreter.observer import Access
-from scry._backends.interpreter.waiting import polls
+from scry._compiler.ir.analysis.waiting import polls
 from scry._compiler.ir.nodes import Atomic, Barrier, Const, Load, Region, Store, walk
 from scry._compiler.ir.operations import AtomicOp, Order, Scope, Space
 

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from scry._compiler.ir import limits, pointers
-from scry._compiler.ir.builtins import builtin
+from scry._compiler.ir import limits
+from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.builtins import builtin
+from scry._compiler.ir.lowering.pointers import MemoryPointer, Pointer, RegisterPointer
+from scry._compiler.ir.lowering.routines import CONSTANTS
+from scry._compiler.ir.lowering.shapes import Lacking, Shape, as_buffer_block, stored_type
 from scry._compiler.ir.nodes import Region
 from scry._compiler.ir.operations import Space
-from scry._compiler.ir.pointers import MemoryPointer, Pointer, RegisterPointer
-from scry._compiler.ir.shapes import Lacking, Shape, as_buffer_block, stored_type
-from scry._compiler.ir.survey import CONSTANTS
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, name_of
 
 if TYPE_CHECKING:
-    from scry._compiler.ir.context import Context
+    from scry._compiler.ir.lowering.context import Context
 
 _BUFFERS = (spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
-from scry._compiler.ir.builder import Builder
-from scry._compiler.ir.draft import Scalars
+from scry._compiler.ir.building.builder import Builder
+from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.fold import constant
+from scry._compiler.ir.lowering.shapes import FLOATS, INTEGERS
 from scry._compiler.ir.nodes import Value
 from scry._compiler.ir.operations import Op, Type
-from scry._compiler.ir.shapes import FLOATS, INTEGERS
 
 
 class Expr:

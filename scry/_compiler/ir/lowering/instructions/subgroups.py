@@ -6,16 +6,24 @@ from collections.abc import Callable
 from functools import reduce
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.builtins import lane, lanes_below
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, Vector, join_bits, split_bits, total, unwrap, wrap
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import (
+    Expr,
+    Vector,
+    join_bits,
+    split_bits,
+    total,
+    unwrap,
+    wrap,
+)
 from scry._compiler.ir.fold import identity
-from scry._compiler.ir.instructions.adapters import vector, whole
-from scry._compiler.ir.instructions.composites import pick
-from scry._compiler.ir.instructions.integers import highest_bit, lowest_bit
+from scry._compiler.ir.lowering.builtins import lane, lanes_below
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.instructions.adapters import vector, whole
+from scry._compiler.ir.lowering.instructions.composites import pick
+from scry._compiler.ir.lowering.instructions.integers import highest_bit, lowest_bit
+from scry._compiler.ir.lowering.shapes import INTEGERS, Lacking
 from scry._compiler.ir.operations import Builtin, Op, SubgroupOp, Type
-from scry._compiler.ir.shapes import INTEGERS, Lacking
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import GroupOperation
 from scry._compiler.spirv.names import Op as Spv

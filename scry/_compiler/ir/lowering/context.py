@@ -7,16 +7,21 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir import pointers
-from scry._compiler.ir.draft import Frame, Scalars
-from scry._compiler.ir.flow import FlowBuilder
+from scry._compiler.ir.building.draft import Frame, Scalars
+from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import integer
-from scry._compiler.ir.handles import Handles
+from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.handles import Handles
+from scry._compiler.ir.lowering.pointers import (
+    HandlePointer,
+    MemoryPointer,
+    Pointer,
+    RegisterPointer,
+)
+from scry._compiler.ir.lowering.routines import Survey
+from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
+from scry._compiler.ir.lowering.variables import Allocator
 from scry._compiler.ir.operations import Type
-from scry._compiler.ir.pointers import HandlePointer, MemoryPointer, Pointer, RegisterPointer
-from scry._compiler.ir.shapes import Lacking, Shapes, words_to_int
-from scry._compiler.ir.survey import Survey
-from scry._compiler.ir.variables import Allocator
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, Module, name_of
 

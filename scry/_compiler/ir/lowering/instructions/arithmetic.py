@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, join_bits, split_bits, unwrap
-from scry._compiler.ir.instructions.adapters import direct, each, vector, whole
-from scry._compiler.ir.instructions.elementary import copy_sign
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import Expr, join_bits, split_bits, unwrap
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.instructions.adapters import direct, each, vector, whole
+from scry._compiler.ir.lowering.instructions.elementary import copy_sign
 from scry._compiler.ir.operations import Op, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import Decoration, FPRoundingMode

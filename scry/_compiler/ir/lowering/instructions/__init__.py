@@ -1,7 +1,7 @@
 """The handler of each SPIR-V instruction that isn't control flow."""
 
-from scry._compiler.ir.context import Handler
-from scry._compiler.ir.instructions import (
+from scry._compiler.ir.lowering.context import Handler
+from scry._compiler.ir.lowering.instructions import (
     arithmetic,
     composites,
     extended,

@@ -7,10 +7,10 @@ from typing import TypeGuard
 
 from scry._compiler.ir import limits
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.draft import Frame, Leaf, Scalars
+from scry._compiler.ir.building.draft import Frame, Leaf, Scalars
+from scry._compiler.ir.building.simplify import COMMUTATIVE, simplify
 from scry._compiler.ir.fold import fold, integer
 from scry._compiler.ir.operations import COMPARISONS, WRITABLE, Builtin, Op, Space, Type
-from scry._compiler.ir.simplify import COMMUTATIVE, simplify
 
 
 class Builder:

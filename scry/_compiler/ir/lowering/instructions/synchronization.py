@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir import pointers
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
+from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.fold import integer
+from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.pointers import MemoryPointer
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import AtomicOp, Op, Order, Scope, Space, Type
-from scry._compiler.ir.pointers import MemoryPointer
-from scry._compiler.ir.shapes import Lacking
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import MemorySemantics as Semantics

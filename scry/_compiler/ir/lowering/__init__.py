@@ -5,12 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
-from scry._compiler.ir.context import Context
-from scry._compiler.ir.control import Walker
-from scry._compiler.ir.finish import finish
-from scry._compiler.ir.instructions import HANDLERS
+from scry._compiler.ir.building.finish import finish
+from scry._compiler.ir.lowering.context import Context
+from scry._compiler.ir.lowering.control import Walker
+from scry._compiler.ir.lowering.instructions import HANDLERS
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.nodes import Function
-from scry._compiler.ir.shapes import Lacking
 from scry._compiler.ir.verifier import verify
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Module, malformed, name_of

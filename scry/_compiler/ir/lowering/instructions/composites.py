@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from scry._compiler.ir import pointers
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, Vector, dot, unwrap
-from scry._compiler.ir.instructions.adapters import vector, whole
-from scry._compiler.ir.shapes import Shape
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import Expr, Vector, dot, unwrap
+from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.instructions.adapters import vector, whole
+from scry._compiler.ir.lowering.shapes import Shape
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import Op as Spv
 

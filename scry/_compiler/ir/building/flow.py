@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from scry._compiler.ir import limits
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.builder import Builder
-from scry._compiler.ir.draft import Arm, Cycle, Frame, Jump, Scalars, Target, Variables
+from scry._compiler.ir.building.builder import Builder
+from scry._compiler.ir.building.draft import Arm, Cycle, Frame, Jump, Scalars, Target, Variables
 from scry._compiler.ir.operations import Op
 
 # An `if` of at most this many cheap operations is run by all lanes, and ends in selects.

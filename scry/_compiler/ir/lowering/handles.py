@@ -11,12 +11,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.flow import FlowBuilder
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import integer
+from scry._compiler.ir.lowering.pointers import HandlePointer, MemoryPointer, literal, narrow_index
+from scry._compiler.ir.lowering.shapes import Shape, stored_type
 from scry._compiler.ir.operations import Op, Space, Type
-from scry._compiler.ir.pointers import HandlePointer, MemoryPointer, literal, narrow_index
-from scry._compiler.ir.shapes import Shape, stored_type
 from scry._compiler.spirv import names as spv
 
 _OFFSET_BITS = 48

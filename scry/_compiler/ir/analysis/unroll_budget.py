@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from scry._compiler.codegen.counted import Counted, indexes_locals
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.counted_loops import Counted, indexes_locals
 from scry._compiler.ir.operations import Space
 from scry._compiler.spirv.unrolling import MOST_TRIPS
 

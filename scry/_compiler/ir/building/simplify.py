@@ -9,7 +9,7 @@ from scry._compiler.ir.nodes import Const, Value
 from scry._compiler.ir.operations import Op, Type
 
 if TYPE_CHECKING:
-    from scry._compiler.ir.builder import Builder
+    from scry._compiler.ir.building.builder import Builder
 
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.NE})
 

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from scry._compiler.ir import limits
+from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.ir.nodes import Location
-from scry._compiler.ir.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, Module, read_string
 

@@ -5,13 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, Vector, dot, join_bits, split_bits, total, unwrap
-from scry._compiler.ir.instructions import elementary
-from scry._compiler.ir.instructions.adapters import direct, each, vector, whole
-from scry._compiler.ir.instructions.composites import columns
-from scry._compiler.ir.instructions.integers import highest_bit, lowest_bit
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import (
+    Expr,
+    Vector,
+    dot,
+    join_bits,
+    split_bits,
+    total,
+    unwrap,
+)
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.instructions import elementary
+from scry._compiler.ir.lowering.instructions.adapters import direct, each, vector, whole
+from scry._compiler.ir.lowering.instructions.composites import columns
+from scry._compiler.ir.lowering.instructions.integers import highest_bit, lowest_bit
 from scry._compiler.ir.operations import Op, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import GLSL

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from scry._compiler.ir.builder import Builder
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, unwrap
+from scry._compiler.ir.building.builder import Builder
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import Expr, unwrap
 from scry._compiler.ir.fold import integer
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import Builtin, Op, Type
-from scry._compiler.ir.shapes import Lacking
 from scry._compiler.spirv.module import name_of
 from scry._compiler.spirv.names import BuiltIn
 

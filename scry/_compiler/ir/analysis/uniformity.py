@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scry._compiler.codegen.host.facts import Facts
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.ranges import Facts
 from scry._compiler.ir.operations import AtomicOp, Op, Space, SubgroupOp, Type
 
 _BITS = 32

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.flow import FlowBuilder
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import constant, integer
+from scry._compiler.ir.lowering.shapes import Shape, stored_type
 from scry._compiler.ir.operations import Op, Space, Type
-from scry._compiler.ir.shapes import Shape, stored_type
 from scry._compiler.spirv import names as spv
 
 _MAX_ALIGN = 16

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.draft import Arm, Cycle, Frame, Jump, Scalars, Target
+from scry._compiler.ir.building.draft import Arm, Cycle, Frame, Jump, Scalars, Target
 
 
 def finish(root: Frame, name: str, workgroup_size: tuple[int, int, int]) -> n.Function:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from scry._compiler.ir.expressions import Expr
+from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.nodes import Const
 from scry._compiler.ir.operations import Op, Type
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from scry._compiler.ir import pointers
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr
-from scry._compiler.ir.instructions.adapters import direct
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import Expr
+from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.instructions.adapters import direct
+from scry._compiler.ir.lowering.pointers import (
+    HandlePointer,
+    MemoryPointer,
+    Pointer,
+    RegisterPointer,
+)
 from scry._compiler.ir.operations import Op, Space
-from scry._compiler.ir.pointers import HandlePointer, MemoryPointer, Pointer, RegisterPointer
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import MemoryAccess
 from scry._compiler.spirv.names import Op as Spv

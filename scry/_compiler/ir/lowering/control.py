@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Target
+from scry._compiler.ir.building.draft import Target
 from scry._compiler.ir.fold import integer
+from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.pointers import RegisterPointer
+from scry._compiler.ir.lowering.routines import BasicBlock
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import Op, Type
-from scry._compiler.ir.pointers import RegisterPointer
-from scry._compiler.ir.shapes import Lacking
-from scry._compiler.ir.survey import BasicBlock
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction
 

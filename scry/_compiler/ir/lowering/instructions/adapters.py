@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from scry._compiler.ir.context import Context, Handler
-from scry._compiler.ir.draft import Scalars
-from scry._compiler.ir.expressions import Expr, unwrap, wrap
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.expressions import Expr, unwrap, wrap
+from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.operations import Op
 from scry._compiler.spirv.module import Instruction
 

@@ -1,0 +1,1 @@
+"""What can be learned by reading a function. Nothing here changes one."""
