@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast
 
 import numpy as np
 
 from scry._compiler.frontends import Shader, compile_file, compile_shader, options
 from scry._compiler.frontends.verdicts import parse_untrusted
+from scry._compiler.spirv.kinds import KindName
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.reflect import reflect
 from scry._compiler.spirv.types import runtime_array
@@ -49,9 +50,10 @@ class Binding:
     name: str
     set: int
     binding: int
-    kind: Literal["storage", "uniform"]
+    kind: KindName
     writable: bool
     dtype: np.dtype[Any]
+    count: int = 1
 
 
 class Kernel:
@@ -131,9 +133,10 @@ class Kernel:
                 resource.name,
                 resource.set,
                 resource.binding,
-                "uniform" if resource.uniform else "storage",
+                resource.kind.name,
                 resource.writable,
                 listed_dtype(resource.blocks[0]),
+                resource.count,
             )
             for resource in self._interface.resources
         )

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from scry._backends.info import DeviceInfo
+    from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
 
     Bytes = NDArray[np.uint8]  # Flat and contiguous.
@@ -82,13 +83,15 @@ class Slot:
     name: str
     set: int
     binding: int
-    uniform: bool
+    kind: Kind
     writable: bool
     """As declared."""
     stores: bool
     """Whether the entry really can store to it."""
     loads: bool = True
     """Whether it can load from it."""
+    count: int = 1
+    """How many of its kind it holds."""
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def _binding(resource: Resource) -> dict[str, Any]:
         "name": resource.name,
         "set": resource.set,
         "binding": resource.binding,
-        "kind": "uniform" if resource.uniform else "storage",
+        "kind": resource.kind.name,
         "writable": resource.writable,
         "used": resource.used,
         **first,

@@ -43,7 +43,7 @@ def _declared(resource: Resource) -> list[Block]:
 
 
 def _resource(resource: Resource) -> dict[str, Any]:
-    if resource.uniform:
+    if resource.kind.by_value:
         return _members(resource.blocks[0])
     bases = (layouts.block_dtype(block).base for block in resource.blocks)
     scalars = dict.fromkeys("np.void" if base.names else f"np.{base.name}" for base in bases)

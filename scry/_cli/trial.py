@@ -67,7 +67,7 @@ class Trial:
             values, arrays = list(self._values), HostArrays(self.kernel.name)
             hosted = {}
             for at, resource in self._resources.items():
-                if not resource.uniform:
+                if not resource.kind.by_value:
                     hosted[at] = arrays.add(resource, values[at].copy())
                     values[at] = hosted[at].upload(device)
             split = len(values) - len(self._keywords)
@@ -93,7 +93,7 @@ class Trial:
     def _value(self, text: str, resource: Resource | None) -> Any:
         if resource and (zeros := _ZEROS.fullmatch(text)):
             return _zeros(resource, tuple(map(int, re.split("[,x]", zeros[1]))))
-        if (resource and not resource.uniform) or text.lower().endswith(".npy"):
+        if (resource and not resource.kind.by_value) or text.lower().endswith(".npy"):
             self.files.append(text)
             return _load(text, self.kernel.name, resource)
         try:

@@ -34,10 +34,10 @@ class VulkanCall(Call):
 
     def descriptor_writes(self, descriptor_set: Any) -> Any:
         kind = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
-        writes = [
-            (kind, NULL, descriptor_set, index, 0, 1, type_, NULL, self._buffers + index)
-            for index, type_ in enumerate(self.pipeline.layout.descriptor_types)
-        ]
+        writes, buffers = [], self._buffers
+        for index, (type_, number) in enumerate(self.pipeline.layout.bindings):
+            writes.append((kind, NULL, descriptor_set, index, 0, number, type_, NULL, buffers))
+            buffers += number
         return ffi.new(_WRITES, writes)
 
     @cached_property

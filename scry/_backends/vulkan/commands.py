@@ -8,6 +8,7 @@ from scry._backends.base import Allocation
 from scry._backends.vulkan.api import NULL, argument, ffi, new, vk
 from scry._backends.vulkan.call import VulkanCall
 from scry._backends.vulkan.gpu import Gpu
+from scry._backends.vulkan.pipeline import DESCRIPTOR_TYPES
 
 _SETS_A_POOL = 128
 _DESCRIPTORS_A_POOL = 1024
@@ -83,12 +84,11 @@ class Commands:
         if self._spare_pools and size == _DESCRIPTORS_A_POOL:
             pool = self._spare_pools.pop()
         else:
-            kinds = (vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
             info = new(
                 "VkDescriptorPoolCreateInfo",
                 maxSets=_SETS_A_POOL,
-                poolSizeCount=len(kinds),
-                pPoolSizes=[(kind, size) for kind in kinds],
+                poolSizeCount=len(DESCRIPTOR_TYPES),
+                pPoolSizes=[(type_, size) for type_ in DESCRIPTOR_TYPES.values()],
             )
             pool = self.gpu.create("DescriptorPool", info)
         self._used_pools.append(pool)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
 from scry._backends.vulkan import features, matrices
@@ -12,6 +12,7 @@ from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.bounds import clamp_indices
 from scry._compiler.spirv.highest_bits import without_signed_msb
+from scry._compiler.spirv.kinds import STORAGE, UNIFORM
 from scry._compiler.spirv.lengths import fix_lengths
 from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.nesting import check_depth
@@ -25,6 +26,17 @@ from scry.errors import DeviceError, UnsupportedError
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _CACHE_KIND = "vulkan"
 HUGE = 1 << 31  # From this size of binding up, NVIDIA's driver gets an array's length wrong.
+DESCRIPTOR_TYPES = {
+    STORAGE: vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    UNIFORM: vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+}
+
+
+class Descriptors(NamedTuple):
+    """What one binding of a set holds."""
+
+    type: int
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +46,7 @@ class Layout:
     handle: Any
     argument: Any
     set_layout: Any
-    descriptor_types: tuple[int, ...]
+    bindings: tuple[Descriptors, ...]
     pushed: bool
     """Whether the set is pushed, rather than allocated."""
 
@@ -51,7 +63,7 @@ class PipelineBuilder:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._lock = locks.lock()
-        self._layouts: dict[tuple[tuple[int, ...], int], Layout] = {}
+        self._layouts: dict[tuple[tuple[Descriptors, ...], int], Layout] = {}
         self._pipelines: set[Pipeline] = set()
 
     def build(self, program: Program) -> Pipeline:
@@ -150,27 +162,26 @@ class PipelineBuilder:
         return b"" if failed else bytes(ffi.buffer(data, size[0]))
 
     def _layout(self, program: Program) -> Layout:
-        kinds = (vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
-        key = (tuple(kinds[slot.uniform] for slot in program.slots), program.push_size)
+        bindings = (Descriptors(DESCRIPTOR_TYPES[slot.kind], slot.count) for slot in program.slots)
+        key = (tuple(bindings), program.push_size)
         with self._lock:
             if key not in self._layouts:
                 self._layouts[key] = self._create_layout(*key)
             return self._layouts[key]
 
-    def _create_layout(self, types: tuple[int, ...], push_size: int) -> Layout:
+    def _create_layout(self, bindings: tuple[Descriptors, ...], push_size: int) -> Layout:
         gpu, adapter = self._gpu, self._gpu.adapter
-        pushed = (
-            features.PUSH_DESCRIPTOR in adapter.flags and len(types) <= adapter.max_push_descriptors
-        )
-        bindings = [
-            {"binding": index, "descriptorType": type_, "descriptorCount": 1, "stageFlags": COMPUTE}
-            for index, type_ in enumerate(types)
+        total = sum(each.number for each in bindings)
+        pushed = features.PUSH_DESCRIPTOR in adapter.flags and total <= adapter.max_push_descriptors
+        entries = [
+            {"binding": index, "descriptorType": type_, "descriptorCount": n, "stageFlags": COMPUTE}
+            for index, (type_, n) in enumerate(bindings)
         ]
         info = new(
             "VkDescriptorSetLayoutCreateInfo",
             flags=vk.VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR if pushed else 0,
-            bindingCount=len(bindings),
-            pBindings=bindings,
+            bindingCount=len(entries),
+            pBindings=entries,
         )
         set_layout = gpu.create("DescriptorSetLayout", info)
         info = new(
@@ -181,4 +192,4 @@ class PipelineBuilder:
             pPushConstantRanges=[{"stageFlags": COMPUTE, "size": push_size}],
         )
         handle = gpu.create("PipelineLayout", info)
-        return Layout(handle, argument(handle), set_layout, types, pushed)
+        return Layout(handle, argument(handle), set_layout, bindings, pushed)

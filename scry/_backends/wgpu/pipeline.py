@@ -11,12 +11,14 @@ from scry._backends.wgpu.api import ffi, lib, new, text
 from scry._backends.wgpu.fences import with_fences
 from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
 from scry._compiler.codegen.wgsl import ENTRY, Binding, Options, Shader, generate
+from scry._compiler.spirv.kinds import STORAGE, UNIFORM
 from scry._support import locks
 from scry.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from scry._compiler.ir.nodes import Function
 
+_SPACES = {STORAGE: "storage", UNIFORM: "uniform"}  # The address space of each kind of binding.
 _TYPES = {
     "uniform": lib.WGPUBufferBindingType_Uniform,
     "read": lib.WGPUBufferBindingType_ReadOnlyStorage,
@@ -132,7 +134,9 @@ class Pipeline:
             push_size=self._push_size,
             immediates=self._immediates,
             float_atomics="float_atomics" in self._adapter.flags,
-            uniform=frozenset(index for index, slot in enumerate(self._slots) if slot.uniform),
+            uniform=frozenset(
+                i for i, slot in enumerate(self._slots) if _SPACES[slot.kind] == "uniform"
+            ),
             writable=writable,
             sizes_binding=len(self._slots) if sized else None,
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scry._compiler.spirv.access import RESOURCE_CLASSES, Access, find_access
 from scry._compiler.spirv.features import required_features
+from scry._compiler.spirv.kinds import STORAGE, UNIFORM, Kind
 from scry._compiler.spirv.module import EntryPoint, Instruction, Module, malformed, name_of
 from scry._compiler.spirv.names import (
     Capability,
@@ -60,12 +61,14 @@ class Resource:
 
     set: int
     binding: int
-    uniform: bool
+    kind: Kind
     writable: bool
     used: bool
     stores: bool
     blocks: tuple[Block, ...]
     loads: bool = True
+    count: int = 1
+    """How many of its kind it holds: more than 1 only in an array of resources."""
 
     @property
     def name(self) -> str:
@@ -171,7 +174,7 @@ def _workgroup_size(module: Module) -> tuple[int, int, int]:
 
 
 def _merge(first: Resource, alias: Resource) -> Resource:
-    if first.uniform == alias.uniform:
+    if first.kind == alias.kind:
         return replace(
             first,
             writable=first.writable or alias.writable,
@@ -202,15 +205,15 @@ class _Reader:
         (binding,) = decorations.get(Decoration.Binding, (0,))
         block = self.block(variable, f"set{set_}_" * bool(set_) + f"binding{binding}")
         struct = self._pointee(variable)
-        uniform = not self._is_storage(variable)
+        kind = STORAGE if self._is_storage(variable) else UNIFORM
         read_only = Decoration.NonWritable in decorations or all(
             Decoration.NonWritable in module.decorations(struct.id, index)
             for index in range(len(struct.args))
         )
-        writable = not (uniform or read_only)
+        writable = not (kind.by_value or read_only)
         stores = writable and variable.id in self._access.stored
         used, loads = variable.id in self._used, variable.id in self._access.loaded
-        return Resource(set_, binding, uniform, writable, used, stores, (block,), loads)
+        return Resource(set_, binding, kind, writable, used, stores, (block,), loads)
 
     def block(self, variable: Instruction, fallback_name: str) -> Block:
         instance = self._module.names.get(variable.id, "")

@@ -28,10 +28,10 @@ _SHRINK = "The shader declares that much, so make its array shorter, or one of r
 
 def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -> int:
     """How many bytes of a view of `nbytes` the shader sees."""
-    if resource.uniform:
+    if resource.kind.by_value:
         nbytes = min(nbytes, resource.fixed_size)
     else:
-        most = info.limits.storage_binding_size
+        most = getattr(info.limits, resource.kind.size_limit)
         if not resource.strides:  # A shader may index on past a vector that ends its block.
             nbytes = min(nbytes, most)
         if nbytes > most or resource.fixed_size > most:
@@ -44,7 +44,8 @@ def bound_size(kernel: str, resource: Resource, nbytes: int, info: DeviceInfo) -
 
 
 def alignment_of(resource: Resource, limits: Limits) -> int:
-    return limits.uniform_alignment if resource.uniform else limits.storage_alignment
+    alignment: int = getattr(limits, resource.kind.alignment_limit)
+    return alignment
 
 
 def direct(resource: Resource, span: Span, info: DeviceInfo) -> Span | None:

@@ -78,7 +78,7 @@ class Signature:
         self._blocks: dict[int, Block] = {
             index: _uniform_block(resource)
             for index, resource in enumerate(self._resources)
-            if resource.uniform
+            if resource.kind.by_value
         }
         if interface.push:
             self._blocks[_PUSH] = interface.push
@@ -104,7 +104,7 @@ class Signature:
         for index, resource in enumerate(self._resources):
             if index in whole:
                 convert = None
-                if resource.uniform:
+                if resource.kind.by_value:
                     convert = partial(_whole_uniform, self._kernel, resource, self._packers[index])
                 sources.append((resource, Whole(whole[index], convert)))
             elif index in members:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from scry._backends.base import Grid, NativeCode
 from scry._compiler.frontends import Shader, files, options
 from scry._compiler.spirv import types
+from scry._compiler.spirv.kinds import STORAGE
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.reflect import Block, Interface, Resource
 from scry._runtime.calls import grids
@@ -142,4 +143,4 @@ def _resource(binding: int, parameter: Parameter) -> Resource:
     array = types.Array(element or _BYTE, None, types.extent(element or _BYTE))
     fields = types.Struct("", (types.Member(parameter.name, 0, array),))
     block = Block((parameter.name,), array, fields, frozenset(), typed=element is not None)
-    return Resource(0, binding, False, parameter.writable, True, parameter.writable, (block,))
+    return Resource(0, binding, STORAGE, parameter.writable, True, parameter.writable, (block,))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Backend, Program
 from scry._compiler.spirv.inlining import MAX_OPERATIONS, inlined_size
+from scry._compiler.spirv.kinds import KINDS
 from scry._compiler.spirv.types import largest_local
 from scry._support import locks
 from scry.errors import ArgumentError, UnsupportedError
@@ -105,7 +106,6 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
         )
     limits, size = info.limits, interface.workgroup_size
     used = [resource for resource in interface.resources if resource.used]
-    uniforms = [resource for resource in used if resource.uniform]
     local_bytes = _MAX_LOCAL_BYTES_IN_SOFTWARE if info.kind == "software" else _MAX_LOCAL_BYTES
     demands = [
         (
@@ -120,9 +120,19 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
         ("bytes of workgroup memory", interface.workgroup_memory, limits.workgroup_memory),
         ("bytes in one local array", largest_local(interface.module), local_bytes),
         ("bytes of push constants", interface.push_size, limits.push_constant_size),
-        ("storage bindings", len(used) - len(uniforms), limits.storage_bindings),
-        ("uniform bindings", len(uniforms), limits.uniform_bindings),
-        *((f"bytes in {r}", r.fixed_size, limits.uniform_binding_size) for r in uniforms),
+        *(
+            (
+                limit.replace("_", " "),
+                sum(r.count for r in used if r.kind.count_limit == limit),
+                getattr(limits, limit),
+            )
+            for limit in dict.fromkeys(kind.count_limit for kind in KINDS)
+        ),
+        *(
+            (f"bytes in {r}", r.fixed_size, getattr(limits, r.kind.size_limit))
+            for r in used
+            if r.kind.by_value
+        ),
     ]
     for what, needed, most in demands:
         if needed > most:

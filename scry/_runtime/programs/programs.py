@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scry._backends.base import Program, Slot
+from scry._compiler.spirv.kinds import UNIFORM
 from scry._runtime.programs.hand_written import HandWrittenShader
 from scry._runtime.programs.pipelines import check_limits
 from scry._support import cache
@@ -54,7 +55,7 @@ class Programs:
             module=interface.module,
             entry=interface.entry,
             slots=tuple(
-                Slot(r.name, r.set, r.binding, r.uniform, r.writable, r.stores, r.loads)
+                Slot(r.name, r.set, r.binding, r.kind, r.writable, r.stores, r.loads, r.count)
                 for r in interface.resources
                 if r.used
             ),
@@ -82,5 +83,5 @@ class Programs:
             plain,
             key=cache.key(plain.key, "offset"),
             module=offset_grid(plain.module, 0, binding),
-            slots=(*plain.slots, Slot("grid", 0, binding, True, False, False)),
+            slots=(*plain.slots, Slot("grid", 0, binding, UNIFORM, False, False)),
         )

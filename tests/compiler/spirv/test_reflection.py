@@ -37,6 +37,8 @@ def test_glsl_bindings_are_in_slot_order_used_or_not():
         ("values", 0, 7, "storage", False),
         ("late", 2, 0, "storage", True),
     ]
+    assert kernel.bindings[2] == scry.Binding("values", 0, 7, "storage", False, np.dtype("i4"))
+    assert [b.count for b in kernel.bindings] == [1] * 4
     assert [b.dtype for b in kernel.bindings[2:]] == [np.int32, np.dtype(("f4", 2))]
     assert layout(kernel.bindings[0].dtype) == ({"a": 0, "b": 16}, 32)
     assert kernel.dtype("Input") == kernel.dtype("values") == np.int32
