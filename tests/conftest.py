@@ -22,7 +22,7 @@ import pytest
 import scry
 from scry._backends import MODULES
 from scry._backends.base import Program
-from scry._compiler.frontends.validation import find_fault
+from scry._compiler.frontends.validation.validator import find_fault
 from scry._compiler.spirv.module import Module
 
 REQUIRED = [name for name in os.environ.get("SCRY_TEST_DEVICES", "").split(",") if name]

@@ -9,7 +9,7 @@ import pytest
 from scry._compiler.frontends import compile_shader
 from scry._compiler.spirv.constants import freeze
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.prune import prune
+from scry._compiler.spirv.passes.prune import prune
 
 # Most of what compute shaders do, for passes and mutations to work on.
 RICH = """

@@ -26,7 +26,7 @@ from scry._runtime.data.layouts import DType
 from scry._runtime.programs.pipelines import Pipelines
 from scry._runtime.queues.router import Router, profiles
 from scry._support import locks
-from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
+from scry.errors import ArgumentError, DeviceError, OutOfMemoryError, WaitTimeoutError
 
 if TYPE_CHECKING:
     from scry._api.event import Event
@@ -262,10 +262,6 @@ class Device:
             self._guard.report(self)
         if self._pool.untidy:
             self._pool.tidy()
-
-
-class WaitTimeoutError(DeviceError, TimeoutError):
-    """The work goes on, and can be waited for again."""
 
 
 _BYTE = np.dtype(np.uint8)

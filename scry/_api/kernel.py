@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast
 import numpy as np
 
 from scry._compiler.frontends import Shader, compile_file, compile_shader, options
-from scry._compiler.frontends.verdicts import parse_untrusted
+from scry._compiler.frontends.validation.cached import parse_untrusted
 from scry._compiler.spirv.kinds import KindName
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.reflect import reflect

@@ -12,7 +12,7 @@ from scry._api.kernel import Kernel
 from scry._api.selection import resolve
 from scry._bundles.catalogs import Catalog, open_catalog
 from scry._support import locks
-from scry.errors import ArgumentError, BundleError, ScryError
+from scry.errors import ArgumentError, BundleError, ScryError, UnknownNameError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -21,13 +21,6 @@ if TYPE_CHECKING:
     from scry._api.device import Device
 
 ENTRY_POINT_GROUP = "scry.kernels"
-
-
-class UnknownNameError(ArgumentError, KeyError):
-    """A mapping lacks a name."""
-
-    def __str__(self) -> str:  # KeyError would show the message in quotes.
-        return str(self.args[0])
 
 
 class Library(Mapping[str, Kernel]):

@@ -13,7 +13,7 @@ from scry._api.device import Device, entered
 from scry._backends.faults import warn_of_faults
 from scry._backends.info import DeviceInfo, Limits
 from scry._support import locks
-from scry.errors import ArgumentError, DeviceError, UnsupportedError
+from scry.errors import ArgumentError, DeviceError, NoDeviceError
 
 _GPU_BACKENDS = ("vulkan", "cuda", "wgpu")
 _FALLBACKS = ("cpu", "vulkan")
@@ -24,10 +24,6 @@ _found: dict[str, list[DeviceInfo] | str] = {}  # Each backend's devices, or why
 _by_id: dict[str, Device] = {}
 _by_request: dict[str | None, Device] = {}  # What a name, or no name, came to the last time.
 _said_fallback = False
-
-
-class NoDeviceError(DeviceError, UnsupportedError):
-    """No device has what was asked for."""
 
 
 def devices() -> list[DeviceInfo]:

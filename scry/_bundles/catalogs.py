@@ -13,15 +13,11 @@ from scry._api.kernel import Kernel
 from scry._bundles.archives import MANIFEST, Archive
 from scry._bundles.records import Record
 from scry._compiler.frontends import list_entries
-from scry._compiler.frontends.verdicts import parse_untrusted
-from scry.errors import ArgumentError, BundleError, CompileError, ScryError
+from scry._compiler.frontends.validation.cached import parse_untrusted
+from scry.errors import ArgumentError, BundleError, CompileError, MissingBundleError, ScryError
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
-
-
-class MissingBundleError(BundleError, FileNotFoundError):
-    """There is nothing at the path."""
 
 
 class Catalog(Protocol):

@@ -15,8 +15,8 @@ from scry._cli.plan import EXTENSIONS, Key, Target
 from scry._cli.products import Product, Wanted
 from scry._compiler.codegen.ptx import abi
 from scry._compiler.frontends import Shader, compile_file, files, list_entries
-from scry._compiler.frontends.declarations import outline
 from scry._compiler.frontends.relocate import relocate
+from scry._compiler.spirv.outline import outline
 from scry._runtime.programs import ptx_text, specialization
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
 
@@ -28,7 +28,7 @@ def build_target(target: Target, wanted: Wanted) -> Product:
     product = Product(probes={target.path: files.fingerprint(target.path)})
     try:
         for name, shader in shaders_of(target, product.probes):
-            kernel = _portable_kernel(name, shader, target, wanted)
+            kernel = _relocated_kernel(name, shader, target, wanted)
             product.records[kernel.name] = _encode(kernel, wanted, product) if wanted.bundle else {}
             product.declared += declared_keys(kernel)
             if wanted.python:
@@ -64,7 +64,7 @@ def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
     return with_constants(Kernel._from_shader(shader, None, name), target)
 
 
-def _portable_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
+def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
     shader = relocate(original, target.include_dirs)
     if shader.language == "glsl" and not (wanted.python or wanted.emit or wanted.ptx):
         # Only errors and constants matter here, and reflecting the code would take twice as long
@@ -127,7 +127,7 @@ def _translate(kernel: Kernel, form: str) -> str:
 
     if kernel.language == "wgsl":
         return translate.translate_wgsl(kernel._specialized.shader, form)
-    from scry._compiler.spirv.portable import fit_for_naga
+    from scry._compiler.spirv.passes.for_naga import fit_for_naga
 
     module = fit_for_naga(kernel._interface.module)
     return translate.translate_spirv(module.to_bytes(), kernel.entry, form)

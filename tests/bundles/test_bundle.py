@@ -71,7 +71,8 @@ def test_loading_calls_no_compiler_and_validates_once(run_python, tmp_path):
     script = f"""
         import sys, scry
         dict(scry.load({str(VERSION_1)!r}))
-        print("scry._native" in sys.modules, "scry._compiler.frontends.validation" in sys.modules)
+        validator = "scry._compiler.frontends.validation.validator"
+        print("scry._native" in sys.modules, validator in sys.modules)
     """
     cache = str(tmp_path / "cache")
     assert run_python(script, SCRY_CACHE_DIR=cache).split() == ["False", "True"]

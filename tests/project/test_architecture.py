@@ -63,7 +63,7 @@ def test_imports_point_one_way():
         ("scry._compiler.spirv.module", "from scry._compiler.ir import lower"),
         ("scry._backends.cuda.queue", "def f():\n import scry._backends.vulkan.api"),
         ("scry._api.device", "from scry._backends import wgpu"),
-        ("scry._compiler.frontends.glsl", "from scry import Kernel"),
+        ("scry._compiler.frontends.glsl.compile", "from scry import Kernel"),
         ("scry.ops.sort", "from scry._api.buffer import Buffer"),
     ],
 )

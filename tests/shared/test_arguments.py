@@ -11,7 +11,7 @@ import pytest
 
 import scry
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.strip import strip_debug
 
 WGSL = """
 struct Params {{ a: f32, n: u32, shift: vec2i, spare: f32 }}

@@ -10,7 +10,7 @@ import scry
 from scry._compiler.frontends import compile_shader
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.names import Op
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.strip import strip_debug
 
 HEAD = """#version 450
 #extension GL_EXT_scalar_block_layout : require

@@ -5,7 +5,7 @@ import pytest
 
 import scry
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.strip import strip_debug
 
 GLSL_ITEM = """
 struct Inner { float a; vec2 b; };

@@ -10,16 +10,16 @@ from scry._backends.base import Program, Span
 from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry._backends.vulkan.gpu import Gpu
-from scry._compiler.spirv.bounds import clamp_indices
-from scry._compiler.spirv.highest_bits import without_signed_msb
+from scry._compiler.spirv.analysis.nesting import check_depth
 from scry._compiler.spirv.kinds import STORAGE, UNIFORM
-from scry._compiler.spirv.lengths import fix_lengths
 from scry._compiler.spirv.names import Capability, Op
-from scry._compiler.spirv.nesting import check_depth
-from scry._compiler.spirv.rebind import rebind
-from scry._compiler.spirv.remainders import define_remainders
-from scry._compiler.spirv.strip import strip_debug
-from scry._compiler.spirv.unrolling import limit_unrolling
+from scry._compiler.spirv.passes.array_lengths import fix_lengths
+from scry._compiler.spirv.passes.bounds import clamp_indices
+from scry._compiler.spirv.passes.find_msb import without_signed_msb
+from scry._compiler.spirv.passes.rebind import rebind
+from scry._compiler.spirv.passes.remainders import define_remainders
+from scry._compiler.spirv.passes.strip import strip_debug
+from scry._compiler.spirv.passes.unrolling import limit_unrolling
 from scry._support import cache, locks
 from scry.errors import DeviceError, UnsupportedError
 

@@ -17,7 +17,7 @@ from scry._backends.wgpu.pipeline import Builder, Pipeline
 from scry._backends.wgpu.queue import WgpuQueue
 from scry._backends.wgpu.submitter import Submitter
 from scry._compiler.codegen.wgsl import Binding, Options, Shader
-from scry._compiler.spirv.nesting import check_depth
+from scry._compiler.spirv.analysis.nesting import check_depth
 from scry.errors import ScryError
 
 _MEASURE = Shader(

@@ -17,7 +17,7 @@ _FENCED = (
 def with_fences(shader: Shader) -> bytes:
     """A generated shader as SPIR-V, which can say what its stand-ins for fences mean."""
     from scry import _native
-    from scry._compiler.spirv.portable import fit_for_naga
+    from scry._compiler.spirv.passes.for_naga import fit_for_naga
 
     if "atomicCompareExchange" in shader.text:  # naga reads one in a way that aborts wgpu.
         raise UnsupportedError(

@@ -7,7 +7,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 
-from scry._compiler.frontends import files, options, store
+from scry._compiler.frontends import files, options, shader_cache
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.shader import Shader
 from scry.errors import ArgumentError, CompileError
@@ -73,7 +73,7 @@ def list_entries(
     )
     if shader.language != "spirv":
         return shader.entries
-    from scry._compiler.frontends.verdicts import parse_untrusted
+    from scry._compiler.frontends.validation.cached import parse_untrusted
     from scry._compiler.spirv.names import ExecutionModel
 
     points = parse_untrusted(shader.spirv).entry_points
@@ -86,13 +86,15 @@ def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> 
     # Compared as text, which tells -0.0 from 0.0.
     if shader.wgsl is None or repr([*numbers.items()]) == repr(sorted(shader.applied.items())):
         return shader
-    key = store.key(shader.wgsl, repr((shader.entry, numbers, [*shader.sources], shader.lines)))
-    if (compiled := store.load(key)) is None:
+    key = shader_cache.key(
+        shader.wgsl, repr((shader.entry, numbers, [*shader.sources], shader.lines))
+    )
+    if (compiled := shader_cache.load(key)) is None:
         from scry._compiler.frontends import wgsl
 
         result = _validated(wgsl.specialize(shader, numbers))
         compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=(), ptx={})
-        store.save(key, compiled, {})
+        shader_cache.save(key, compiled, {})
     return dataclasses.replace(
         shader, spirv=compiled.spirv, overrides=compiled.overrides, applied=numbers
     )
@@ -120,8 +122,8 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
     if chosen.language == "spirv":
         return _spirv(source, file, chosen)
     text = files.decode(source, file)
-    key = store.key(text, repr(chosen))
-    if shader := store.load(key, probes):
+    key = shader_cache.key(text, repr(chosen))
+    if shader := shader_cache.load(key, probes):
         return shader
 
     from scry._compiler.frontends import detect
@@ -139,15 +141,16 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
     finally:
         if probes is not None:
             probes.update(includer.probes)
-    store.save(key, shader, includer.probes)
+    shader_cache.save(key, shader, includer.probes)
     return shader
 
 
 def _validated(shader: Shader) -> Shader:
-    from scry._compiler.frontends import diagnostics, validation
+    from scry._compiler.frontends import diagnostics
+    from scry._compiler.frontends.validation import validator
 
     if shader.spirv and (
-        fault := validation.output_fault(shader.spirv, shader.file, shader.sources)
+        fault := validator.output_fault(shader.spirv, shader.file, shader.sources)
     ):
         raise diagnostics.error([fault], shader.sources)
     return shader

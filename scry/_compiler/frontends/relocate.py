@@ -8,10 +8,10 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from scry._compiler.frontends.declarations import split
 from scry._compiler.frontends.shader import Shader
 from scry._compiler.spirv.module import Instruction, read_string, string_words
 from scry._compiler.spirv.names import Op
+from scry._compiler.spirv.outline import split
 
 # What another compiler leaves in a module. A format of debugPrintf is a string too, but has a %.
 _ABSOLUTE = re.compile(r"(/|\\\\|[A-Za-z]:[\\/])[^%\n]*\.\w+")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from scry._compiler.frontends import wgsl
+from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.shader import Shader
-from scry._compiler.frontends.toolchain import native
 from scry.errors import ArgumentError, UnsupportedError
 
 TARGETS = ("wgsl", "msl", "hlsl")

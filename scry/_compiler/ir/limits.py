@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scry._compiler.spirv.inlining import MAX_OPERATIONS
+from scry._compiler.spirv.analysis.inlining import MAX_OPERATIONS
 from scry.errors import UnsupportedError
 
 MAX_STEPS = MAX_OPERATIONS

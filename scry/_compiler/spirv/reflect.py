@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from scry._compiler.spirv.access import RESOURCE_CLASSES, Access, find_access
-from scry._compiler.spirv.features import required_features
+from scry._compiler.spirv.analysis.access import RESOURCE_CLASSES, Access, find_access
+from scry._compiler.spirv.analysis.features import required_features
 from scry._compiler.spirv.kinds import STORAGE, UNIFORM, Kind
 from scry._compiler.spirv.module import EntryPoint, Instruction, Module, malformed, name_of
 from scry._compiler.spirv.names import (
@@ -18,7 +18,7 @@ from scry._compiler.spirv.names import (
     Op,
     StorageClass,
 )
-from scry._compiler.spirv.prune import prune
+from scry._compiler.spirv.passes.prune import prune
 from scry._compiler.spirv.types import (
     Array,
     Member,

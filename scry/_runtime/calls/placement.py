@@ -14,8 +14,8 @@ import numpy as np
 from scry._backends.base import Span
 from scry._compiler.spirv.reflect import Resource
 from scry._runtime.calls.builtin import builtin
-from scry._runtime.programs.pipelines import LimitError
 from scry._runtime.queues import ranges
+from scry.errors import LimitError
 
 if TYPE_CHECKING:
     from scry._api.buffer import Buffer

@@ -16,7 +16,7 @@ import numpy as np
 
 from scry._backends.base import CUDA, HOST, Home
 from scry._runtime.data.layouts import DType, describe
-from scry.errors import ScryError
+from scry.errors import ExchangeError
 
 VERSION = (1, 0)
 
@@ -26,10 +26,6 @@ _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _OTHER_FLOATS = {4, *range(7, 15)}  # NumPy has no bfloat16 or 8-bit floats: the host sees bits.
 _SAME_AS = {3: HOST, 13: CUDA}  # Pinned and managed memory.
 _NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-
-class ExchangeError(ScryError, BufferError):
-    """Memory can't be shared as was asked."""
 
 
 @dataclass(frozen=True)

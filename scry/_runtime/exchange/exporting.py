@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from scry._backends import sharing
 from scry._backends.base import CUDA, HOST, Home, Shared
 from scry._runtime.exchange import capsules
-from scry._runtime.exchange.capsules import ExchangeError, Tensor
-from scry.errors import ArgumentError
+from scry._runtime.exchange.capsules import Tensor
+from scry.errors import ArgumentError, ExchangeError
 
 if TYPE_CHECKING:
     from scry._api.buffer import Buffer

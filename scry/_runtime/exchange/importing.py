@@ -16,9 +16,9 @@ from scry._backends import sharing
 from scry._backends.base import HOST, Home
 from scry._runtime.data.convert import checked_dtype
 from scry._runtime.exchange import capsules
-from scry._runtime.exchange.capsules import ExchangeError, Tensor
+from scry._runtime.exchange.capsules import Tensor
 from scry._runtime.exchange.exporting import DEFAULT_STREAM
-from scry.errors import ArgumentError
+from scry.errors import ArgumentError, ExchangeError
 
 _BYTE = np.dtype(np.uint8)
 

@@ -22,8 +22,8 @@ from scry._support import cache
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from scry._compiler.frontends.cuda import HandWritten
-    from scry._compiler.frontends.parameters import Parameter
+    from scry._compiler.frontends.cuda.compile import HandWritten
+    from scry._compiler.frontends.cuda.ptx_entries import Parameter
 
 _BYTE = types.Scalar("u", 1)
 _NO_MODULE = Module((1, 0), 1, ())
@@ -87,7 +87,7 @@ def load(
     source: object, path: object, language: str, workgroup_size: Any, given: dict[str, Any]
 ) -> Shader:
     """Compile a source or a file. `given` holds the compiler's options."""
-    from scry._compiler.frontends.cuda import compile_cuda, compile_ptx
+    from scry._compiler.frontends.cuda.compile import compile_cuda, compile_ptx
 
     chosen = options.check(None, path, **given)
     file = "<source>" if chosen.path is None else files.printable(chosen.path)

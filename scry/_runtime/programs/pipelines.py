@@ -7,11 +7,11 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Backend, Program
-from scry._compiler.spirv.inlining import MAX_OPERATIONS, inlined_size
+from scry._compiler.spirv.analysis.inlining import MAX_OPERATIONS, inlined_size
 from scry._compiler.spirv.kinds import KINDS
 from scry._compiler.spirv.types import largest_local
 from scry._support import locks
-from scry.errors import ArgumentError, UnsupportedError
+from scry.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._backends.info import DeviceInfo
@@ -22,10 +22,6 @@ _MAX_CALLS = 1024  # For each shape of call.
 _MAX_LOCAL_BYTES = 512 << 10
 _MAX_LOCAL_BYTES_IN_SOFTWARE = 64 << 10  # Past this, lavapipe compiles for minutes.
 _MAX_INLINED_IN_SOFTWARE = 200_000  # Likewise, of the operations that inlining adds.
-
-
-class LimitError(UnsupportedError, ArgumentError):
-    """Past a device's limit: mended by another device, or by another argument."""
 
 
 class Owned:

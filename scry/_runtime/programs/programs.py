@@ -69,7 +69,7 @@ class Programs:
     @cached_property
     def offset(self) -> Program:
         """For a piece of a grid: one more slot tells it where it is in the whole."""
-        from scry._compiler.spirv.grid import offset_grid
+        from scry._compiler.spirv.passes.grid import offset_grid
 
         plain = self.plain
         if plain.native:

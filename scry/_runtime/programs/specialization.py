@@ -8,25 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from scry._compiler.frontends import Override, Shader, with_overrides
-from scry._compiler.frontends.verdicts import fault_of
+from scry._compiler.frontends.validation.cached import fault_of
 from scry._compiler.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.offsets import new_offsets, with_offsets
+from scry._compiler.spirv.passes.offsets import new_offsets, with_offsets
+from scry._compiler.spirv.passes.trailing_arrays import open_tails
 from scry._compiler.spirv.reflect import Interface
-from scry._compiler.spirv.tails import open_tails
-from scry.errors import ArgumentError, CompileError, UnsupportedError
+from scry.errors import ArgumentError, CompileError, LayoutError, OverrideError, UnsupportedError
 
 Key = str | int
 Value = bool | int | float
 Declared = Override | SpecConstant
-
-
-class OverrideError(CompileError, ArgumentError):
-    """A shader that doesn't compile with these values: mended there, or by other values."""
-
-
-class LayoutError(UnsupportedError, ArgumentError):
-    """A block that has no room for these values: mended in the shader, or by other values."""
 
 
 class Specialized(NamedTuple):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import scry
-from scry._compiler.frontends import workers
+from scry._compiler.frontends.native import workers
 
 INTRINSIC = """#version 460
 #extension GL_EXT_spirv_intrinsics : enable
@@ -61,7 +61,7 @@ def test_a_worker_that_died_while_idle_is_replaced():
 def test_a_worker_ends_with_its_parent(run_python):
     pid = run_python("""
         import os
-        from scry._compiler.frontends import workers
+        from scry._compiler.frontends.native import workers
         workers.call("preprocess_glsl", "#version 450\\n", 3, print)
         print(workers._idle[0].process.pid, flush=True)
         os._exit(0)

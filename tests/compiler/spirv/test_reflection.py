@@ -8,7 +8,7 @@ import pytest
 
 import scry
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.strip import strip_debug
 
 MAIN = "@compute @workgroup_size(1) fn main()"
 

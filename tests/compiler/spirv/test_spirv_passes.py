@@ -3,12 +3,12 @@
 import pytest
 from spirv_samples import RICH, RICH_WGSL, assemble, compiled, complaint, ready
 
-from scry._compiler.spirv.bounds import clamp_indices
-from scry._compiler.spirv.grid import offset_grid
 from scry._compiler.spirv.names import Capability, Decoration, Op
-from scry._compiler.spirv.prune import prune
-from scry._compiler.spirv.rebind import rebind
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.bounds import clamp_indices
+from scry._compiler.spirv.passes.grid import offset_grid
+from scry._compiler.spirv.passes.prune import prune
+from scry._compiler.spirv.passes.rebind import rebind
+from scry._compiler.spirv.passes.strip import strip_debug
 
 BUFFER_DECORATIONS = """
 OpDecorate %array ArrayStride 4 | OpDecorate %block Block | OpMemberDecorate %block 0 Offset 0

@@ -4,14 +4,14 @@ import pytest
 from spirv_samples import RICH, RICH_WGSL, assemble, compiled, complaint, ready
 
 import scry
-from scry._compiler.frontends import sizes as limits
-from scry._compiler.frontends import workers
-from scry._compiler.frontends.verdicts import parse_untrusted
-from scry._compiler.spirv.bounds import clamp_indices
-from scry._compiler.spirv.grid import offset_grid
+from scry._compiler.frontends.native import workers
+from scry._compiler.frontends.validation import limits
+from scry._compiler.frontends.validation.cached import parse_untrusted
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Op
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.bounds import clamp_indices
+from scry._compiler.spirv.passes.grid import offset_grid
+from scry._compiler.spirv.passes.strip import strip_debug
 from scry.errors import CompileError, ScryError, UnsupportedError
 
 IF = "OpSelectionMerge %end None | OpBranchConditional %true %then %end | %then = OpLabel |"

@@ -5,7 +5,7 @@ from spirv_samples import compiled, ready
 
 import scry
 from scry._compiler.spirv.names import LoopControl, Op
-from scry._compiler.spirv.unrolling import limit_unrolling
+from scry._compiler.spirv.passes.unrolling import limit_unrolling
 
 
 def source(body, top=""):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scry._compiler.frontends.toolchain import native
+from scry._compiler.frontends.native.extension import native
 
 _HANDLE = re.compile(r"\[\d+\]")  # naga's numbers for things, which change with the text.
 _TOKEN = re.compile(r"\S")

@@ -11,14 +11,14 @@ from contextlib import suppress
 from scry._compiler.frontends import detect, diagnostics
 from scry._compiler.frontends.diagnostics import Fault
 from scry._compiler.frontends.files import Includer
+from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.shader import Override, Shader
-from scry._compiler.frontends.toolchain import native
 from scry._compiler.frontends.wgsl import blame, messages
 from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
 from scry._compiler.frontends.wgsl.preprocessor import Line, preprocess
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.wgsl_rules import apply_wgsl_rules
+from scry._compiler.spirv.passes.wgsl_rules import apply_wgsl_rules
 from scry.errors import ArgumentError, CompileError
 
 _TYPES: dict[str, tuple[str, type[bool | int | float]]] = {

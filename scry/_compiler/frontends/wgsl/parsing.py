@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from scry._compiler.frontends.toolchain import native
+from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.wgsl import statements
 from scry._compiler.frontends.wgsl.alignment import align_members
 from scry._compiler.frontends.wgsl.constants import fold_constants

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from scry._compiler.frontends.toolchain import native
+from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.wgsl.names import Declaration, Names
 from scry._compiler.frontends.wgsl.questions import answer, concrete, question
 from scry._compiler.frontends.wgsl.tokens import Tokens

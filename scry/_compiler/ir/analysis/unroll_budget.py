@@ -5,7 +5,7 @@ from __future__ import annotations
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.counted_loops import Counted, indexes_locals
 from scry._compiler.ir.operations import Space
-from scry._compiler.spirv.unrolling import MOST_TRIPS
+from scry._compiler.spirv.passes.unrolling import MOST_TRIPS
 
 # Sizes are in statements. Loops that work on local arrays get the most, as those arrays may then
 # stay in registers. Each kind may add twice its size to the whole kernel.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.offsets import RULES, Declared, variable_blocks, with_notes
+from scry._compiler.spirv.passes.offsets import RULES, Declared, variable_blocks, with_notes
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _STORAGE = re.compile(r"\b(buffer|uniform|shared)\b")

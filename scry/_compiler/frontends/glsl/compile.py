@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import re
 
-from scry._compiler.frontends import detect, diagnostics, workers
-from scry._compiler.frontends.blocks import note_layouts
+from scry._compiler.frontends import detect, diagnostics
 from scry._compiler.frontends.comments import blank_comments
-from scry._compiler.frontends.crashes import find_crash
 from scry._compiler.frontends.diagnostics import DEFINES, Fault
 from scry._compiler.frontends.files import IncludeError, Includer
+from scry._compiler.frontends.glsl.blocks import note_layouts
+from scry._compiler.frontends.glsl.crashes import find_crash
+from scry._compiler.frontends.native import workers
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.shader import Shader
-from scry._compiler.frontends.validation import output_fault
-from scry._compiler.spirv.hoisting import mend_constants
+from scry._compiler.frontends.validation.validator import output_fault
 from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.passes.glslang_constants import mend_constants
 from scry._compiler.spirv.types import MAX_PARTS, too_many_parts
 from scry.errors import ArgumentError, CompileError
 

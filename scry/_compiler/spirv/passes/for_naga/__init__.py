@@ -8,10 +8,10 @@ from __future__ import annotations
 from scry._compiler.spirv.editor import flatten_groups
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.names import Op
-from scry._compiler.spirv.portable.declarations import plain_declarations
-from scry._compiler.spirv.portable.instructions import plain_instructions
-from scry._compiler.spirv.portable.refusals import refuse_misread
-from scry._compiler.spirv.remainders import spell_out
+from scry._compiler.spirv.passes.for_naga.declarations import plain_declarations
+from scry._compiler.spirv.passes.for_naga.instructions import plain_instructions
+from scry._compiler.spirv.passes.for_naga.refusals import refuse_misread
+from scry._compiler.spirv.passes.remainders import spell_out
 
 
 def fit_for_naga(module: Module) -> Module:

@@ -5,7 +5,7 @@ import pytest
 
 import scry
 from scry._compiler.frontends.translate import TARGETS, translate_spirv
-from scry._compiler.spirv.portable import fit_for_naga
+from scry._compiler.spirv.passes.for_naga import fit_for_naga
 
 HEAD = """#version 450
 #extension GL_EXT_shader_explicit_arithmetic_types : enable

@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scry._compiler.spirv.analysis.ranges import CHAINS, DYNAMIC_COMPONENTS, UNBOUNDED, Ranges
 from scry._compiler.spirv.constants import constant_value
 from scry._compiler.spirv.editor import Editor
 from scry._compiler.spirv.folding import CONSTANTS
-from scry._compiler.spirv.guards import guard_accesses
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import GLSL, Decoration, Op, StorageClass
-from scry._compiler.spirv.ranges import CHAINS, DYNAMIC_COMPONENTS, UNBOUNDED, Ranges
+from scry._compiler.spirv.passes.guards import guard_accesses
 
 _MAX_OFFSET = 0xFFFFFFFF  # Drivers work out byte offsets in 32 bits.
 _MAX_COMPONENT = 1 << 27  # Far past any real use, and too small to wrap an offset.

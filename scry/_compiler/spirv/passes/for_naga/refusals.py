@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from scry._compiler.spirv.cfg import TERMINATORS, targets
+from scry._compiler.spirv.analysis.cfg import TERMINATORS, targets
 from scry._compiler.spirv.constants import constant_value
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Decoration, Op, StorageClass

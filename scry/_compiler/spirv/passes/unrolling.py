@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from scry._compiler.spirv.cfg import blocks, targets
-from scry._compiler.spirv.inlining import callees_first
+from scry._compiler.spirv.analysis.cfg import blocks, targets
+from scry._compiler.spirv.analysis.inlining import callees_first
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import LoopControl, Op
 from scry._compiler.spirv.scalars import OPERATIONS, Scalar, constant_bits, evaluate

@@ -6,10 +6,11 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from scry._compiler.frontends import files, nvrtc
+from scry._compiler.frontends import files
 from scry._compiler.frontends.comments import blank_comments
+from scry._compiler.frontends.cuda import nvrtc
+from scry._compiler.frontends.cuda.ptx_entries import Entry, Parameter, choose_entry, read_entry
 from scry._compiler.frontends.options import Options
-from scry._compiler.frontends.parameters import Entry, Parameter, choose_entry, read_entry
 from scry.errors import ArgumentError, CompileError
 
 _REFLECTED_ARCH = 90  # Only the signature is taken from this compile.

@@ -59,7 +59,7 @@ def not_loaded(reason: object) -> UnsupportedError:
 
 
 def _call_here(function: str, args: tuple[object, ...]) -> Any:
-    from scry._compiler.frontends.toolchain import native
+    from scry._compiler.frontends.native.extension import native
 
     try:
         return getattr(native, function)(*args)

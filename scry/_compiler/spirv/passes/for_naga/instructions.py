@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 from scry._compiler.spirv.constants import constant_value
 from scry._compiler.spirv.editor import Editor
-from scry._compiler.spirv.guards import ATOMICS
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import GLSL, GroupOperation, MemorySemantics, Op
 from scry._compiler.spirv.operands import id_operands, replace_ids
-from scry._compiler.spirv.portable import signs
-from scry._compiler.spirv.portable.refusals import refusal
+from scry._compiler.spirv.passes.for_naga import signs
+from scry._compiler.spirv.passes.for_naga.refusals import refusal
+from scry._compiler.spirv.passes.guards import ATOMICS
 
 _INFINITY = 0x7F800000
 _MEMORIES = MemorySemantics.UniformMemory | MemorySemantics.WorkgroupMemory

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Set
 
+from scry._compiler.spirv.analysis.ranges import INT_MAX, REMAINDERS, UNBOUNDED, Ranges
 from scry._compiler.spirv.editor import Editor
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Op
-from scry._compiler.spirv.ranges import INT_MAX, REMAINDERS, UNBOUNDED, Ranges
 from scry._compiler.spirv.scalars import Scalar, constant_bits
 
 

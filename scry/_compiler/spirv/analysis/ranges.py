@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from scry._compiler.spirv.cfg import blocks, predecessors, reverse_postorder, targets
+from scry._compiler.spirv.analysis.cfg import blocks, predecessors, reverse_postorder, targets
 from scry._compiler.spirv.constants import local_size
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import GLSL, BuiltIn, Decoration, Op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from scry._compiler.spirv.capabilities import without_needless
+from scry._compiler.spirv.analysis.capabilities import without_needless
 from scry._compiler.spirv.editor import SECTION_OF, with_interface, without
 from scry._compiler.spirv.module import EntryPoint, Instruction, Module
 from scry._compiler.spirv.names import Decoration, Op, StorageClass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from scry._compiler.spirv.editor import NAMES, Editor
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Capability, Decoration, ExecutionMode, Op
-from scry._compiler.spirv.strip import strip_debug
+from scry._compiler.spirv.passes.strip import strip_debug
 
 _NEWEST_VERSION = (1, 5)
 _DECORATIONS = {

@@ -24,7 +24,7 @@ def fault_of(module: Module, spirv: bytes, entry: str | None = None) -> str | No
         spirv, repr(entry), cache.stamp("_compiler/frontends", "_compiler/spirv", "_native.")
     )
     if cache.load(_KIND, key) is None:
-        from scry._compiler.frontends.validation import find_fault
+        from scry._compiler.frontends.validation.validator import find_fault
 
         if fault := find_fault(module, spirv if entry is None else None):
             return fault.reason

@@ -32,7 +32,7 @@ def main() -> None:
         return requests.get()[1]
 
     _thread.start_new_thread(listen, ())
-    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    sys.path.append(os.path.normpath(os.path.join(__file__, "../../../..")))  # scry's folder
     try:
         native = __import__("_native")
     except ImportError as error:

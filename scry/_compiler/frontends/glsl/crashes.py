@@ -6,7 +6,7 @@ import bisect
 import re
 from collections.abc import Callable
 
-from scry._compiler.frontends import workers
+from scry._compiler.frontends.native import workers
 
 
 def find_crash(text: str, compile_: Callable[[str], object]) -> int | None:

@@ -6,14 +6,15 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from scry._compiler.frontends import diagnostics, workers
-from scry._compiler.frontends.oversights import overlooked
-from scry._compiler.frontends.sizes import check_sizes
-from scry._compiler.spirv.capabilities import has_unbindable
+from scry._compiler.frontends import diagnostics
+from scry._compiler.frontends.native import workers
+from scry._compiler.frontends.validation.limits import check_sizes
+from scry._compiler.frontends.validation.oversights import overlooked
+from scry._compiler.spirv.analysis.capabilities import has_unbindable
 from scry._compiler.spirv.editor import with_interface
 from scry._compiler.spirv.module import FIRST_EXTENDED, Module, name_of, read_string
 from scry._compiler.spirv.names import Capability, Decoration, Op
-from scry._compiler.spirv.prune import STAGE_IO, prune, running_version
+from scry._compiler.spirv.passes.prune import STAGE_IO, prune, running_version
 from scry.errors import UnsupportedError
 
 _MAX_REASON = 600

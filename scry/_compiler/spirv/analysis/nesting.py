@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scry._compiler.spirv.cfg import blocks, reverse_postorder, targets
-from scry._compiler.spirv.inlining import callees_first
+from scry._compiler.spirv.analysis.cfg import blocks, reverse_postorder, targets
+from scry._compiler.spirv.analysis.inlining import callees_first
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Op
 from scry.errors import UnsupportedError

@@ -1,0 +1,1 @@
+"""Rewritings of a module: each takes one and returns another."""
