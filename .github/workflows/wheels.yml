@@ -31,7 +31,7 @@ jobs:
         shell: bash
         run: |
           python -m pip install pytest dist/*.whl
-          cp tests/host/test_compile_glsl.py tests/host/test_compile_wgsl.py "$RUNNER_TEMP"
+          cp tests/compiler/frontends/test_compile_glsl.py tests/compiler/frontends/test_compile_wgsl.py "$RUNNER_TEMP"
           cd "$RUNNER_TEMP"
           python -m pytest test_compile_glsl.py test_compile_wgsl.py
       - uses: actions/upload-artifact@v4

@@ -7,14 +7,14 @@ import pytest
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 @pytest.mark.parametrize("kind", ["lock", "reentrant"])
-@pytest.mark.parametrize("wrap", ["", "_locks._Guarded"], ids=["as made", "guarded"])
+@pytest.mark.parametrize("wrap", ["", "locks._Guarded"], ids=["as made", "guarded"])
 def test_ctrl_c_leaves_a_lock_free(run_python, kind, wrap):
     run_python(f"""
         import signal
         from scry._support import locks
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        lock = {wrap}(_locks.{kind}())
+        lock = {wrap}(locks.{kind}())
 
         def loop():
             while True:
