@@ -8,6 +8,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from scry import _old_names as _old_names
 from scry.errors import (
     ArgumentError,
     BundleError,
@@ -116,8 +117,10 @@ if not TYPE_CHECKING:
             return import_module("scry.ops")
         if name not in _LAZY:
             raise AttributeError(f"module 'scry' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(_LAZY[name]), name)
-        return globals()[name]
+        value = globals()[name] = getattr(import_module(_LAZY[name]), name)
+        if not isinstance(value, type):
+            value.__module__ = __name__  # A function is pickled by its name.
+        return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__, "ops"})
+        return sorted({*(n for n in globals() if n.startswith("__")), *__all__, "errors", "ops"})

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast
 
 import numpy as np
 
-from scry._compiler.frontends import Shader, compile_file, compile_shader, options
+from scry._compiler.frontends import Shader, compile_file, compile_shader, languages, options
 from scry._compiler.frontends.validation.cached import parse_untrusted
 from scry._compiler.spirv.kinds import KindName
 from scry._compiler.spirv.module import Module
@@ -20,6 +20,7 @@ from scry._runtime.calls import grids
 from scry._runtime.data.layouts import block_dtype, listed_dtype, push_dtype
 from scry._runtime.programs import specialization
 from scry._runtime.programs.specialization import Key, Value
+from scry._support.pickles import Versioned, public
 from scry.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -35,13 +36,13 @@ PathLike = str | os.PathLike[str]
 Defines = Mapping[str, str | int | float | None]
 
 _ONE = (1, 1, 1)
-_HAND_WRITTEN = {".ptx": "ptx", ".cu": "cuda"}
 _MAX_VARIANTS = 64
 _SMALL_GRID = 1 << 30  # Below this, ids surely fit.
 
 
+@public
 @dataclass(frozen=True)
-class Binding:
+class Binding(Versioned):
     """One slot of a kernel. `dtype` is that of an element, as `Kernel.dtype` gives it.
 
     It is uint8 for an element of 2 GiB or more, which NumPy can't describe: bind an untyped view.
@@ -56,6 +57,7 @@ class Binding:
     count: int = 1
 
 
+@public
 class Kernel:
     """A compute shader from GLSL or WGSL text, or SPIR-V bytes; or PTX or CUDA C, for CUDA.
 
@@ -163,7 +165,7 @@ class Kernel:
     @property
     def spirv(self) -> bytes:
         """The module, with this kernel's constants as its defaults."""
-        if self.language in _HAND_WRITTEN.values():
+        if self._shader.traits.hand_written:
             raise UnsupportedError(f"{self._name} is written in {self.language}, so has no SPIR-V.")
         return self._specialized.spirv
 
@@ -245,14 +247,24 @@ class Kernel:
         facts += (f"{key}={value}" for key, value in self.constants.items())
         return f"<Kernel {', '.join(facts)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_shader, (self._shader, dict(self._specialized.given), self._name)
+    def __getstate__(self) -> dict[str, Any]:
+        from scry._runtime.programs import pickled
+
+        return pickled.encode(self._shader, self._specialized.given, self._name)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        from scry._runtime.programs import pickled
+
+        self._load(*pickled.decode(state))
 
     @classmethod
     def _from_shader(
         cls, shader: Shader, constants: object, name: str | None, module: Module | None = None
     ) -> Self:
-        """`module` is the shader's SPIR-V, if the caller has parsed and validated it."""
+        """`module` is the shader's SPIR-V, if the caller has parsed and validated it.
+
+        Pickles from release 0.1.0 call this by name, with the first three arguments.
+        """
         kernel = object.__new__(cls)
         kernel._load(shader, constants, name, module)
         return kernel
@@ -264,7 +276,7 @@ class Kernel:
             raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
         name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
         if module is None:
-            module = (parse_untrusted if shader.language == "spirv" else Module.parse)(shader.spirv)
+            module = (parse_untrusted if shader.traits.binary else Module.parse)(shader.spirv)
         if shader.ptx:
             from scry._compiler.codegen import ptx
 
@@ -275,7 +287,7 @@ class Kernel:
     def _apply(self, shader: Shader, module: Module, given: Mapping[Key, Value], name: str) -> None:
         self._name, self._shader, self._module = name, shader, module
         self._specialized = specialization.specialize(name, shader, module, given)
-        if shader.language in _HAND_WRITTEN.values():
+        if shader.traits.hand_written:
             self._interface = cast("HandWrittenShader", shader).interface()
         else:
             self._interface = reflect(
@@ -341,12 +353,11 @@ class Kernel:
 def _compile(
     source: Any, path: Any, language: str | None, workgroup_size: object, given: dict[str, Any]
 ) -> Shader:
-    if language is None and path is not None:
-        language = _HAND_WRITTEN.get(os.path.splitext(os.fsdecode(path))[1].lower())
-    if language is not None and language in _HAND_WRITTEN.values():
+    chosen = languages.named(language) if language is not None else path and languages.of_path(path)
+    if chosen and chosen.hand_written:
         from scry._runtime.programs import hand_written
 
-        return hand_written.load(source, path, language, workgroup_size, given)
+        return hand_written.load(source, path, chosen, workgroup_size, given)
     if workgroup_size is not None:
         raise ArgumentError(
             "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."

@@ -12,6 +12,7 @@ from scry._api.kernel import Kernel
 from scry._api.selection import resolve
 from scry._bundles.catalogs import Catalog, open_catalog
 from scry._support import locks
+from scry._support.pickles import public
 from scry.errors import ArgumentError, BundleError, ScryError, UnknownNameError
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "scry.kernels"
 
 
+@public
 class Library(Mapping[str, Kernel]):
     """A mapping from name to `Kernel`, made by `scry.load`. Each kernel loads on first use."""
 
@@ -78,9 +80,11 @@ class Library(Mapping[str, Kernel]):
         return f"<Library '{self._catalog.place}'>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, (self._catalog.place,)
+        place = self._catalog.place
+        return load, (str(place) if isinstance(place, Path) else place,)
 
 
+@public
 def load(path: str | os.PathLike[str] | Traversable) -> Library:
     """The kernels of a bundle, or of a folder of shaders. Either may be package data.
 

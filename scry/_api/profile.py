@@ -13,13 +13,15 @@ from typing import Any, NamedTuple, Self
 from scry._api.device import open_devices
 from scry._backends.base import Backend, Command, Queue
 from scry._runtime.queues.router import profiles
+from scry._support.pickles import Versioned, public
 from scry.errors import ArgumentError
 
 _KINDS = {"write": "upload", "read": "download", "dispatch_indirect": "dispatch"}
 
 
+@public
 @dataclass(frozen=True)
-class ProfileEntry:
+class ProfileEntry(Versioned):
     """One piece of work. `start` and `seconds` are by the device's clock."""
 
     name: str

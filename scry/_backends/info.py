@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from scry._support.pickles import Versioned, public
+
 DeviceKind = Literal["discrete", "integrated", "virtual", "software", "cpu"]
 
 
+@public
 @dataclass(frozen=True)
-class Limits:
+class Limits(Versioned):
     """The most that a device allows. Sizes are in bytes."""
 
     workgroup_size: tuple[int, int, int]
@@ -29,8 +32,9 @@ class Limits:
     uniform_alignment: int
 
 
+@public
 @dataclass(frozen=True)
-class DeviceInfo:
+class DeviceInfo(Versioned):
     """One device, as one backend sees it."""
 
     id: str

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from scry._api.kernel import Kernel
 from scry._bundles.archives import MANIFEST, Archive
 from scry._bundles.records import Record
-from scry._compiler.frontends import list_entries
+from scry._compiler.frontends import languages, list_entries
 from scry._compiler.frontends.validation.cached import parse_untrusted
 from scry.errors import ArgumentError, BundleError, CompileError, MissingBundleError, ScryError
 
@@ -122,7 +122,7 @@ class Folder:
             path = self.paths[stem][0]
             entries: Sequence[str] = ()
             try:
-                if path.lower().endswith((".wgsl", ".spv")):
+                if (language := languages.of_path(path)) and language.several_entries:
                     entries = list_entries(path, include_dirs=[self._root])
             except ScryError:
                 pass  # A broken file is listed under its stem, and raises when it is asked for.

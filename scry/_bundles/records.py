@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from scry._bundles.archives import MAX_KERNEL_BYTES, Archive, check_limit, member_name
 from scry._compiler.frontends import Override, Shader
+from scry._compiler.frontends.languages import LANGUAGES
 
 Constants = Mapping[str | int, bool | int | float]
 T = TypeVar("T")
 
-_LANGUAGES = ("glsl", "wgsl", "spirv")
 _DTYPES = {
     "bool": "bool",
     "i32": "int32",
@@ -100,13 +100,13 @@ class Record:
     def shader(self) -> Shader:
         record = self._record
         language = self._get(record, "language", str)
-        self._expect(language in _LANGUAGES, "language")
+        self._expect(language in LANGUAGES and not LANGUAGES[language].hand_written, "language")
         sources = {
             self._get(item, "name", str): self._text(item, "text")
             for item in self._list(record, "sources", dict)
         }
         wgsl, lines, overrides = None, (), ()  # type: str | None, tuple[Any, ...], tuple[Any, ...]
-        if language == "wgsl":
+        if LANGUAGES[language].overrides:
             part = self._get(record, "wgsl", dict)
             wgsl = self._text(part, "text")
             lines = self._lines(part, wgsl, len(sources))

@@ -14,7 +14,7 @@ from scry._cli import signatures
 from scry._cli.plan import EXTENSIONS, Key, Target
 from scry._cli.products import Product, Wanted
 from scry._compiler.codegen.ptx import abi
-from scry._compiler.frontends import Shader, compile_file, files, list_entries
+from scry._compiler.frontends import Shader, compile_file, files, languages, list_entries
 from scry._compiler.frontends.relocate import relocate
 from scry._compiler.spirv.outline import outline
 from scry._runtime.programs import ptx_text, specialization
@@ -45,12 +45,17 @@ def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shad
     path, searched = target.path, target.include_dirs
     if os.path.exists(path) and not os.path.isfile(path):  # A build reads it more than once.
         raise ArgumentError("this is not a regular file. Save the shader as one.")
-    if path.lower().endswith((".cu", ".ptx")):
-        raise UnsupportedError("the scry command takes GLSL, WGSL and SPIR-V, not CUDA C or PTX.")
+    language = languages.of_path(path)
+    if language and language.hand_written:
+        *first, last = (each.title for each in languages.SHADER_LANGUAGES)
+        others = " or ".join(e.title for e in languages.LANGUAGES.values() if e.hand_written)
+        raise UnsupportedError(
+            f"the scry command takes {', '.join(first)} and {last}, not {others}."
+        )
     # A build's macros are for its sources. SPIR-V among them has no use for any.
-    defines = None if path.lower().endswith(".spv") else target.defines
+    defines = None if language and language.binary else target.defines
     entries: tuple[str, ...] = ("main",)
-    if not path.lower().endswith((".comp", ".glsl")):
+    if language is None or language.several_entries:
         entries = list_entries(path, defines=defines, include_dirs=searched, probes=probes)
     several = max(len(entries), len(target.entries)) > 1 and not target.exact_name
     for entry in target.entries or entries or (None,):
@@ -66,7 +71,7 @@ def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
 
 def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
     shader = relocate(original, target.include_dirs)
-    if shader.language == "glsl" and not (wanted.python or wanted.emit or wanted.ptx):
+    if shader.traits is languages.GLSL and not (wanted.python or wanted.emit or wanted.ptx):
         # Only errors and constants matter here, and reflecting the code would take twice as long
         # as compiling it. The outline errs on the strict side, so the whole has the last word.
         with contextlib.suppress(ScryError):
@@ -125,7 +130,7 @@ def _emit(kernel: Kernel, form: str, archs: tuple[str, ...]) -> dict[str, bytes]
 def _translate(kernel: Kernel, form: str) -> str:
     from scry._compiler.frontends import translate
 
-    if kernel.language == "wgsl":
+    if kernel.language == languages.WGSL.name:
         return translate.translate_wgsl(kernel._specialized.shader, form)
     from scry._compiler.spirv.passes.for_naga import fit_for_naga
 

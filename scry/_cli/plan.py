@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from scry._compiler.frontends import folders
+from scry._compiler.frontends import folders, languages
 from scry.errors import ArgumentError
 
 Key = str | int
@@ -83,9 +83,10 @@ def find_targets(project: Project) -> list[Target]:
     targets += [project.common.under(each) for each in found if _identity(each.path) not in claimed]
     if not targets:
         places = ", ".join(f"'{source}'" for source in project.sources) or "[tool.scry]"
+        *first, last = languages.SHADER_EXTENSIONS
         raise ArgumentError(
             f"There is no compute shader in {places}. "
-            "scry looks for .comp, .glsl, .wgsl and .spv files with an entry point."
+            f"scry looks for {', '.join(first)} and {last} files with an entry point."
         )
     return targets
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from scry._cli.plan import Key, Target
 from scry._compiler.frontends.files import Probes
-from scry._support import cache
+from scry._support import cache, stamps
 
 _KIND = "builds"
 
@@ -38,18 +38,8 @@ class Product:
 
 
 def key(target: Target, wanted: Wanted, folder: str) -> str:
-    code = [
-        "_api",
-        "_bundles",
-        "_cli",
-        "_native.",
-        "_runtime",
-        "_compiler/frontends",
-        "_compiler/spirv",
-    ]
-    if wanted.ptx or wanted.emit:
-        code += ["_compiler/codegen", "_compiler/ir", "shaders"]
-    return cache.key(cache.stamp(*code), repr((target, wanted)), folder)
+    code = stamps.EVERYTHING if wanted.ptx or wanted.emit else stamps.BUILDS
+    return cache.key(stamps.stamp(code), repr((target, wanted)), folder)
 
 
 def load(key: str, fingerprint: Callable[[str], str | None]) -> Product | None:

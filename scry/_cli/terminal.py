@@ -12,14 +12,16 @@ from typing import Any
 
 import click
 
+from scry._compiler.frontends import detect
 from scry._compiler.frontends.files import printable
 
+_EXTENSIONS = [extension for each in detect.DETECTED for extension in each.extensions]
 # The library's messages name Python arguments, and here the user has flags.
 _FLAGS = {
     "Add its folder to include_dirs.": "Add its folder with -I.",
     "Pass entry= with one of": "Pass --entry with one of",
     "Pass entry= one of": "Pass --entry with one of",
-    "Pass language='glsl' or language='wgsl'.": "Name it .comp, .glsl or .wgsl.",
+    detect.ADVICE: f"Name it {', '.join(_EXTENSIONS[:-1])} or {_EXTENSIONS[-1]}.",
     "Choose a device with scry.device(requires=kernel.requires).": "See `scry devices`.",
 }
 _AS = r" it with scry\.upload\(data, dtype=np\.(\w+)\)"

@@ -7,7 +7,6 @@ unusable folder: `load` misses and `store` does nothing. Past a size, the oldest
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import re
@@ -45,36 +44,6 @@ def limit() -> int:
     """The bytes that the cache may hold: `SCRY_CACHE_MAX_MIB`, if that is a whole number."""
     chosen = os.environ.get("SCRY_CACHE_MAX_MIB", "").strip()
     return (int(chosen) if chosen.isdecimal() else _DEFAULT_LIMIT_MIB) << 20
-
-
-@functools.cache
-def stamp(*starts: str) -> str:
-    """Stands for the version of those of scry's files and folders whose paths start so.
-
-    Any reinstall or edit changes it, so that an entry never outlives the code that made it.
-    """
-    package = os.path.dirname(os.path.dirname(__file__))
-    stamps = []
-    for start in starts:
-        folder, prefix = os.path.split(os.path.join(package, start))
-        found = _files(folder, prefix)
-        if not found:
-            raise FileNotFoundError(f"No file of scry's starts with {start!r}; reinstall it.")
-        stamps += found
-    return key(repr(sorted(stamps)))
-
-
-def _files(folder: str, prefix: str = "") -> list[tuple[str, int, int]]:
-    found = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.name.startswith(prefix) or entry.name == "__pycache__":
-                continue
-            if entry.is_file():
-                found.append((entry.path, entry.stat().st_size, entry.stat().st_mtime_ns))
-            else:
-                found += _files(entry.path)
-    return found
 
 
 def key(*parts: bytes | str) -> str:

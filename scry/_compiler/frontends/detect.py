@@ -1,26 +1,42 @@
-"""Telling GLSL from WGSL, and both from what is no compute shader."""
+"""Telling the language of a text, or that it is no compute shader."""
 
 from __future__ import annotations
 
 import re
 
 from scry._compiler.frontends.comments import blank_comments
+from scry._compiler.frontends.languages import (
+    GLSL,
+    LANGUAGES,
+    SHADER_EXTENSIONS,
+    SHADER_LANGUAGES,
+    Language,
+)
 from scry.errors import CompileError
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b", re.MULTILINE)
+DETECTED = [each for each in SHADER_LANGUAGES if each.marks]
+ADVICE = f"Pass {' or '.join(f'language={each.name!r}' for each in DETECTED)}."
+
+
+def _any_of(extensions: tuple[str, ...]) -> str:
+    return f"(?:{'|'.join(map(re.escape, extensions))})"
+
+
 # In order of certainty.
 _SIGNS = (
-    ("wgsl", r"@\s*(compute|group|vertex|fragment|workgroup_size)\b|\bfn\s+\w+\s*\(|\bvar\s*<"),
-    ("glsl", r"\blayout\s*\(|\bvoid\s+main\s*\(|#[ \t]*extension\b"),
-    ("wgsl", r"(?i)#[ \t]*include.*\.wgsl"),
-    ("glsl", r"(?i)#[ \t]*include.*\.(glsl|comp)"),
+    *((each, str(each.marks)) for each in reversed(DETECTED)),
+    *((each, rf"(?i)#[ \t]*include.*{_any_of(each.extensions)}") for each in reversed(DETECTED)),
 )
 _HINTS = (
-    (r"\b__global__\b", "It looks like CUDA C: pass language='cuda'."),
-    (r"(?m)^[ \t]*\.target\s+sm_", "It looks like PTX: pass language='ptx'."),
+    *(
+        (str(each.marks), f"It looks like {each.title}: pass language={each.name!r}.")
+        for each in LANGUAGES.values()
+        if each.hand_written
+    ),
     (r"\bOpCapability\b", "It looks like SPIR-V assembly: assemble it, and pass the bytes."),
-    (r"(?i)\A.*\.(comp|glsl|wgsl|spv)\Z", "It looks like a path: use Kernel.from_file."),
-    (r"", "Pass language='glsl' or language='wgsl'."),
+    (rf"(?i)\A.*{_any_of(SHADER_EXTENSIONS)}\Z", "It looks like a path: use Kernel.from_file."),
+    (r"", ADVICE),
 )
 _STAGES = {
     "vert": "vertex",
@@ -31,7 +47,7 @@ _STAGES = {
 }
 
 
-def language(text: str, file: str, given: str | None) -> str:
+def language(text: str, file: str, given: Language | None) -> Language:
     """The language of `text`: `given`, if any, or else what its code outside comments shows."""
     code = blank_comments(text, nested=False)
     if not code.strip():
@@ -43,13 +59,14 @@ def language(text: str, file: str, given: str | None) -> str:
         return given
     # WGSL's comments nest, so a "#version" may be hidden from WGSL and not from GLSL.
     if code.lstrip().startswith("#") and _VERSION.search(code):
-        return "glsl"
+        return GLSL
     for reading in (blank_comments(text, nested=True), code):
         for found, pattern in _SIGNS:
             if re.search(pattern, reading):
                 return found
     hint = next(hint for pattern, hint in _HINTS if re.search(pattern, code))
-    raise CompileError(f"{file}: the source is neither GLSL nor WGSL. {hint}", file, 1)
+    titles = " nor ".join(each.title for each in DETECTED)
+    raise CompileError(f"{file}: the source is neither {titles}. {hint}", file, 1)
 
 
 def wrong_stage(stage: str) -> str:

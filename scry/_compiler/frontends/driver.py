@@ -7,7 +7,8 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 
-from scry._compiler.frontends import files, options, shader_cache
+from scry._compiler.frontends import files, languages, options, shader_cache
+from scry._compiler.frontends.languages import SPIRV
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.shader import Shader
 from scry.errors import ArgumentError, CompileError
@@ -17,7 +18,6 @@ Defines = Mapping[str, object]
 
 _BIG_ENDIAN_MAGIC = bytes.fromhex("07230203")
 _MAGICS = (_BIG_ENDIAN_MAGIC, _BIG_ENDIAN_MAGIC[::-1])
-_EXTENSIONS = {".comp": "glsl", ".glsl": "glsl", ".wgsl": "wgsl", ".spv": "spirv"}
 
 
 def compile_shader(
@@ -38,7 +38,7 @@ def compile_shader(
         )
     if isinstance(source, str):
         return _compile(source, chosen)
-    return _compile(bytes(source), dataclasses.replace(chosen, language=language or "spirv"))
+    return _compile(bytes(source), dataclasses.replace(chosen, language=chosen.language or SPIRV))
 
 
 def compile_file(
@@ -68,10 +68,9 @@ def list_entries(
 ) -> tuple[str, ...]:
     """A file's compute entry points, without having to choose one. Cached like a compile."""
     data, chosen = _open(path, options.check(language, None, None, defines, include_dirs))
-    shader = _compile(
-        data, dataclasses.replace(chosen, any_entry=chosen.language != "glsl"), probes
-    )
-    if shader.language != "spirv":
+    any_entry = chosen.language is None or chosen.language.several_entries
+    shader = _compile(data, dataclasses.replace(chosen, any_entry=any_entry), probes)
+    if not shader.traits.binary:
         return shader.entries
     from scry._compiler.frontends.validation.cached import parse_untrusted
     from scry._compiler.spirv.names import ExecutionModel
@@ -92,7 +91,7 @@ def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> 
     if (compiled := shader_cache.load(key)) is None:
         from scry._compiler.frontends import wgsl
 
-        result = _validated(wgsl.specialize(shader, numbers))
+        result = wgsl.specialize(shader, numbers)
         compiled = dataclasses.replace(result, sources={}, wgsl=None, lines=(), ptx={})
         shader_cache.save(key, compiled, {})
     return dataclasses.replace(
@@ -102,12 +101,12 @@ def with_overrides(shader: Shader, values: Mapping[str, bool | int | float]) -> 
 
 def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
     path = options.path_text(given, "path")
-    language = chosen.language or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+    language = chosen.language or languages.of_path(path)
     try:
         data = files.read(path, files.MAX_SOURCE_BYTES)
         if chosen.language is None and data.startswith(_MAGICS):
-            language = "spirv"
-        if language == "spirv" and len(data) > files.MAX_SOURCE_BYTES:
+            language = SPIRV
+        if language is SPIRV and len(data) > files.MAX_SOURCE_BYTES:
             data = files.read(path, files.MAX_FILE_BYTES)
     except OSError as error:
         hint = " For source text, use Kernel(source)." if "\n" in path else ""
@@ -119,7 +118,7 @@ def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
 
 def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None = None) -> Shader:
     file = "<source>" if chosen.path is None else files.printable(chosen.path)
-    if chosen.language == "spirv":
+    if chosen.language is SPIRV:
         return _spirv(source, file, chosen)
     text = files.decode(source, file)
     key = shader_cache.key(text, repr(chosen))
@@ -130,30 +129,12 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
 
     includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
     try:
-        if detect.language(text, file, chosen.language) == "glsl":
-            from scry._compiler.frontends import glsl
-
-            shader = glsl.compile_source(includer, chosen)
-        else:
-            from scry._compiler.frontends import wgsl
-
-            shader = _validated(wgsl.compile_source(includer, chosen))
+        compiled: Shader = detect.language(text, file, chosen.language).compile(includer, chosen)
     finally:
         if probes is not None:
             probes.update(includer.probes)
-    shader_cache.save(key, shader, includer.probes)
-    return shader
-
-
-def _validated(shader: Shader) -> Shader:
-    from scry._compiler.frontends import diagnostics
-    from scry._compiler.frontends.validation import validator
-
-    if shader.spirv and (
-        fault := validator.output_fault(shader.spirv, shader.file, shader.sources)
-    ):
-        raise diagnostics.error([fault], shader.sources)
-    return shader
+    shader_cache.save(key, compiled, includer.probes)
+    return compiled
 
 
 def _spirv(source: str | bytes, file: str, chosen: Options) -> Shader:
@@ -171,4 +152,4 @@ def _spirv(source: str | bytes, file: str, chosen: Options) -> Shader:
         words = array.array("I", source[:whole])
         words.byteswap()
         source = words.tobytes() + source[whole:]
-    return Shader("spirv", file, source, chosen.entry)
+    return Shader(SPIRV.name, file, source, chosen.entry)

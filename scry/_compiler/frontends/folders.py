@@ -7,11 +7,12 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from scry._compiler.frontends import files
+from scry._compiler.frontends import files, languages
 from scry._compiler.frontends.comments import blank_comments
 from scry.errors import ArgumentError, CompileError
 
-_SUFFIXES = re.compile(r"(?i)(?<=.)(\.comp)?\.(comp|glsl|wgsl|spv)\Z")
+_EXTENSION = "|".join(map(re.escape, languages.SHADER_EXTENSIONS))
+_SUFFIXES = re.compile(rf"(?i)(?<=.)(\.comp)?({_EXTENSION})\Z")
 _OTHER_STAGE = re.compile(r"(?i)\.(vert|frag|geom|tesc|tese)\.\w+\Z")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _ENTRY = re.compile(r"void\s+main\s*\(|@\s*compute\b")
@@ -92,12 +93,13 @@ def _walk(folder: str, skip: Collection[str]) -> Iterator[str]:
 
 def _scan(path: str) -> _Text:
     compiler_decides = _Text([], has_entry=True, has_version=False, empty=False)
-    if path.lower().endswith(".spv"):
+    language = languages.of_path(path)
+    if language is None or language.binary:
         return compiler_decides
     try:
         text = files.decode(files.read(path), path)
     except (OSError, CompileError):
         return compiler_decides
-    code = blank_comments(text, nested=path.lower().endswith(".wgsl"))
+    code = blank_comments(text, nested=language.nested_comments)
     includes = [name.replace("\\", "/") for name in _INCLUDE.findall(code)]
     return _Text(includes, bool(_ENTRY.search(code)), bool(_VERSION.search(code)), not text.strip())

@@ -8,16 +8,15 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from scry._compiler.frontends import languages
 from scry.errors import ArgumentError
-
-LANGUAGES = ("glsl", "wgsl", "spirv")
 
 
 @dataclass(frozen=True)
 class Options:
     """Everything but the source that decides a compile's result."""
 
-    language: str | None
+    language: languages.Language | None
     path: str | None
     entry: str | None
     defines: tuple[tuple[str, str], ...]
@@ -29,10 +28,7 @@ def check(
     language: object, path: object, entry: object, defines: object, include_dirs: object
 ) -> Options:
     """The arguments in canonical form, or an `ArgumentError`."""
-    if language is not None and not (isinstance(language, str) and language in LANGUAGES):
-        raise ArgumentError(
-            f"language is {language!r}, but must be 'glsl', 'wgsl', 'spirv', 'cuda' or 'ptx'."
-        )
+    named = None if language is None else languages.named(language)
     if entry is not None and not (isinstance(entry, str) and entry and entry.isprintable()):
         raise ArgumentError(f"entry is {entry!r}, but must be the name of an entry point.")
     if defines is None:
@@ -48,7 +44,7 @@ def check(
     if not isinstance(include_dirs, Iterable):
         raise ArgumentError(f"include_dirs is {include_dirs!r}, but must be a list of folders.")
     return Options(
-        language,
+        named,
         None if path is None else path_text(path, "path"),
         entry,
         tuple(sorted(_define(name, value) for name, value in defines.items())),

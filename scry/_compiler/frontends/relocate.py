@@ -26,7 +26,7 @@ def relocate(shader: Shader, include_dirs: Sequence[str]) -> Shader:
             names[file] = _unique(_relative(file, roots), names)
 
     def rename(text: str) -> str:
-        if shader.language == "spirv" and _ABSOLUTE.fullmatch(text):
+        if shader.traits.binary and _ABSOLUTE.fullmatch(text):
             return ntpath.basename(text)
         return names.get(text, text)
 

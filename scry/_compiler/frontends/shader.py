@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from scry._compiler.frontends.languages import LANGUAGES, Language
+
 
 @dataclass(frozen=True)
 class Override:
@@ -21,7 +23,7 @@ class Override:
 class Shader:
     """A compiled shader. It is self-contained: nothing rereads a file."""
 
-    language: str  # "glsl", "wgsl" or "spirv"
+    language: str  # a key of `LANGUAGES`
     file: str  # the main file, as errors and OpLine name it
     spirv: bytes = field(repr=False)  # little-endian; stand-ins take the place of unset overrides
     entry: str | None
@@ -34,3 +36,8 @@ class Shader:
     lines: tuple[tuple[int, int], ...] = field(default=(), repr=False)
     applied: Mapping[str, float] = field(default_factory=dict)  # the overrides set in `spirv`
     ptx: Mapping[str, str] = field(default_factory=dict, repr=False)  # from a bundle, by key
+
+    @property
+    def traits(self) -> Language:
+        """Its language's row in the table."""
+        return LANGUAGES[self.language]

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 
 from scry._compiler.frontends import files
 from scry._compiler.frontends.shader import Override, Shader
-from scry._support import cache
+from scry._support import cache, stamps
 
 _KIND = "shaders"
 
 
 def key(*parts: str) -> str:
     """A key for `parts` under this build of the compiler."""
-    return cache.key(cache.stamp("_compiler/frontends", "_compiler/spirv", "_native."), *parts)
+    return cache.key(stamps.stamp(stamps.FRONT_ENDS), *parts)
 
 
 def load(key: str, found_probes: files.Probes | None = None) -> Shader | None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Grid, NativeCode
 from scry._compiler.frontends import Shader, files, options
+from scry._compiler.frontends.languages import Language
 from scry._compiler.spirv import types
 from scry._compiler.spirv.kinds import STORAGE
 from scry._compiler.spirv.module import Module
@@ -84,11 +85,9 @@ class _Signature(Signature):
 
 
 def load(
-    source: object, path: object, language: str, workgroup_size: Any, given: dict[str, Any]
+    source: object, path: object, language: Language, workgroup_size: Any, given: dict[str, Any]
 ) -> Shader:
     """Compile a source or a file. `given` holds the compiler's options."""
-    from scry._compiler.frontends.cuda.compile import compile_cuda, compile_ptx
-
     chosen = options.check(None, path, **given)
     file = "<source>" if chosen.path is None else files.printable(chosen.path)
     if chosen.path is not None:
@@ -100,9 +99,9 @@ def load(
         hint = " For a file, use Kernel.from_file." if isinstance(source, os.PathLike) else ""
         raise ArgumentError(f"source is a {type(source).__name__}, but must be text.{hint}")
     text = files.decode(source.rstrip(b"\0") if isinstance(source, bytes) else source, file)
-    kernel = (compile_ptx if language == "ptx" else compile_cuda)(text, file, chosen)
+    kernel = language.compile(files.Includer(file, text, chosen.path, chosen.include_dirs), chosen)
     return HandWrittenShader(
-        language,
+        language.name,
         file,
         _NO_MODULE.to_bytes(),
         kernel.name,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scry._compiler.frontends import Override, Shader, with_overrides
-from scry._compiler.frontends.validation.cached import fault_of
+from scry._compiler.frontends.validation.cached import frozen_fault
 from scry._compiler.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.passes.offsets import new_offsets, with_offsets
@@ -60,7 +60,7 @@ def specialize(
     except UnsupportedError as error:
         raise LayoutError(f"{kernel}: {error}") from None
     module, frozen = with_offsets(module, offsets), with_offsets(frozen, offsets)
-    if shader.language != "wgsl":
+    if not shader.traits.overrides:  # In WGSL an array of one is just that.
         frozen = open_tails(original, frozen)
     spirv = shader.spirv if module is original else module.to_bytes()
     return Specialized(shader, spirv, frozen, given, values)
@@ -68,9 +68,9 @@ def specialize(
 
 def check_frozen(kernel: str, specialized: Specialized, interface: Interface) -> None:
     """Until its constants are folded, the validator can't see what follows from their values."""
-    if not specialized.values or specialized.shader.language not in ("glsl", "spirv"):
+    if not specialized.values or specialized.shader.traits.overrides:
         return
-    if reason := fault_of(interface.module, specialized.spirv, interface.entry):
+    if reason := frozen_fault(interface.module, specialized.spirv, interface.entry):
         values = ", ".join(f"{key} = {value}" for key, value in specialized.values.items())
         raise OverrideError(
             f"{kernel}: the shader is invalid with the constants {values:.300}: {reason}."

@@ -88,16 +88,18 @@ class HandWritten:
         )
 
 
-def compile_ptx(text: str, file: str, chosen: Options) -> HandWritten:
+def compile_ptx(includer: files.Includer, chosen: Options) -> HandWritten:
     if chosen.defines:
         raise ArgumentError("PTX has no preprocessor, so defines cannot apply.")
-    entry = read_entry(text, chosen.entry, file)
+    text = includer.sources[includer.file]
+    entry = read_entry(text, chosen.entry, includer.file)
     return HandWritten(entry.name, entry.name, entry.parameters, entry.workgroup_size, text)
 
 
-def compile_cuda(text: str, file: str, chosen: Options) -> HandWritten:
+def compile_cuda(includer: files.Includer, chosen: Options) -> HandWritten:
+    file, text = includer.file, includer.sources[includer.file]
     headers: dict[str, str] = {}
-    _find_headers(files.Includer(file, text, chosen.path, chosen.include_dirs), text, 1, headers)
+    _find_headers(includer, text, 1, headers)
     unit = nvrtc.Unit(((file, text), *headers.items()), chosen.defines, ())
     code = "\n".join(blank_comments(source, nested=False) for _, source in unit.sources)
     kernels = {match[1]: match.end() for match in _KERNEL.finditer(code)}

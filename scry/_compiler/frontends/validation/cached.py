@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 from scry._compiler.spirv.module import Module, malformed
-from scry._support import cache
+from scry._support import cache, stamps
 
 _KIND = "validated"
 
 
 def parse_untrusted(spirv: bytes) -> Module:
     module = Module.parse(spirv)
-    if reason := fault_of(module, spirv):
+    if reason := _fault(module, spirv, None):
         raise malformed(reason)
     return module
 
 
-def fault_of(module: Module, spirv: bytes, entry: str | None = None) -> str | None:
-    """Why `module` is invalid. It is `spirv` parsed, or else frozen and cut down to `entry`.
+def frozen_fault(frozen: Module, spirv: bytes, entry: str) -> str | None:
+    """Why `spirv` is invalid once it is `frozen`: its constants fixed, and cut down to `entry`."""
+    return _fault(frozen, spirv, entry)
 
-    Only a pass is remembered, and only for these very bytes and this build of the validator.
-    """
-    key = cache.key(
-        spirv, repr(entry), cache.stamp("_compiler/frontends", "_compiler/spirv", "_native.")
-    )
+
+def _fault(module: Module, spirv: bytes, entry: str | None) -> str | None:
+    """Only a pass is remembered, and only for these very bytes and this build of the validator."""
+    key = cache.key(spirv, repr(entry), stamps.stamp(stamps.FRONT_ENDS))
     if cache.load(_KIND, key) is None:
+        from scry._compiler.frontends.validation.limits import TooLargeError
         from scry._compiler.frontends.validation.validator import find_fault
 
-        if fault := find_fault(module, spirv if entry is None else None):
-            return fault.reason
+        try:
+            if fault := find_fault(module, spirv if entry is None else None):
+                return fault.reason
+        except TooLargeError:
+            if entry is None:  # Otherwise it is a compiler's own output, which has no such limits.
+                raise
         cache.store(_KIND, key, b"")
     return None

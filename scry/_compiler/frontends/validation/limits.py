@@ -35,6 +35,10 @@ _OPERAND_LIMITS = {
 }
 
 
+class TooLargeError(CompileError):
+    """A module is past one of these limits, so the validator can't judge it."""
+
+
 def check_sizes(module: Module) -> None:
     check_nesting(module)
     counts = Counter(inst.op for inst in module.preamble)
@@ -62,4 +66,4 @@ def check_sizes(module: Module) -> None:
 
 def _check(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise CompileError(f"The SPIR-V module has {count} {what}; the limit is {limit}.")
+        raise TooLargeError(f"The SPIR-V module has {count} {what}; the limit is {limit}.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scry._compiler.frontends import diagnostics
 from scry._compiler.frontends.native import workers
-from scry._compiler.frontends.validation.limits import check_sizes
+from scry._compiler.frontends.validation.limits import TooLargeError, check_sizes
 from scry._compiler.frontends.validation.oversights import overlooked
 from scry._compiler.spirv.analysis.capabilities import has_unbindable
 from scry._compiler.spirv.editor import with_interface
@@ -76,6 +76,8 @@ def output_fault(spirv: bytes, file: str, sources: Mapping[str, str]) -> diagnos
     try:
         if not find_fault(module, spirv):
             return None
+    except TooLargeError:
+        return None  # Such as a long chain of `else if`. Each device knows whether it can run it.
     except UnsupportedError:
         pass
     # What the entry never uses does no harm.

@@ -14,6 +14,7 @@ from scry._compiler.frontends.files import Includer
 from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.shader import Override, Shader
+from scry._compiler.frontends.validation.validator import output_fault
 from scry._compiler.frontends.wgsl import blame, messages
 from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
 from scry._compiler.frontends.wgsl.preprocessor import Line, preprocess
@@ -110,6 +111,8 @@ def _generate(
         typed = None if value is None else convert(value)
         overrides.append(Override(name, number, dtype, typed, required))
     spirv = apply_wgsl_rules(Module.parse(spirv)).to_bytes()
+    if fault := output_fault(spirv, shader.file, shader.sources):
+        raise diagnostics.error([fault], shader.sources)
     return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))
 
 
