@@ -16,11 +16,10 @@ T = TypeVar("T")
 class _Guarded:
     """Only a slot keeps `__exit__` the lock's own C method. A handler could preempt a def."""
 
-    __slots__ = ("__exit__", "_acquisitions", "_at_fork_reinit", "acquire", "release")
+    __slots__ = ("__exit__", "_acquisitions", "acquire", "release")
 
     def __init__(self, inner: Any) -> None:
         self.__exit__, self.acquire, self.release = inner.__exit__, inner.acquire, inner.release
-        self._at_fork_reinit = getattr(inner, "_at_fork_reinit", None)
         self._acquisitions = iter(inner.acquire, None)
 
     def __enter__(self) -> None:

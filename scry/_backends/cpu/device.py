@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from scry._backends.base import Call, Grid, Program, Span
-from scry._backends.cpu.linker import Library, compiling
-from scry._backends.cpu.runtime import runtime
-from scry._backends.cpu.workers import Workers
+from scry._backends.cpu.linker import Library, llvm_lock
+from scry._backends.cpu.workers import Workers, load_scheduler
 from scry._backends.host import HostBackend, HostQueue, bytes_of
 from scry._compiler.codegen import host
 from scry._compiler.codegen.host.abi import ENTRY, Code
@@ -35,7 +34,7 @@ class Pipeline:
 
 
 class CompiledCall(Call):
-    """It holds a `runtime.Job`, and the kernel's arguments after that."""
+    """It holds a `scheduler.Job`, and the kernel's arguments after that."""
 
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
         super().__init__(program, pipeline, spans)
@@ -54,11 +53,11 @@ class CpuQueue(HostQueue):
         super().__init__(device_id)
         self._threads = threads
         self._interpreter = interpreter
-        self._dispatch = runtime().dispatch
-        self._recruit()
+        self._dispatch = load_scheduler().dispatch
+        self._new_workers()
         _queues.add(self)
 
-    def _recruit(self) -> None:
+    def _new_workers(self) -> None:
         self._running = False
         self._workers = Workers(self._threads)
         self._disband = weakref.finalize(self, self._workers.disband)
@@ -96,7 +95,7 @@ class CpuQueue(HostQueue):
     def after_fork(self) -> None:
         """The workers don't exist in the child."""
         if self._disband.detach():
-            self._recruit()
+            self._new_workers()
 
 
 class Cpu(HostBackend):
@@ -111,7 +110,7 @@ class Cpu(HostBackend):
         self._may_interpret = may_interpret
 
     def build(self, program: Program) -> Any:
-        with compiling:
+        with llvm_lock():
             code = host.generate(program, this_cpu(), self.info.subgroup_size)
             try:
                 if isinstance(code, Code):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -17,8 +18,12 @@ from scry.errors import UnsupportedError
 _LIBRARIES_PER_ENGINE = 64
 _numbers = itertools.count()
 
-compiling = locks.reentrant()
-"""Held around all use of LLVM, so that a fork never copies one of its locks while that is taken."""
+_lock = locks.reentrant()
+
+
+def llvm_lock() -> threading.RLock:
+    """Held around all use of LLVM, so that a fork never copies one of LLVM's own locks, taken."""
+    return _lock
 
 
 class Library:
@@ -53,9 +58,14 @@ def _engine(generation: int) -> Any:
     return llvm.binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
+def _renew_lock() -> None:
+    global _lock
+    _lock = locks.reentrant()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
+        before=lambda: _lock.acquire(),
+        after_in_parent=lambda: _lock.release(),
+        after_in_child=_renew_lock,
     )

@@ -9,7 +9,7 @@ import pytest
 
 import scry
 from scry._backends.cpu import device as cpu_device
-from scry._backends.cpu import runtime
+from scry._backends.cpu import scheduler
 from scry._compiler.codegen import host, llvm
 from scry._compiler.codegen.host.kernel import emit
 from scry._compiler.codegen.host.target import Target, this_cpu
@@ -53,7 +53,7 @@ def program(source):
 @pytest.mark.parametrize("target", OTHERS, ids=lambda target: target.cpu)
 def test_an_object_file_is_generated(target):
     kernel = host.generate(program(EVERYTHING), target, target.lanes).image
-    for image in (kernel, host.assemble(runtime.source(target), target)):
+    for image in (kernel, host.assemble(scheduler.source(target), target)):
         if isinstance(OTHERS[target], bytes):
             assert image.startswith(OTHERS[target])
         else:
