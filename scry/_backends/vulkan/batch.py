@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scry._backends.vulkan.api import NULL, argument, ffi, new, vk
 from scry._backends.vulkan.commands import Commands
 from scry._backends.vulkan.gpu import Gpu
-
-if TYPE_CHECKING:
-    from scry._backends.vulkan.submitter import Point
 
 MAX_STAMPS = 256
 MAX_REPLAYS = 64
@@ -19,10 +16,9 @@ MAX_WAITS = 8
 class Stamp:
     """A reading of the device's clock. `ticks` is known once its batch has been retired."""
 
-    __slots__ = ("point", "ticks")
+    __slots__ = ("ticks",)
 
-    def __init__(self, point: Point) -> None:
-        self.point = point
+    def __init__(self) -> None:
         self.ticks: int | None = None
 
 
@@ -60,7 +56,7 @@ class Batch(Commands):
         self._submit.pCommandBuffers[1 : 1 + times] = [graph.handle] * times
         self._submit.commandBufferCount = 1 + times
 
-    def stamp(self, point: Point) -> Stamp:
+    def stamp(self) -> Stamp:
         functions = self.gpu.functions
         self._plain = False
         if self._queries == NULL:
@@ -69,7 +65,7 @@ class Batch(Commands):
             self._queries = self.gpu.create("QueryPool", info)
         if not self.stamps:
             functions.vkCmdResetQueryPool(self.handle, self._queries, 0, MAX_STAMPS)
-        stamp, index = Stamp(point), len(self.stamps)
+        stamp, index = Stamp(), len(self.stamps)
         stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
         try:
             self.stamps.append(stamp)

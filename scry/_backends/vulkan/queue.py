@@ -105,24 +105,24 @@ class VulkanQueue(Queue):
         with self._lock:
             batch = self._batch()
             self._recorder.barrier()
-            stamp = batch.stamp(Point(self.submitter, self.submitter.submitted + 1))
+            point, stamp = Point(self.submitter, self.submitter.submitted + 1), batch.stamp()
             if len(batch.stamps) == MAX_STAMPS:
                 self.submitter.flush()
-            return stamp
+            return point, stamp
 
     def elapsed(self, start: Any, end: Any) -> float:
         if not self._timestamps:
             return super().elapsed(start, end)
         adapter = self._gpu.adapter
         period = 1 << adapter.tick_bits  # The counter wraps.
-        ticks = (_ticks(end) - _ticks(start) + period // 2) % period - period // 2
+        ticks = (_ticks(*end) - _ticks(*start) + period // 2) % period - period // 2
         return ticks * adapter.tick_seconds
 
 
-def _ticks(stamp: Stamp) -> int:
+def _ticks(point: Point, stamp: Stamp) -> int:
     if stamp.ticks is None:
-        stamp.point.wait()
-        stamp.point.submitter.read_stamps()
+        point.wait()
+        point.submitter.read_stamps()
     if stamp.ticks is None:
         raise DeviceError("The device was closed before its clock could be read.")
     return stamp.ticks

@@ -26,7 +26,7 @@ _MEASURE = Shader(
     @compute @workgroup_size(128)
     fn main(@builtin(subgroup_size) lanes: u32) { size = lanes; }
     """,
-    (Binding(0, 0, 0, "read_write", 4, 4, False),),
+    (Binding(0, "read_write", 4, 4, False),),
 )
 _lost_queues: list[WgpuQueue] = []  # A lost device is never released, and keeps their callbacks.
 

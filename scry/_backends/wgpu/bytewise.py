@@ -50,7 +50,7 @@ _SHADER = Shader(
         put(group.x * 256u + 128u + lane);
     }
     """,
-    (Binding(0, 0, 0, "read_write", 4, 4, False), Binding(1, 0, 1, "read", 4, 4, False)),
+    (Binding(0, "read_write", 4, 4, False), Binding(1, "read", 4, 4, False)),
 )
 
 

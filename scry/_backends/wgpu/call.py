@@ -1,4 +1,4 @@
-"""A call with its bind groups made ahead of time."""
+"""A call with its bind group made ahead of time."""
 
 from __future__ import annotations
 
@@ -21,18 +21,16 @@ class Bound:
         self.variant = variant
         self.buffers = {buffer for buffer, _, _ in ranges}
         self.immediate_size = ctypes.c_size_t(0 if variant.push_layout else variant.push_size)
-        groups: list[list[tuple[int, Handle, int, int]]] = [[] for _ in variant.layouts]
+        entries = []
         for each in variant.bindings:
             buffer, offset, size = ranges[each.slot]
             size = max(size + -size % each.unit, each.least)
-            groups[each.group].append((each.binding, buffer, offset, size))
+            entries.append((each.slot, buffer, offset, size))
         if variant.sizes_binding is not None:
             size = sizes_size(variant.sizes_binding)
             data = struct.pack(f"<{len(ranges)}I", *(size for _, _, size in ranges))
-            groups[0].append(
-                (variant.sizes_binding, _uniform(gpu, data.ljust(size, b"\0")), 0, size)
-            )
-        self.groups = [bind_group(gpu, *pair) for pair in zip(variant.layouts, groups, strict=True)]
+            entries.append((variant.sizes_binding, _uniform(gpu, data.ljust(size, b"\0")), 0, size))
+        self.group = bind_group(gpu, variant.layout, entries)
 
 
 class WgpuCall(Call):

@@ -32,8 +32,8 @@ _Entry = tuple[int, str, int, bool]  # A binding, its access, its least size, an
 class Variant:
     handle: Handle
     bindings: tuple[Binding, ...]
-    layouts: tuple[Handle, ...]
-    """Of each group from 0, without that of the push constants."""
+    layout: Handle
+    """Of group 0, which holds every slot."""
     push_size: int
     push_layout: Handle | None
     """Set if the push constants go through a uniform buffer."""
@@ -48,16 +48,14 @@ class Builder:
     def build(self, name: str, shader: Shader, options: Options) -> Variant:
         """Raises RefusedError."""
         gpu, size = self.gpu, options.push_size
-        groups: list[list[_Entry]] = [[] for _ in range(_group_count(shader))]
-        for each in shader.bindings:
-            groups[each.group].append((each.binding, each.access, each.least, False))
+        entries: list[_Entry] = [(b.slot, b.access, b.least, False) for b in shader.bindings]
         if options.sizes_binding is not None:
-            groups[0].append(
+            entries.append(
                 (options.sizes_binding, "uniform", sizes_size(options.sizes_binding), False)
             )
-        layouts = tuple(map(self._layout, groups))
+        group = self._layout(entries)
         push_layout = self._push_layout(size) if size and not options.immediates else None
-        listed = [layout.raw for layout in (*layouts, push_layout) if layout]
+        listed = [layout.raw for layout in (group, push_layout) if layout]
         layout = gpu.create(
             "PipelineLayout",
             bindGroupLayoutCount=len(listed),
@@ -68,7 +66,7 @@ class Builder:
         state = {"module": module.raw, "entryPoint": text(ENTRY)}
         label = text(name.replace("\0", ""))
         handle = gpu.create("ComputePipeline", label=label, layout=layout.raw, compute=state)
-        return Variant(handle, shader.bindings, layouts, size, push_layout, options.sizes_binding)
+        return Variant(handle, shader.bindings, group, size, push_layout, options.sizes_binding)
 
     def _module(self, shader: Shader) -> Handle:
         source: Any
@@ -159,7 +157,3 @@ class Pipeline:
 def sizes_size(slots: int) -> int:
     """The bytes of the uniform that holds the sizes of this many slots."""
     return 16 * (slots // 4 + 1)
-
-
-def _group_count(shader: Shader) -> int:
-    return 1 + max((each.group for each in shader.bindings), default=0)

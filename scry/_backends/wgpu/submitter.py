@@ -219,8 +219,7 @@ class Submitter:
         variant, self._variant = self._variant, None
         if call.variant is not variant:
             _set_pipeline(self._pass_address, call.variant.handle.address)
-        for index, group in enumerate(call.groups):
-            _set_group(self._pass_address, index, group.address, _NO_OFFSETS, None)
+        _set_group(self._pass_address, 0, call.group.address, _NO_OFFSETS, None)
         self.used |= call.buffers
         self._call, self._variant = call, call.variant
 

@@ -29,8 +29,7 @@ class Options:
 @dataclass(frozen=True)
 class Binding:
     slot: int
-    group: int
-    binding: int
+    """Which is also its binding, in group 0."""
     access: Access
     unit: int
     """The bound size is a multiple of this."""

@@ -96,7 +96,7 @@ def binding(array: Array, function: Function, options: Options) -> Binding:
     seen = any(isinstance(each, Length) and each.region is region for each in function.inputs)
     least = array.count * unit if array.access == "uniform" else unit
     measured = seen and options.sizes_binding is None
-    return Binding(region.slot, 0, region.slot, array.access, unit, least, measured)
+    return Binding(region.slot, array.access, unit, least, measured)
 
 
 def _choose(
