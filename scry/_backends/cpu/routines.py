@@ -221,8 +221,10 @@ def llvm_text(exports: Sequence[Routine], architecture: str) -> str:
             pairs = zip(words, each.parameters, strict=True)
             each.write(body, *(w.to(t) if issubclass(t, ctypes.Structure) else w for w, t in pairs))
             linkage = "" if each in exports else "internal"
-            # Inlining would only make the first start slower.
-            head = f"define {linkage} i64 @{each.name}({_listed(words)}) noinline nounwind {{"
+            # More optimization would only make the first start slower.
+            head = (
+                f"define {linkage} i64 @{each.name}({_listed(words)}) noinline optsize nounwind {{"
+            )
             texts[each] = "\n".join([head, *body.lines, "ret i64 0", "}"])
             waiting += body.callees
     return "\n\n".join(texts.values())
