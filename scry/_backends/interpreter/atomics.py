@@ -8,7 +8,8 @@ from math import isqrt
 import numpy as np
 
 from scry._backends.interpreter.arithmetic import COMBINERS, combined_as, select
-from scry._backends.interpreter.lanes import Frame, Lanes
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.places import Place
 from scry._compiler.ir.nodes import Atomic
 from scry._compiler.ir.operations import AtomicOp

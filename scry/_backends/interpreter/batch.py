@@ -10,18 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scry._backends.base import Grid
-from scry._backends.interpreter.lanes import Arrival, Frame, Lanes
+from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.places import spacing
-from scry._compiler.ir.nodes import Label, Region
-from scry._compiler.ir.operations import Builtin, Space
+from scry._compiler.ir.nodes import Region
+from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin, Space
 
 if TYPE_CHECKING:
     from scry._backends.base import Bytes
-    from scry._backends.interpreter.observer import Observer
-
-_LOCAL_AXES = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)
-_GROUP_AXES = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
-_COUNT_AXES = (Builtin.GROUPS_X, Builtin.GROUPS_Y, Builtin.GROUPS_Z)
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,6 @@ class Launch:
     subgroup_size: int
     buffers: Sequence[Bytes]
     push: bytes
-    observers: Sequence[Observer]
     check_open: Callable[[], None]
     """Raises once the device is closed, which ends an endless kernel."""
 
@@ -45,32 +39,29 @@ class Batch:
         self, launch: Launch, uniforms: Mapping[int, Lanes], rows: range, columns: range
     ) -> None:
         self.launch = launch
-        self.observers = launch.observers
         self.uniforms = uniforms
         self.rows = rows
         self.columns = columns
         self.shape = (len(rows), len(columns))
         self.groups: Lanes = np.arange(len(rows))[:, None] if len(rows) > 1 else np.intp(0)
         self.locals: Lanes = np.arange(len(columns))[None] if len(columns) > 1 else np.intp(0)
-        # For each open block, the frame that entered it and the lanes that have left it.
-        self.blocks: dict[Label, tuple[Frame, list[Arrival]]] = {}
         self._memory: dict[Region, Bytes] = {}
         self._views: dict[tuple[Region, Any], Lanes] = {}
         self._spaced: tuple[Lanes, int] = (None, 0)
 
     def builtin(self, builtin: Builtin) -> Lanes:
         launch = self.launch
-        if builtin in _GROUP_AXES:
+        if builtin in GROUP_IDS:
             group = self.groups + self.rows.start
-            return coordinate(group, launch.groups, _GROUP_AXES.index(builtin))
-        if builtin in _COUNT_AXES:
-            return np.uint32(launch.groups[_COUNT_AXES.index(builtin)])
+            return coordinate(group, launch.groups, GROUP_IDS.index(builtin))
+        if builtin in GROUP_COUNTS:
+            return np.uint32(launch.groups[GROUP_COUNTS.index(builtin)])
         if builtin is Builtin.SUBGROUP_SIZE:
             return np.uint32(launch.subgroup_size)
         local = self.locals + self.columns.start
         if builtin is Builtin.LOCAL_INDEX:
             return local.astype(np.uint32)
-        return coordinate(local, launch.workgroup_size, _LOCAL_AXES.index(builtin))
+        return coordinate(local, launch.workgroup_size, LOCAL_IDS.index(builtin))
 
     def elements(self, region: Region, dtype: Any) -> Lanes:
         """A region's memory as a flat array, with the copies of all workgroups or invocations."""

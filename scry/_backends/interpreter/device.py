@@ -7,7 +7,7 @@ from scry._backends.host import HostBackend, HostQueue, bytes_of
 from scry._backends.info import DeviceInfo
 from scry._backends.interpreter.batch import Launch
 from scry._backends.interpreter.executor import Executor
-from scry._backends.interpreter.observer import Observer
+from scry._backends.interpreter.frames import Observer
 from scry._backends.interpreter.report import Reporter
 from scry._backends.interpreter.watchdog import Watchdog
 
@@ -27,12 +27,12 @@ class InterpreterQueue(HostQueue):
             observers.append(
                 Watchdog(executor.loops, Reporter(call.program, groups), self.step_limit)
             )
-        executor.run(self.launch(call, groups, push, observers), scout=bool(observers))
+        executor.run(self.launch(call, groups, push), observers)
 
-    def launch(self, call: Call, groups: Grid, push: bytes, observers: list[Observer]) -> Launch:
+    def launch(self, call: Call, groups: Grid, push: bytes) -> Launch:
         buffers = [bytes_of(span) for span in call.spans]
         size = call.program.workgroup_size
-        return Launch(groups, size, self.subgroup_size, buffers, push, observers, self.check_open)
+        return Launch(groups, size, self.subgroup_size, buffers, push, self.check_open)
 
 
 class Interpreter(HostBackend):

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
 import numpy as np
 
 from scry._backends.base import Program
 from scry._backends.interpreter.arithmetic import scalar
-from scry._backends.interpreter.batch import Batch, Launch, padded_size
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Selection
+from scry._backends.interpreter.batch import Launch, padded_size
+from scry._backends.interpreter.frames import Frame, Observer, RunningBatch
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Selection
 from scry._backends.interpreter.registers import Registers
 from scry._backends.interpreter.steps import translate
 from scry._compiler.ir import lower
-from scry._compiler.ir.analysis import waiting
-from scry._compiler.ir.nodes import Barrier, Body, Const, If, Input, Length, bodies, walk
-from scry._compiler.ir.operations import Scope, Space
+from scry._compiler.ir.analysis import structure, waiting
+from scry._compiler.ir.analysis.cooperation import is_workgroup_barrier
+from scry._compiler.ir.nodes import Const, Input, Length, walk
+from scry._compiler.ir.operations import Space
 from scry.errors import OutOfMemoryError
 
 _LANES = 1 << 16  # Enough to hide Python's cost for an operation, and few enough for the cache.
@@ -37,7 +39,7 @@ class Executor:
     def __init__(self, program: Program, shadow: int = 0) -> None:
         function = lower(program.module, [(slot.set, slot.binding) for slot in program.slots])
         self.function = function
-        self.loops = waiting.loops(function.body)
+        self.loops = structure.loops(function.body)
         self.registers = registers = Registers(function)
         self._body = translate(function, registers)
         self._inputs = [(registers[v], v.builtin) for v in function.inputs if isinstance(v, Input)]
@@ -49,29 +51,28 @@ class Executor:
         for region in function.regions:
             sizes[region.space] += padded_size(region)
         # Each level of branching may hold its own copy of a register.
-        per_lane = sizes[Space.LOCAL] + 8 * registers.count * (2 + _branching(function.body))
+        per_lane = sizes[Space.LOCAL] + 8 * registers.count * (
+            2 + structure.branch_depth(function.body)
+        )
         self._width = prod(function.workgroup_size)
         per_group = self._width * per_lane + sizes[Space.WORKGROUP] * (1 + shadow)
         lanes = _RIVAL_LANES if waiting.retries(function.body) else _LANES
         self._height = max(min(lanes // self._width, _MEMORY // per_group), 1)
         if self.loops and waiting.waits_for_other_workgroups(function.body):
             self._height = 1
-        cooperates = sizes[Space.WORKGROUP] or any(
-            isinstance(statement, Barrier) and statement.execution is Scope.WORKGROUP
-            for statement in walk(function.body)
-        )
+        cooperates = sizes[Space.WORKGROUP] or any(map(is_workgroup_barrier, walk(function.body)))
         self._most_columns = self._width if cooperates else _MEMORY // per_lane
 
-    def run(self, launch: Launch, *, scout: bool = False) -> None:
-        """With `scout`, the first workgroup runs alone, so that a loop without end is cheap."""
+    def run(self, launch: Launch, observers: Sequence[Observer]) -> None:
+        """With observers, the first workgroup runs alone, so that a loop without end is cheap."""
         uniforms = dict(self._constants)
         for register, length in self._lengths:
             uniforms[register] = np.uint32(length.of(len(launch.buffers[length.region.slot])))
         try:
             with np.errstate(all="ignore"):
-                for rows, columns in self._batches(launch, scout and bool(self.loops)):
+                for rows, columns in self._batches(launch, bool(observers and self.loops)):
                     launch.check_open()
-                    self._run_batch(Batch(launch, uniforms, rows, columns))
+                    self._run_batch(RunningBatch(launch, uniforms, rows, columns, observers))
         except MemoryError:
             raise OutOfMemoryError(
                 f"The host ran out of memory while interpreting {self.function.name}."
@@ -89,7 +90,7 @@ class Executor:
                 yield range(start, stop), range(first, min(first + columns, self._width))
             start = stop
 
-    def _run_batch(self, batch: Batch) -> None:
+    def _run_batch(self, batch: RunningBatch) -> None:
         frame = Frame(batch, Selection(batch.shape))
         frame[GROUP], frame[LOCAL] = batch.groups, batch.locals
         for register, builtin in self._inputs:
@@ -100,10 +101,3 @@ class Executor:
             self._body(frame)
         finally:
             batch.blocks.clear()  # After an error they form a cycle, which would hold the buffers.
-
-
-def _branching(body: Body) -> int:
-    """How deep `If`s nest."""
-    return max(
-        (isinstance(s, If) + _branching(inner) for s in body for inner in bodies(s)), default=0
-    )

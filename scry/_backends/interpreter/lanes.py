@@ -11,14 +11,7 @@ of whole rows or columns keeps the table's form; any other becomes one long row.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
-
-import numpy as np
-from numpy import ndarray
-
-if TYPE_CHECKING:
-    from scry._backends.interpreter.batch import Batch
+from typing import Any, TypeAlias
 
 Lanes: TypeAlias = Any  # A value: the scalar or array described above. It is never changed.
 Shape: TypeAlias = tuple[int, int]
@@ -95,103 +88,3 @@ def _pick(outer: Lanes, inner: Lanes) -> Lanes:
     if outer is None:
         return inner
     return outer if inner is None else outer[inner]
-
-
-class Frame(dict[int, Lanes]):
-    """The registers of some active lanes, of which there is at least one.
-
-    Negative registers are the same for a whole dispatch, and are kept by the batch.
-    """
-
-    __slots__ = ("batch", "count", "parent", "selection", "shape")
-
-    def __init__(self, batch: Batch, selection: Selection, parent: Frame | None = None) -> None:
-        self.batch = batch
-        self.selection = selection
-        self.parent: Any = parent  # None for the whole batch.
-        self.shape = selection.shape
-        self.count = self.shape[0] * self.shape[1]
-
-    def __missing__(self, register: int) -> Lanes:
-        if register < 0:
-            value = self[register] = self.batch.uniforms[register]
-            return value
-        chain = [self]
-        source = self.parent
-        while register not in source:
-            chain.append(source)
-            source = source.parent
-        value = source[register]
-        for frame in reversed(chain):
-            if type(value) is ndarray:
-                value = frame.selection.take(value)
-            frame[register] = value
-        return value
-
-    def where(self, mask: Lanes) -> Frame:
-        """The lanes for which an array is true."""
-        return Frame(self.batch, Selection.where(self.shape, mask), self)
-
-    def within(self, ancestor: Frame) -> Selection:
-        """These lanes, as a selection of those of a frame that this one derives from."""
-        if self is ancestor:
-            return Selection(self.shape)
-        selection, frame = self.selection, self.parent
-        while frame is not ancestor:
-            selection, frame = frame.selection.then(selection), frame.parent
-        return selection
-
-    def spread(self, value: Lanes) -> Lanes:
-        """A value as a 1-D array with an element for each lane."""
-        if value.shape == self.shape:
-            return value.ravel()
-        table = np.empty(self.shape, value.dtype)
-        table[...] = value
-        return table.ravel()
-
-    def merge(self, arrivals: Sequence[Arrival], registers: Sequence[int]) -> Frame:
-        """The frame in which disjoint parts of this one meet, with their values in `registers`."""
-        parts = [part for part, _ in arrivals]
-        complete = sum(part.shape[0] * part.shape[1] for part in parts) == self.count
-        if len(parts) == 1:
-            frame = self if complete else Frame(self.batch, parts[0], self)
-            frame.update(zip(registers, arrivals[0][1], strict=True))
-            return frame
-        if complete and not registers:
-            return self
-        height = (
-            self.shape[0] if any(p.rows is not None or p.flat is not None for p in parts) else 1
-        )
-        width = (
-            self.shape[1] if any(p.columns is not None or p.flat is not None for p in parts) else 1
-        )
-        frame = self
-        if not complete:
-            present = np.zeros((height, width), np.bool_)
-            for part in parts:
-                part.put(present, True)
-            frame = self.where(present)
-        for position, register in enumerate(registers):
-            values = [given[position] for _, given in arrivals]
-            value = _combine(parts, values, (height, width))
-            if not complete and type(value) is ndarray:
-                value = frame.selection.take(value)
-            frame[register] = value
-        return frame
-
-
-Arrival: TypeAlias = tuple[Selection, Sequence[Lanes]]
-
-
-def _combine(parts: Sequence[Selection], values: Sequence[Lanes], least: Shape) -> Lanes:
-    first = values[0]
-    if type(first) is not ndarray and all(value is first for value in values):
-        return first
-    height, width = least
-    for value in values:
-        if type(value) is ndarray and least != parts[0].base:
-            height, width = max(height, value.shape[0]), max(width, value.shape[1])
-    table = np.empty((height, width), first.dtype)
-    for part, value in zip(parts, values, strict=True):
-        part.put(table, value)
-    return table

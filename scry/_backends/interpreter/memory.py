@@ -11,18 +11,14 @@ from numpy import ndarray
 from scry._backends.interpreter import atomics
 from scry._backends.interpreter.arithmetic import SCALARS
 from scry._backends.interpreter.batch import padded_size
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
-from scry._backends.interpreter.observer import Access
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
 from scry._backends.interpreter.places import Place, Repeated, Run, Scattered
 from scry._backends.interpreter.registers import Registers
-from scry._compiler.ir.nodes import Atomic, Load, Store, results
-from scry._compiler.ir.operations import Space, Type
+from scry._compiler.ir.nodes import Access, Atomic, Load, Store, results
+from scry._compiler.ir.operations import Space
 
 Step: TypeAlias = Callable[[Frame], None]
-
-
-def type_of(statement: Access) -> Type:
-    return statement.values[0].type if isinstance(statement, Store) else statement.type
 
 
 class MemoryStep:
@@ -31,10 +27,10 @@ class MemoryStep:
     """
 
     def __init__(self, statement: Access, registers: Registers, interleaved: bool) -> None:
-        address, size = statement.address, type_of(statement).size
+        address, size = statement.address, statement.type.size
         self._statement = statement
         self._region = address.region
-        self._dtype = SCALARS[type_of(statement)]
+        self._dtype = SCALARS[statement.type]
         self._offset = address.offset // size
         self._length = padded_size(address.region) // size
         self._interleaved = interleaved

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from scry._backends.interpreter.arithmetic import SIGNED, UNSIGNED
-from scry._backends.interpreter.lanes import Frame, Lanes
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import Lanes
 
 # As in C, with `v2` to `v4` for a vector. 64-bit integers are spelled both `lu` and `ul`.
 _FIELD = re.compile(

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scry._backends.base import Grid, Program
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
-from scry._backends.interpreter.observer import Access
-from scry._compiler.ir.nodes import Address, Atomic, Load, Statement
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
+from scry._compiler.ir.nodes import Access, Address, Atomic, Load, Statement
 from scry._compiler.ir.operations import AtomicOp
 from scry.errors import SanitizerError
 

@@ -6,31 +6,33 @@ to wait for.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from numpy import count_nonzero, ndarray
 
 from scry._backends.interpreter import printing, subgroups
 from scry._backends.interpreter.arithmetic import operation
-from scry._backends.interpreter.lanes import Arrival, Frame
-from scry._backends.interpreter.memory import MemoryStep, Step, type_of
-from scry._backends.interpreter.observer import Access
+from scry._backends.interpreter.frames import Arrival, Frame
+from scry._backends.interpreter.memory import MemoryStep, Step
 from scry._backends.interpreter.registers import Registers
+from scry._compiler.ir.analysis.accesses import by_region
 from scry._compiler.ir.nodes import (
+    Atomic,
     Barrier,
     Block,
     Body,
     Compute,
+    Control,
     Exit,
     Function,
     If,
+    Leaf,
+    Load,
     Loop,
     Print,
-    Region,
+    Store,
     Subgroup,
-    walk,
 )
 from scry._compiler.ir.operations import Space
 
@@ -45,16 +47,17 @@ def translate(function: Function, registers: Registers) -> Flow:
 class _Translator:
     def __init__(self, function: Function, registers: Registers) -> None:
         self._registers = registers
-        self._local_sizes: dict[Region, set[int]] = defaultdict(set)
-        for statement in walk(function.body):
-            if isinstance(statement, Access) and statement.address.region.space is Space.LOCAL:
-                self._local_sizes[statement.address.region].add(type_of(statement).size)
+        self._interleaved = {
+            region
+            for region, uses in by_region(function.body).items()
+            if region.space is Space.LOCAL and len({use.type.size for use in uses}) == 1
+        }
 
     def body(self, body: Body) -> Flow:
         stretches: list[tuple[list[Step], Flow]] = []
         steps: list[Step] = []
         for statement in body:
-            if isinstance(statement, If | Block | Exit | Loop):
+            if isinstance(statement, Control):
                 stretches.append((steps, self._flow(statement)))
                 steps = []
             else:
@@ -76,7 +79,7 @@ class _Translator:
 
         return run
 
-    def _flow(self, statement: If | Block | Exit | Loop) -> Flow:
+    def _flow(self, statement: Control) -> Flow:
         match statement:
             case If():
                 return self._if(statement)
@@ -84,9 +87,12 @@ class _Translator:
                 return self._block(statement)
             case Exit():
                 return self._exit(statement)
-        return self._loop(statement)
+            case Loop():
+                return self._loop(statement)
+            case _:
+                assert_never(statement)
 
-    def _step(self, statement: Compute | Access | Barrier | Subgroup | Print) -> Step:
+    def _step(self, statement: Leaf) -> Step:
         match statement:
             case Compute():
                 return self._compute(statement)
@@ -96,8 +102,11 @@ class _Translator:
                 return self._subgroup(statement)
             case Print():
                 return self._print(statement)
-        interleaved = len(self._local_sizes[statement.address.region]) == 1
-        return MemoryStep(statement, self._registers, interleaved).run
+            case Load() | Store() | Atomic():
+                interleaved = statement.address.region in self._interleaved
+                return MemoryStep(statement, self._registers, interleaved).run
+            case _:
+                assert_never(statement)
 
     def _compute(self, statement: Compute) -> Step:
         function, result = operation(statement), self._registers[statement.result]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from scry._backends.interpreter.arithmetic import COMBINERS, combined_as, scalar
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
 from scry._compiler.ir.fold import identity
 from scry._compiler.ir.nodes import Subgroup
 from scry._compiler.ir.operations import Op, SubgroupOp

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from scry._backends.interpreter.batch import Batch
-from scry._backends.interpreter.lanes import Frame
-from scry._backends.interpreter.observer import Observer
+from scry._backends.interpreter.frames import Frame, Observer
 from scry._backends.interpreter.report import Culprit, Reporter, Side
 from scry._compiler.ir.analysis.waiting import polls
 from scry._compiler.ir.nodes import Atomic, Barrier, Body, Load, Loop, Store, Subgroup, bodies, walk

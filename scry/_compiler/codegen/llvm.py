@@ -52,7 +52,7 @@ def optimize(module: Any, machine: Any, level: int = 3, *, unroll: bool = True) 
     manager = passes.getModulePassManager()
     manager.run(module, passes)
     # The manager's own `close` frees nothing, as its base classes are in the wrong order.
-    binding().NewPassManager._dispose(manager)
+    binding().ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
     manager.detach()
 
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, assert_never
 
 from scry._compiler.ir.operations import (
     AtomicOp,
@@ -151,6 +151,10 @@ class Load:
     """Volatile or coherent: it must really be done, each time, past any incoherent cache."""
     location: Location | None = None
 
+    @property
+    def width(self) -> int:
+        return len(self.results)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Store:
@@ -160,6 +164,14 @@ class Store:
     values: tuple[Value, ...]
     volatile: bool = False
     location: Location | None = None
+
+    @property
+    def type(self) -> Type:
+        return self.values[0].type
+
+    @property
+    def width(self) -> int:
+        return len(self.values)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -175,6 +187,10 @@ class Atomic:
     scope: Scope = Scope.DEVICE
     order: Order = Order.RELAXED
     location: Location | None = None
+
+    @property
+    def width(self) -> int:
+        return 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -275,9 +291,11 @@ class Loop:
 
 
 Access: TypeAlias = Load | Store | Atomic
-Statement: TypeAlias = (
-    Compute | Load | Store | Atomic | Barrier | Subgroup | Print | If | Block | Exit | Loop
-)
+"""Each has an `address`, and covers `width` scalars of `type` there."""
+Leaf: TypeAlias = Compute | Access | Barrier | Subgroup | Print
+"""A statement after which all its lanes go on to the next."""
+Control: TypeAlias = If | Block | Exit | Loop
+Statement: TypeAlias = Leaf | Control
 Body: TypeAlias = tuple[Statement, ...]
 
 
@@ -299,9 +317,15 @@ class Function:
 
 def bodies(statement: Statement) -> tuple[Body, ...]:
     """The bodies directly inside a statement."""
-    if isinstance(statement, If):
-        return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, Block | Loop) else ()
+    match statement:
+        case Compute() | Load() | Store() | Exit() | Atomic() | Barrier() | Subgroup() | Print():
+            return ()
+        case If():
+            return statement.then, statement.otherwise
+        case Block() | Loop():
+            return (statement.body,)
+        case _:
+            assert_never(statement)
 
 
 def walk(body: Body) -> Iterator[Statement]:
@@ -333,7 +357,10 @@ def operands(statement: Statement) -> tuple[Value, ...]:
             return statement.initial + statement.next
         case Print():
             return tuple(value for arg in statement.args for value in arg)
-    return ()
+        case Block() | Barrier():
+            return ()
+        case _:
+            assert_never(statement)
 
 
 def results(statement: Statement) -> tuple[Value, ...]:
@@ -345,7 +372,10 @@ def results(statement: Statement) -> tuple[Value, ...]:
             return tuple(value for value in statement.results if value)
         case Block():
             return statement.label.results
-    return ()
+        case Store() | If() | Exit() | Loop() | Barrier() | Print():
+            return ()
+        case _:
+            assert_never(statement)
 
 
 def _subscripts(address: Address) -> tuple[Value, ...]:

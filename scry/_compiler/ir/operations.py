@@ -205,8 +205,23 @@ class Order(StrEnum):
     RELEASE = "release"
     ACQUIRE_RELEASE = "acquire_release"
 
+    @property
+    def acquires(self) -> bool:
+        return self in (Order.ACQUIRE, Order.ACQUIRE_RELEASE)
 
+    @property
+    def releases(self) -> bool:
+        return self in (Order.RELEASE, Order.ACQUIRE_RELEASE)
+
+
+INTEGERS = {type.bits: type for type in Type if type.is_int}
+FLOATS = {type.bits: type for type in Type if type.is_float}
+LOCAL_IDS = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)
+GROUP_IDS = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
+GROUP_COUNTS = (Builtin.GROUPS_X, Builtin.GROUPS_Y, Builtin.GROUPS_Z)
 COMPARISONS = frozenset(
     {Op.EQ, Op.NE, Op.ULT, Op.ULE, Op.SLT, Op.SLE, Op.FEQ, Op.FNE, Op.FLT, Op.FLE}
 )
+SHARED = (Space.BUFFER, Space.WORKGROUP)
+"""The spaces in which one invocation can see another's stores."""
 WRITABLE = (Space.BUFFER, Space.WORKGROUP, Space.LOCAL)

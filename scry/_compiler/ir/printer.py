@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from scry._compiler.ir import nodes as n
 
@@ -76,6 +77,8 @@ class _Printer:
                     "loop",
                     ", ".join(f"{self.declare(p)} = {self.value(v)}" for p, v in pairs),
                 )
+            case _:
+                assert_never(s)
         return " ".join(str(word) for word in words if word)
 
     def address(self, address: n.Address) -> str:
@@ -104,4 +107,7 @@ class _Printer:
                 return value.builtin
             case n.Length():
                 return f"length({value.region.name}, {value.offset}, {value.stride})"
-        return f"%{self.numbers.setdefault(value, len(self.numbers))}"
+            case n.Value():
+                return f"%{self.numbers.setdefault(value, len(self.numbers))}"
+            case _:
+                assert_never(value)

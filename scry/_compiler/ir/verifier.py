@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import assert_never
 
 from scry._compiler.ir import limits
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import (
     COMPARISONS,
+    SHARED,
     WRITABLE,
     AtomicOp,
     Op,
@@ -97,6 +99,8 @@ class _Verifier:
         self.visible: set[n.Value] = set(function.inputs)
         self.defined = set(self.visible)
         self.labels: set[n.Label] = set()
+        builtins = [value.builtin for value in function.inputs if isinstance(value, n.Input)]
+        _require(len(set(builtins)) == len(builtins), "a built-in is listed twice")
         for value in function.inputs:
             if isinstance(value, n.Length):
                 _require(value.region in self.regions, "a region is not listed")
@@ -138,19 +142,21 @@ class _Verifier:
                     raise InvalidIR(f"{s.op} has the wrong types")
             case n.Load():
                 _require(set(_types(n.results(s))) <= {s.type}, "a load has the wrong type")
-                self.access(s.address, s.type, len(s.results))
+                self.access(s)
             case n.Store():
                 _require(len(set(_types(s.values))) == 1, "a store mixes types")
                 _require(s.address.region.space in WRITABLE, "a store is to read-only memory")
-                self.access(s.address, s.values[0].type, len(s.values))
+                self.access(s)
             case n.Atomic():
                 _check_atomic(s)
-                self.access(s.address, s.type, 1)
+                self.access(s)
             case n.Barrier():
                 _require(s.execution is not Scope.DEVICE, "a barrier spans workgroups")
                 _require((s.memory is None) == (not s.spaces), "a fence lacks a scope or a space")
             case n.Subgroup():
                 _check_subgroup(s)
+            case n.Print():
+                pass
             case n.If():
                 _require(s.condition.type is Type.BOOL, "a condition is not a bool")
                 return self.body(s.then, depth) | self.body(s.otherwise, depth)
@@ -169,9 +175,12 @@ class _Verifier:
                 _require(same, "a loop's values have the wrong types")
                 _require(self.body(s.body, depth, s), "a loop never repeats")
                 return False
+            case _:
+                assert_never(s)
         return True
 
-    def access(self, address: n.Address, type: Type, width: int) -> None:
+    def access(self, s: n.Access) -> None:
+        address, type, width = s.address, s.type, s.width
         region, align = address.region, address.align
         _require(region in self.regions, "a region is not listed")
         _require(type is not Type.BOOL and 1 <= width <= 4, "an access has the wrong shape")
@@ -202,8 +211,7 @@ def _is_well_typed(s: n.Compute) -> bool:
 
 
 def _check_atomic(s: n.Atomic) -> None:
-    shared = s.address.region.space in (Space.BUFFER, Space.WORKGROUP)
-    _require(shared, "an atomic is on memory that isn't shared")
+    _require(s.address.region.space in SHARED, "an atomic is on memory that isn't shared")
     given = _types(s.args) == (s.type,) * _ATOMIC_ARGUMENTS.get(s.op, 1)
     returned = s.result is None or (s.result.type is s.type and s.op is not AtomicOp.STORE)
     _require(given and returned and s.type in _ATOMIC_TYPES[s.op], "an atomic has the wrong types")

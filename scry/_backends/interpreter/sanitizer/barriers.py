@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame
-from scry._backends.interpreter.observer import Observer
+from scry._backends.interpreter.frames import Frame, Observer
+from scry._backends.interpreter.lanes import GROUP, LOCAL
 from scry._backends.interpreter.report import Culprit, Reporter, Side
 from scry._compiler.ir.nodes import Barrier
 from scry._compiler.ir.operations import Scope

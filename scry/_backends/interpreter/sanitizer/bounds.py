@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from scry._backends.interpreter.lanes import Frame, Lanes
-from scry._backends.interpreter.observer import Access, Observer
+from scry._backends.interpreter.frames import Frame, Observer
+from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.report import Culprit, Reporter, Side, subscripted, verb
-from scry._backends.interpreter.sanitizer.sites import Survey
+from scry._backends.interpreter.sanitizer.sites import Sites
+from scry._compiler.ir.nodes import Access
 from scry._compiler.ir.operations import Space
 
 
 class BoundsChecker(Observer):
-    def __init__(self, survey: Survey, reporter: Reporter) -> None:
-        self._registers = survey.registers
+    def __init__(self, sites: Sites, reporter: Reporter) -> None:
+        self._registers = sites.registers
         self._reporter = reporter
 
     def out_of_bounds(self, frame: Frame, statement: Access, inside: Lanes) -> None:

@@ -13,7 +13,7 @@ from scry._backends.interpreter.report import Reporter
 from scry._backends.interpreter.sanitizer.barriers import BarrierChecker
 from scry._backends.interpreter.sanitizer.bounds import BoundsChecker
 from scry._backends.interpreter.sanitizer.races import RaceChecker
-from scry._backends.interpreter.sanitizer.sites import Survey
+from scry._backends.interpreter.sanitizer.sites import Sites
 from scry._backends.interpreter.sanitizer.uninitialized import TrackedBlock, UninitializedChecker
 from scry._backends.interpreter.watchdog import Watchdog
 
@@ -25,7 +25,7 @@ _SHADOW = 8  # The usual bytes of records for a byte of workgroup memory.
 
 class _Pipeline(NamedTuple):
     executor: Executor
-    survey: Survey
+    sites: Sites
 
 
 class _Queue(InterpreterQueue):
@@ -48,16 +48,16 @@ class _Queue(InterpreterQueue):
                 target.allocation.block.marks(target)[:] = source.allocation.block.marks(source)
 
     def run(self, call: Call, groups: Grid, push: bytes) -> None:
-        executor, survey = call.pipeline
+        executor, sites = call.pipeline
         reporter = Reporter(call.program, groups)
         observers = [
-            BoundsChecker(survey, reporter),
+            BoundsChecker(sites, reporter),
             BarrierChecker(reporter),
-            RaceChecker(survey, reporter, call.spans, self.subgroup_size),
-            UninitializedChecker(survey, reporter, call.spans),
+            RaceChecker(sites, reporter, call.spans, self.subgroup_size),
+            UninitializedChecker(sites, reporter, call.spans),
             Watchdog(executor.loops, reporter, self.step_limit),
         ]
-        executor.run(self.launch(call, groups, push, observers), scout=True)
+        executor.run(self.launch(call, groups, push), observers)
 
 
 class Sanitizer(HostBackend):
@@ -69,4 +69,4 @@ class Sanitizer(HostBackend):
 
     def build(self, program: Program) -> _Pipeline:
         executor = Executor(program, _SHADOW)
-        return _Pipeline(executor, Survey(executor))
+        return _Pipeline(executor, Sites(executor))

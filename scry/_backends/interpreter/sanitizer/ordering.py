@@ -20,9 +20,10 @@ from numpy import count_nonzero
 
 from scry._backends.base import Grid
 from scry._backends.interpreter.batch import Batch
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
+from scry._backends.interpreter.frames import Frame
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
 from scry._backends.interpreter.report import Invocation
-from scry._backends.interpreter.sanitizer.sites import Survey
+from scry._backends.interpreter.sanitizer.sites import Sites
 from scry._compiler.ir.nodes import Barrier
 from scry._compiler.ir.operations import Scope, Space
 from scry.errors import UnsupportedError
@@ -66,8 +67,8 @@ class _Level:
 
 
 class Ordering:
-    def __init__(self, survey: Survey, groups: Grid, workgroup_size: Grid, subgroup: int) -> None:
-        self._local_shift = len(survey.sites).bit_length()
+    def __init__(self, sites: Sites, groups: Grid, workgroup_size: Grid, subgroup: int) -> None:
+        self._local_shift = len(sites.of_statement).bit_length()
         self._local_bits = bits = (prod(workgroup_size) - 1).bit_length()
         self._time_shift = self._local_shift + bits
         self._group_shift = 63 - min(prod(groups).bit_length(), 32)
@@ -75,9 +76,9 @@ class Ordering:
         self._actor_mask = np.int64(~(self._time_mask << self._time_shift | self._site_mask))
         self._subgroups = _Level(Scope.SUBGROUP, min(subgroup.bit_length() - 1, bits), bits)
         self._barrier_levels = [_Level(Scope.WORKGROUP, bits, bits)]
-        if survey.has_subgroup_barriers:
+        if sites.has_subgroup_barriers:
             self._barrier_levels.append(self._subgroups)
-        self._levels = self._barrier_levels + [_Level(None, 0, bits)] * survey.passes_messages
+        self._levels = self._barrier_levels + [_Level(None, 0, bits)] * sites.passes_messages
         self._time = self._first_group = 0
         self._acquired: Lanes = None  # When each subgroup last did, once any has.
 

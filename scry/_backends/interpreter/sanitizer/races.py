@@ -15,21 +15,20 @@ from numpy import count_nonzero
 from scry._backends.base import Span
 from scry._backends.interpreter.arithmetic import UNSIGNED, select
 from scry._backends.interpreter.batch import Batch, padded_size
-from scry._backends.interpreter.lanes import GROUP, LOCAL, Frame, Lanes
-from scry._backends.interpreter.observer import Access, Observer
+from scry._backends.interpreter.frames import Frame, Observer
+from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
 from scry._backends.interpreter.places import Place, Repeated
 from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
 from scry._backends.interpreter.sanitizer.ordering import Actors, Ordering
 from scry._backends.interpreter.sanitizer.shadow import Layers, Shadow, buffer_shadows
 from scry._backends.interpreter.sanitizer.sites import (
     CONFLICTS,
-    RELEASING,
     Kind,
     Site,
-    Survey,
+    Sites,
     acquires,
 )
-from scry._compiler.ir.nodes import Atomic, Barrier, Store
+from scry._compiler.ir.nodes import Access, Atomic, Barrier, Store
 from scry._compiler.ir.operations import Scope, Space
 from scry.errors import SanitizerError
 
@@ -61,20 +60,20 @@ class _Touch:
     seen: Place
     actors: Actors
     count: int
-    surveyed: dict[Kind, tuple[Lanes, Lanes]]
+    found: dict[Kind, tuple[Lanes, Lanes]]
     """The stamps in a kind's first layer and where they are unordered, once that is known."""
 
 
 class RaceChecker(Observer):
     def __init__(
-        self, survey: Survey, reporter: Reporter, spans: Sequence[Span], subgroup_size: int
+        self, sites: Sites, reporter: Reporter, spans: Sequence[Span], subgroup_size: int
     ) -> None:
-        self._survey = survey
+        self._sites = sites
         self._reporter = reporter
         size = reporter.program.workgroup_size
-        self._ordering = Ordering(survey, reporter.groups, size, subgroup_size)
-        self._shadows = buffer_shadows(survey, spans)
-        self._variables = [region for region in survey.sites_of if region not in self._shadows]
+        self._ordering = Ordering(sites, reporter.groups, size, subgroup_size)
+        self._shadows = buffer_shadows(sites, spans)
+        self._variables = [region for region in sites.in_region if region not in self._shadows]
         self._last_actors: tuple[Lanes, Actors] | None = None
 
     def begin(self, batch: Batch) -> None:
@@ -84,7 +83,7 @@ class RaceChecker(Observer):
             shadow.echoed = None
         for region in self._variables:
             size = padded_size(region)
-            self._shadows[region] = Shadow(self._survey, {region: 0}, size, batch.shape[0])
+            self._shadows[region] = Shadow(self._sites, {region: 0}, size, batch.shape[0])
 
     def barrier(self, frame: Frame, statement: Barrier) -> None:
         self._ordering.barrier(frame, statement)
@@ -96,7 +95,7 @@ class RaceChecker(Observer):
                 self._shadows[region].leave_pattern(self._ordering)
 
     def access(self, frame: Frame, statement: Access, place: Place) -> None:
-        site = self._survey.sites.get(statement)
+        site = self._sites.of_statement.get(statement)
         if site is None:
             return
         shadow = self._shadows[site.region]
@@ -108,7 +107,7 @@ class RaceChecker(Observer):
                     touch = self._touch(frame, site, part, place, cells)
                     self._check(touch)
                     self._record(touch)
-        if self._survey.passes_messages and site.kind in _ATOMICS:
+        if self._sites.passes_messages and site.kind in _ATOMICS:
             self._synchronize(frame, site, place, shadow)
 
     def _touch(self, frame: Frame, site: Site, part: int, place: Place, cells: slice) -> _Touch:
@@ -128,7 +127,7 @@ class RaceChecker(Observer):
     def _look(self, touch: _Touch, kind: Kind, layer: Lanes) -> tuple[Lanes, Lanes]:
         stamps, space = touch.seen.peek(layer[touch.cells]), touch.site.region.space
         found = stamps, self._ordering.unordered(stamps, touch.actors, space, kind in _READS)
-        touch.surveyed.setdefault(kind, found)
+        touch.found.setdefault(kind, found)
         return found
 
     def _check(self, touch: _Touch) -> None:
@@ -172,7 +171,7 @@ class RaceChecker(Observer):
         staying = None
         if live:
             first = live[0][touch.cells]
-            old, staying = touch.surveyed.get(site.kind) or self._look(touch, site.kind, live[0])
+            old, staying = touch.found.get(site.kind) or self._look(touch, site.kind, live[0])
         else:
             first = touch.layers.add(site.kind)[touch.cells]
         seen.put(first, stamps if staying is None else select(staying, old, stamps))
@@ -213,13 +212,13 @@ class RaceChecker(Observer):
 
     def _stored(self, touch: _Touch) -> Lanes:
         statement: Store = touch.site.statement  # type: ignore[assignment]
-        value = touch.frame[self._survey.registers[statement.values[touch.part]]]
+        value = touch.frame[self._sites.registers[statement.values[touch.part]]]
         return value.view(UNSIGNED[touch.site.size])
 
     def _synchronize(self, frame: Frame, site: Site, place: Place, shadow: Shadow) -> None:
         actors, released = self._actors(frame, False), shadow.released(site)
         if site.writes:
-            fences = isinstance(site.statement, Atomic) and site.statement.order in RELEASING
+            fences = isinstance(site.statement, Atomic) and site.statement.order.releases
             releasing = self._ordering.release(actors, fences)
             released[frame.spread(place.positions())[frame.spread(releasing)]] = True
         if acquires(site):
@@ -231,7 +230,7 @@ class RaceChecker(Observer):
         frame, site, shadow = touch.frame, touch.site, touch.shadow
         culprit = Culprit(frame, racing)
         other, number = self._ordering.decode(culprit.pick(stamps))
-        earlier = self._survey.numbered[number]
+        earlier = self._sites.numbered[number]
         byte = culprit.pick(touch.place.positions()) * site.size + touch.cells.start * shadow.cell
         if site.region.space is Space.WORKGROUP:
             other = other._replace(group=culprit.invocation.group)

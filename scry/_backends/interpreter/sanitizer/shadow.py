@@ -10,7 +10,7 @@ import numpy as np
 from scry._backends.base import Span
 from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.sanitizer.ordering import Ordering
-from scry._backends.interpreter.sanitizer.sites import CONFLICTS, Kind, Site, Survey
+from scry._backends.interpreter.sanitizer.sites import CONFLICTS, Kind, Site, Sites
 from scry._compiler.ir.nodes import Region
 from scry._compiler.ir.operations import Space
 
@@ -47,11 +47,11 @@ class Shadow:
     the stamps of the first, and stands for the rest.
     """
 
-    def __init__(self, survey: Survey, starts: dict[Region, int], size: int, copies: int) -> None:
-        sites = [site for region in starts for site in survey.sites_of[region]]
-        kinds = {site.kind for site in sites}
+    def __init__(self, sites: Sites, starts: dict[Region, int], size: int, copies: int) -> None:
+        own = [site for region in starts for site in sites.in_region[region]]
+        kinds = {site.kind for site in own}
         self.starts = starts
-        self.cell = gcd(*starts.values(), *(site.size for site in sites))
+        self.cell = gcd(*starts.values(), *(site.size for site in own))
         self.contested = {kind for kind in kinds if kinds.intersection(CONFLICTS[kind])}
         cells = -(-size // self.cell)
         self.layers = Layers(cells * copies)
@@ -88,12 +88,12 @@ class Shadow:
             self.patterned = True
 
 
-def buffer_shadows(survey: Survey, spans: Sequence[Span]) -> dict[Region, Shadow]:
+def buffer_shadows(sites: Sites, spans: Sequence[Span]) -> dict[Region, Shadow]:
     """One shadow for each set of overlapping bindings."""
     # By address, since another library's memory may have been imported more than once.
     addresses = {
         region: (spans[region.slot].allocation.block.address + spans[region.slot].offset)
-        for region in survey.sites_of
+        for region in sites.in_region
         if region.space is Space.BUFFER
     }
     shadows = {}
@@ -104,5 +104,5 @@ def buffer_shadows(survey: Survey, spans: Sequence[Span]) -> dict[Region, Shadow
             region = pending.pop()
             starts[region] = addresses[region] - base
             size = max(size, starts[region] + spans[region.slot].size)
-        shadows.update(dict.fromkeys(starts, Shadow(survey, starts, size, 1)))
+        shadows.update(dict.fromkeys(starts, Shadow(sites, starts, size, 1)))
     return shadows

@@ -1,4 +1,4 @@
-"""What the checkers know about a kernel before it runs."""
+"""The accesses to shared memory that the checkers watch, and how each counts."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from scry._backends.interpreter.executor import Executor
-from scry._backends.interpreter.memory import type_of
-from scry._backends.interpreter.observer import Access
+from scry._compiler.ir.analysis.accesses import accesses
+from scry._compiler.ir.analysis.cooperation import is_subgroup_barrier
 from scry._compiler.ir.analysis.waiting import polls
-from scry._compiler.ir.nodes import Atomic, Barrier, Const, Load, Region, Store, walk
-from scry._compiler.ir.operations import AtomicOp, Order, Scope, Space
-
-RELEASING = (Order.RELEASE, Order.ACQUIRE_RELEASE)
+from scry._compiler.ir.nodes import Access, Atomic, Barrier, Const, Load, Region, Store, walk
+from scry._compiler.ir.operations import SHARED, AtomicOp
 
 
 class Kind(IntEnum):
@@ -48,21 +46,17 @@ class Site:
     writes: bool
 
 
-class Survey:
+class Sites:
+    """All the sites of a kernel, and how its invocations synchronize."""
+
     def __init__(self, executor: Executor) -> None:
         self.registers = executor.registers
-        statements = list(walk(executor.function.body))
-        accesses = [
-            statement
-            for statement in statements
-            if isinstance(statement, Access)
-            and statement.address.region.space in (Space.BUFFER, Space.WORKGROUP)
-        ]
-        flags = _flags(executor, accesses)
-        self.sites: dict[Access, Site] = {}
-        self.sites_of: dict[Region, list[Site]] = defaultdict(list)
+        shared = [s for s in accesses(executor.function.body) if s.address.region.space in SHARED]
+        flags = _flags(executor, shared)
+        self.of_statement: dict[Access, Site] = {}
+        self.in_region: dict[Region, list[Site]] = defaultdict(list)
         exchanged: set[tuple[Region, str]] = set()  # By a later compare-and-exchange.
-        for number, statement in enumerate(reversed(accesses)):
+        for number, statement in enumerate(reversed(shared)):
             variable = _variable(statement)
             if isinstance(statement, Atomic):
                 atomic = True
@@ -71,13 +65,13 @@ class Survey:
             else:
                 guess = isinstance(statement, Load) and variable in exchanged
                 atomic = guess or (statement.volatile and variable in flags)
-            site = self.sites[statement] = _site(number, statement, atomic)
-            self.sites_of[site.region].append(site)
-        self.numbered = list(self.sites.values())
+            site = self.of_statement[statement] = _site(number, statement, atomic)
+            self.in_region[site.region].append(site)
+        self.numbered = list(self.of_statement.values())
 
-        barriers = [statement for statement in statements if isinstance(statement, Barrier)]
-        self.has_subgroup_barriers = any(b.execution is Scope.SUBGROUP for b in barriers)
-        releases = any(isinstance(s, Atomic) and s.order in RELEASING for s in accesses)
+        barriers = [s for s in walk(executor.function.body) if isinstance(s, Barrier)]
+        self.has_subgroup_barriers = any(map(is_subgroup_barrier, barriers))
+        releases = any(isinstance(s, Atomic) and s.order.releases for s in shared)
         self.passes_messages = (releases or bool(barriers)) and any(map(acquires, self.numbered))
 
 
@@ -93,11 +87,11 @@ def _variable(statement: Access) -> tuple[Region, str]:
     return statement.address.region, statement.address.name.partition("[")[0]
 
 
-def _flags(executor: Executor, accesses: list[Access]) -> set[tuple[Region, str]]:
+def _flags(executor: Executor, shared: list[Access]) -> set[tuple[Region, str]]:
     """The variables for which GLSL's volatile accesses stand in for atomic loads and stores."""
     polled = {_variable(read) for loop in executor.loops for read in polls(loop)}
-    stored = {_variable(s) for s in accesses if isinstance(s, Store)}
-    updated = {_variable(s) for s in accesses if isinstance(s, Atomic)}
+    stored = {_variable(s) for s in shared if isinstance(s, Store)}
+    updated = {_variable(s) for s in shared if isinstance(s, Atomic)}
     return polled | (updated - stored)
 
 
@@ -116,7 +110,7 @@ def _site(number: int, statement: Access, atomic: bool) -> Site:
         kind = Kind.ATOMIC_WRITE if writes else Kind.ATOMIC_READ
     else:
         kind = Kind.WRITE if writes else Kind.READ
-    size = type_of(statement).size
+    size = statement.type.size
     return Site(number, statement, statement.address.region, kind, size, parts, reads, writes)
 
 

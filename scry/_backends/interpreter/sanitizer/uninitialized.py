@@ -11,12 +11,12 @@ from scry._backends.base import Span
 from scry._backends.host import HostBlock
 from scry._backends.interpreter.arithmetic import UNSIGNED
 from scry._backends.interpreter.batch import Batch, padded_size, typed
-from scry._backends.interpreter.lanes import Frame, Lanes
-from scry._backends.interpreter.observer import Access, Observer
+from scry._backends.interpreter.frames import Frame, Observer
+from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.places import Place
 from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
-from scry._backends.interpreter.sanitizer.sites import Site, Survey
-from scry._compiler.ir.nodes import Region
+from scry._backends.interpreter.sanitizer.sites import Site, Sites
+from scry._compiler.ir.nodes import Access, Region
 from scry._compiler.ir.operations import Space
 from scry.errors import SanitizerError
 
@@ -66,25 +66,25 @@ class TrackedBlock(HostBlock):
 
 
 class UninitializedChecker(Observer):
-    def __init__(self, survey: Survey, reporter: Reporter, spans: Sequence[Span]) -> None:
-        self._survey = survey
+    def __init__(self, sites: Sites, reporter: Reporter, spans: Sequence[Span]) -> None:
+        self._sites = sites
         self._reporter = reporter
         self._marks: dict[Region, Bytes] = {}
-        for region in survey.sites_of:
+        for region in sites.in_region:
             if region.space is Space.BUFFER:
                 span = spans[region.slot]
                 if not span.allocation.block.is_written(span):
                     self._marks[region] = span.allocation.block.marks(span)
 
     def begin(self, batch: Batch) -> None:
-        for region in self._survey.sites_of:
+        for region in self._sites.in_region:
             if region.space is Space.WORKGROUP and not region.zeroed:
                 self._marks[region] = np.zeros(batch.shape[0] * padded_size(region), np.uint8)
 
     def access(self, frame: Frame, statement: Access, place: Place) -> None:
         if statement.address.region not in self._marks:
             return
-        site = self._survey.sites[statement]
+        site = self._sites.of_statement[statement]
         marks = typed(self._marks[site.region], UNSIGNED[site.size])
         for part in site.parts:
             here = place.moved(part) if part else place

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from scry._compiler.codegen.arithmetic import compute
 from scry._compiler.codegen.builder import Operand, literal, number
@@ -17,11 +17,11 @@ from scry._compiler.codegen.host import subgroups
 from scry._compiler.codegen.host.atomics import atomic
 from scry._compiler.codegen.host.memory import Memory
 from scry._compiler.codegen.host.places import Places
-from scry._compiler.codegen.host.suspension import Survey
+from scry._compiler.codegen.host.schedule import Schedule
 from scry._compiler.codegen.host.values import Values
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.uniformity import Shapes
+from scry._compiler.ir.analysis.uniformity import Uniformity
 from scry._compiler.ir.operations import Op, Scope, Space, Type
 from scry.errors import UnsupportedError
 
@@ -51,17 +51,17 @@ class Statements:
         self,
         b: Vectors,
         scheduler: Scheduler,
-        shapes: Shapes,
-        survey: Survey,
+        uniformity: Uniformity,
+        schedule: Schedule,
         unrolled: Collection[n.Loop],
     ) -> None:
-        self.values = Values(b, shapes, survey, self.simple)
+        self.values = Values(b, uniformity, schedule, self.leaf)
         self.places = Places(b, self.values)
         self.memory = Memory(b, self.values, self.places)
         self._b = b
         self._scheduler = scheduler
-        self._shapes = shapes
-        self._survey = survey
+        self._uniformity = uniformity
+        self._schedule = schedule
         self._unrolled = unrolled
         self._ends: dict[n.Label, _End] = {}
         self._meetings: list[str] = []
@@ -69,8 +69,11 @@ class Statements:
     def body(self, body: n.Body) -> None:
         """It ends in an open block, which may be one that can't be reached."""
         for s in body:
+            if isinstance(s, n.Leaf):
+                self.leaf(s)
+                continue
             match s:
-                case n.If() if self._shapes[s.condition].uniform:
+                case n.If() if self._uniformity[s.condition].uniform:
                     self._branch(s)
                 case n.If():
                     self._part(s)
@@ -81,12 +84,12 @@ class Statements:
                 case n.Loop():
                     self._loop(s)
                 case _:
-                    self.simple(s)
+                    assert_never(s)
 
-    def simple(self, s: n.Statement) -> None:
+    def leaf(self, s: n.Leaf) -> None:
         b, values = self._b, self.values
         match s:
-            case n.Compute() if known := self._shapes.constant(s.result):
+            case n.Compute() if known := self._uniformity.constant(s.result):
                 values[s.result] = literal(known)
             case n.Compute(op=Op.AND | Op.OR | Op.XOR) if s.result.type is Type.BOOL:
                 values[s.result] = b.logic(s.op, values[s.args[0]], values[s.args[1]])
@@ -94,7 +97,7 @@ class Statements:
                 values[s.result] = b.logic("xor", values[s.args[0]], TRUE)
             case n.Compute():
                 # The base of an exact result comes from the bases of its arguments.
-                read = values.__getitem__ if self._shapes[s.result].exact else values.each
+                read = values.__getitem__ if self._uniformity[s.result].exact else values.each
                 args = [read(arg) for arg in s.args]
                 values[s.result] = compute(b, s.op, s.result.type, args, precise=s.precise)
             case n.Load():
@@ -109,13 +112,15 @@ class Statements:
                     values[result] = value
             case n.Barrier():
                 self._barrier(s)
-            case _:
+            case n.Print():
                 raise UnsupportedError("debugPrintfEXT is not compiled")
+            case _:
+                assert_never(s)
 
     def _barrier(self, s: n.Barrier) -> None:
         if s.memory is Scope.DEVICE and Space.BUFFER in s.spaces:
             self._b.do("fence acq_rel")
-        if s in self._survey.suspending:
+        if s in self._schedule.suspending:
             mask = self._keep_mask(s)
             self._scheduler.suspend()
             self._restore_mask(mask)
@@ -128,7 +133,7 @@ class Statements:
 
     def _hold(self, s: n.Statement, value: Operand) -> Cell:
         """A variable for the length of a statement."""
-        return self._b.hold(value, lasting=s in self._survey.suspending)
+        return self._b.hold(value, lasting=s in self._schedule.suspending)
 
     def _nobody(self) -> Operand:
         return number(Type.BOOL, 0, self._b.lanes)
@@ -155,14 +160,14 @@ class Statements:
             self.body(body)
             b.jump(end)
         b.begin(end)
-        values.full = full and s not in self._survey.thinning
+        values.full = full and s not in self._uniformity.thinning
 
     def _part(self, s: n.If) -> None:
         b, condition, mask = self._b, self.values[s.condition], self.values.mask
         masks = b.both(mask, condition), b.both(mask, b.logic("xor", condition, TRUE))
         sides = list(zip(masks, n.bodies(s), strict=True))
         kept = arrived = None
-        if s in self._survey.thinning:
+        if s in self._uniformity.thinning:
             arrived = self._hold(s, next((m for m, body in sides if not body), self._nobody()))
         else:
             kept = self._keep_mask(s)
@@ -185,7 +190,7 @@ class Statements:
 
     def _block(self, s: n.Block) -> None:
         b, values, label = self._b, self.values, s.label
-        divergent, thins = label in self._shapes.divergent, s in self._survey.thinning
+        divergent, thins = label in self._uniformity.divergent, s in self._uniformity.thinning
         full = values.full and not thins
         arrived = self._hold(s, self._nobody()) if divergent and thins else None
         kept = self._keep_mask(s) if divergent and not thins else None
@@ -209,7 +214,7 @@ class Statements:
 
     def _exit(self, label: n.Label, given: tuple[n.Value, ...]) -> None:
         b, values, end = self._b, self.values, self._ends[label]
-        divergent = label in self._shapes.divergent
+        divergent = label in self._uniformity.divergent
         for cell, result, value in zip(end.results, label.results, given, strict=True):
             new = values.like(result, value)
             b.set(cell, b.select(values.mask, new, b.get(cell)) if divergent else new)
@@ -229,11 +234,11 @@ class Statements:
         assign(s.initial)
         b.jump(head)
         b.begin(head)
-        values.full = values.full and s not in self._survey.thinning
+        values.full = values.full and s not in self._uniformity.thinning
         values.take(s.params, cells)
         self.body(s.body)
         assign(s.next)
-        if s in self._survey.charges:
-            self._scheduler.burn(self._survey.charges[s])
+        if s in self._schedule.charges:
+            self._scheduler.burn(self._schedule.charges[s])
         b.do(f"br label %{head}, {b.unrolling('full' if s in self._unrolled else 'disable')}")
         b.begin(b.label())

@@ -7,9 +7,10 @@ from math import prod
 
 from scry._compiler.ir import fold
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.ranges import Facts
-from scry._compiler.ir.analysis.uniformity import Shape, Shapes
-from scry._compiler.ir.operations import Builtin, Op, Scope, Type
+from scry._compiler.ir.analysis.cooperation import involves_subgroup
+from scry._compiler.ir.analysis.ranges import Ranges
+from scry._compiler.ir.analysis.uniformity import Pattern, Uniformity
+from scry._compiler.ir.operations import Builtin, Op, Type
 from scry.errors import UnsupportedError
 
 _SHORTEST_ROW = 4
@@ -26,7 +27,7 @@ class Gangs:
     """Computes the local built-ins, and `taken`, from the seat."""
     taken: n.Value | None
     """Whether a seat has an invocation. None if all do."""
-    shapes: Shapes
+    uniformity: Uniformity
 
 
 def seat(function: n.Function, preferred: int, subgroup_size: int) -> Gangs:
@@ -34,7 +35,7 @@ def seat(function: n.Function, preferred: int, subgroup_size: int) -> Gangs:
     size_x, size_y, size_z = function.workgroup_size
     total = prod(function.workgroup_size)
     inputs = {value.builtin: value for value in function.inputs if isinstance(value, n.Input)}
-    if _has_subgroups(function):
+    if any(map(involves_subgroup, n.walk(function.body))):
         if subgroup_size not in _SUBGROUP_SIZES:
             raise UnsupportedError(f"subgroups of {subgroup_size} are not compiled")
         lanes, pitch = subgroup_size, size_x
@@ -72,14 +73,7 @@ def seat(function: n.Function, preferred: int, subgroup_size: int) -> Gangs:
     elif total % lanes:
         taken = define(Op.ULT, place, total)
 
-    given = {place: Shape(1, True, lanes.bit_length() - 1)} if lanes > 1 else {}
+    given = {place: Pattern(1, True, lanes.bit_length() - 1)} if lanes > 1 else {}
     body, count = (*prelude, *function.body), -(-pitch * size_y * size_z // lanes)
-    shapes = Shapes(body, lanes, given, Facts(body, {place: count * lanes - 1}))
-    return Gangs(lanes, count, place, tuple(prelude), taken, shapes)
-
-
-def _has_subgroups(function: n.Function) -> bool:
-    return any(
-        isinstance(s, n.Subgroup) or (isinstance(s, n.Barrier) and s.execution is Scope.SUBGROUP)
-        for s in n.walk(function.body)
-    )
+    uniformity = Uniformity(body, lanes, given, Ranges(body, {place: count * lanes - 1}))
+    return Gangs(lanes, count, place, tuple(prelude), taken, uniformity)

@@ -11,14 +11,13 @@ from scry._compiler.codegen.host import gangs
 from scry._compiler.codegen.host.abi import ALIGNMENT, ENTRY, REFUEL_OFFSET, Code
 from scry._compiler.codegen.host.control import Statements
 from scry._compiler.codegen.host.loops import Loops
-from scry._compiler.codegen.host.suspension import Survey
+from scry._compiler.codegen.host.schedule import Schedule
 from scry._compiler.codegen.host.target import Target
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.operations import Builtin, Space, Type
+from scry._compiler.ir.analysis.waiting import may_wait
+from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, Space, Type
 
-_GROUP = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
-_GROUPS = (Builtin.GROUPS_X, Builtin.GROUPS_Y, Builtin.GROUPS_Z)
 _PARAMETERS = (
     "ptr noalias %arguments, ptr noalias %push, ptr %thread, ptr noalias align 64 %shared, "
     "ptr noalias align 64 %contexts, i64 %first, i64 %count"
@@ -36,15 +35,15 @@ class _Kernel:
         self._function = function
         self._gangs = seating = gangs.seat(function, target.lanes, subgroup_size)
         loops = Loops(function.body)
-        self._survey = Survey(
-            function.body, seating.shapes.divergent, loops.trips, barriers=seating.count > 1
+        self._schedule = Schedule(
+            function.body, seating.uniformity.divergent, loops.trips, barriers=seating.count > 1
         )
         self._b = b = Vectors(seating.lanes, target)
         width = f'"min-legal-vector-width"="{target.vector_bits}"'
         b.declare(f"attributes #0 = {{ nounwind {width} }}")
         b.begin_function(f"void @{ENTRY}({_PARAMETERS}) #0")
-        unrolled = loops.unrolled - self._survey.suspending
-        self._statements = Statements(b, self, seating.shapes, self._survey, unrolled)
+        unrolled = loops.unrolled - self._schedule.suspending
+        self._statements = Statements(b, self, seating.uniformity, self._schedule, unrolled)
         self._fuel = b.hold(b.load(Type.I64, 1, "%thread"))
         self._state = b.cell(Type.I32, 1, lasting=True)
         self._again = b.cell(Type.BOOL, 1)
@@ -53,20 +52,20 @@ class _Kernel:
 
     def write(self) -> tuple[str, Code]:
         b, function, statements = self._b, self._function, self._statements
-        suspends = bool(self._survey.suspending)
+        suspends = bool(self._schedule.suspending)
         statements.places.define(function, suspends=suspends)
         counts = [b.load(Type.I32, 1, b.at("%arguments", 8 * axis)) for axis in range(3)]
         ids, left = self._first_group(counts), b.hold(Operand(Type.I64, 1, "%count"))
         group = b.label()
         b.jump(group)
         b.begin(group)
-        builtins = dict(zip(_GROUP + _GROUPS, [*map(b.get, ids), *counts], strict=True))
+        builtins = dict(zip(GROUP_IDS + GROUP_COUNTS, [*map(b.get, ids), *counts], strict=True))
         for value in function.inputs:
             if isinstance(value, n.Input) and value.builtin in builtins:
                 statements.values[value] = builtins[value.builtin]
         statements.places.clear([region for region in function.regions if region.zeroed])
         context_size = self._workgroup(suspends)
-        self.burn(self._survey.work * self._gangs.count + 1)
+        self.burn(self._schedule.work * self._gangs.count + 1)
         self._advance(ids, counts)
         b.set(left, b.binary("sub", b.get(left), 1))
         more = b.compare("ne", b.get(left), 0)
@@ -80,7 +79,7 @@ class _Kernel:
         self._define_refuel()
         statements.memory.define_helpers()
         contexts = context_size * (self._gangs.count if suspends else 1)
-        alignment, waits = _atomic_alignment(function), _may_wait(function)
+        alignment, waits = _atomic_alignment(function), may_wait(function.body)
         return b.text(), Code(statements.places.shared_size, contexts, alignment, waits, b"")
 
     def _first_group(self, counts: list[Operand]) -> list[Cell]:
@@ -180,14 +179,3 @@ class _Kernel:
 def _atomic_alignment(function: n.Function) -> int:
     atomics = (s for s in n.walk(function.body) if isinstance(s, n.Atomic))
     return max((s.type.size for s in atomics if s.address.region.space is Space.BUFFER), default=1)
-
-
-def _may_wait(function: n.Function) -> bool:
-    """Whether a loop reads what another workgroup may be changing."""
-    return any(
-        ((isinstance(s, n.Atomic) and s.result) or (isinstance(s, n.Load) and s.volatile))
-        and s.address.region.space is Space.BUFFER
-        for loop in n.walk(function.body)
-        if isinstance(loop, n.Loop)
-        for s in n.walk(loop.body)
-    )

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.counted_loops import (
-    indexes_locals,
-    plan_loops,
-    recognize,
-    trip_count,
-)
+from scry._compiler.ir.analysis.counted_loops import indexes_locals, recognize, trip_count
+from scry._compiler.ir.analysis.structure import plan_loops
 
 # Sizes are in statements. Vector code is slow to compile, so they are small.
 _UNROLLED_SIZE = 160

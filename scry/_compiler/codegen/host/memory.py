@@ -79,18 +79,18 @@ class Memory:
     def _run(self, place: Place, type: Type, steps: Sequence[int]) -> _Run | None:
         """One scalar comparison checks the bounds of all lanes, the inactive ones too."""
         b, values, index = self._b, self._values, place.moving[0]
-        shape = values.shapes[index.value]
-        if len(place.moving) > 1 or place.space is Space.LOCAL or shape.step is None:
+        pattern = values.uniformity[index.value]
+        if len(place.moving) > 1 or place.space is Space.LOCAL or pattern.step is None:
             return None
-        step, rest = divmod(shape.step * index.stride, type.size)
+        step, rest = divmod(pattern.step * index.stride, type.size)
         if rest or step not in steps or not index.stride:
             return None
         first, holds = values[index.value], place.inside
-        if not shape.exact:
-            bases = b.binary("sub", first, b.series(Type.I32, shape.step))
+        if not pattern.exact:
+            bases = b.binary("sub", first, b.series(Type.I32, pattern.step))
             first = b.extract(bases, 0)
             holds = b.both(holds, b.all(b.compare("eq", bases, b.splat(first, b.lanes))))
-        span = number(Type.I32, (b.lanes - 1) * shape.step)
+        span = number(Type.I32, (b.lanes - 1) * pattern.step)
         limit = b.intrinsic("usub.sat", values[index.length], span)
         pointer = b.at(place.pointer, self._places.scaled(first, index.stride))
         if step and place.space is Space.BUFFER:

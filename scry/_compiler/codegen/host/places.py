@@ -75,7 +75,7 @@ class Places:
         pointer, inside = b.at(self._start(address.region), address.offset * scale), TRUE
         moving = []
         for index in address.indices:
-            if not values.shapes[index.value].uniform:
+            if not values.uniformity[index.value].uniform:
                 moving.append(index)
                 continue
             value, length = values[index.value], values[index.length]

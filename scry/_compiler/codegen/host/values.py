@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from scry._compiler.codegen.builder import Operand, literal
-from scry._compiler.codegen.host.suspension import Survey
+from scry._compiler.codegen.host.schedule import Schedule
 from scry._compiler.codegen.host.vectors import TRUE, Cell, Vectors
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.uniformity import Shapes
+from scry._compiler.ir.analysis.uniformity import Uniformity
 from scry._compiler.ir.operations import Type
 
 
@@ -16,13 +16,13 @@ class Values:
     """`redo` writes a statement again, for a value that didn't outlive a barrier."""
 
     def __init__(
-        self, b: Vectors, shapes: Shapes, survey: Survey, redo: Callable[[n.Statement], None]
+        self, b: Vectors, uniformity: Uniformity, schedule: Schedule, redo: Callable[[n.Leaf], None]
     ) -> None:
-        self.shapes = shapes
+        self.uniformity = uniformity
         self.full = True
         """Whether all lanes are known to be active. At least one always is."""
         self._b = b
-        self._survey = survey
+        self._schedule = schedule
         self._redo = redo
         self._known: dict[n.Value, Operand] = {}
         self._cells: dict[n.Value, Cell] = {}
@@ -38,27 +38,27 @@ class Values:
         self._b.set(self._mask, mask)
 
     def __getitem__(self, value: n.Value) -> Operand:
-        """As it is kept: the scalar base of an exact shape, or else a vector."""
+        """As it is kept: the scalar base of an exact pattern, or else a vector."""
         if isinstance(value, n.Const):
             return literal(value)
         if value in self._cells:
             return self._b.get(self._cells[value])
-        if value in self._survey.redone:
-            self._redo(self._survey.redone[value])
+        if value in self._schedule.redone:
+            self._redo(self._schedule.redone[value])
         return self._known[value]
 
     def __setitem__(self, value: n.Value, operand: Operand) -> None:
         operand = self._b.splat(operand, self._lanes(value))
-        if value in self._survey.saved:
+        if value in self._schedule.saved:
             self._cells[value] = self._b.hold(operand, lasting=True)
         else:
             self._known[value] = operand
 
     def each(self, value: n.Value) -> Operand:
         """What each lane holds: a scalar if it is uniform, or else a vector."""
-        b, shape, kept = self._b, self.shapes[value], self[value]
-        if shape.exact and shape.step:
-            return b.binary("add", b.splat(kept, b.lanes), b.series(Type.I32, shape.step))
+        b, pattern, kept = self._b, self.uniformity[value], self[value]
+        if pattern.exact and pattern.step:
+            return b.binary("add", b.splat(kept, b.lanes), b.series(Type.I32, pattern.step))
         return kept
 
     def vector(self, value: n.Value) -> Operand:
@@ -66,19 +66,19 @@ class Values:
 
     def like(self, target: n.Value, source: n.Value) -> Operand:
         """A value in the form in which `target` is kept."""
-        return self[source] if self.shapes[target].exact else self.vector(source)
+        return self[source] if self.uniformity[target].exact else self.vector(source)
 
     def variables(self, values: Iterable[n.Value]) -> list[Cell]:
         """Cells for values that have several sources. `take` then defines them."""
-        saved = self._survey.saved
+        saved = self._schedule.saved
         return [self._b.cell(v.type, self._lanes(v), lasting=v in saved) for v in values]
 
     def take(self, values: Iterable[n.Value], cells: Iterable[Cell]) -> None:
         for value, cell in zip(values, cells, strict=True):
-            if value in self._survey.saved:
+            if value in self._schedule.saved:
                 self._cells[value] = cell
             else:
                 self._known[value] = self._b.get(cell)
 
     def _lanes(self, value: n.Value) -> int:
-        return 1 if self.shapes[value].exact else self._b.lanes
+        return 1 if self.uniformity[value].exact else self._b.lanes

@@ -12,6 +12,7 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import assert_never
 
 from scry._compiler.codegen.arithmetic import compute
 from scry._compiler.codegen.builder import NAMES, Builder, Operand, literal, number
@@ -22,11 +23,19 @@ from scry._compiler.codegen.ptx.loops import FULLY, NEVER, Loops
 from scry._compiler.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry._compiler.codegen.ptx.warps import FULL, Warp
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.cooperation import involves_subgroup
 from scry._compiler.ir.analysis.counted_loops import Counted
-from scry._compiler.ir.operations import Builtin, Op, Scope, Space, Type
+from scry._compiler.ir.analysis.structure import final_blocks, holding
+from scry._compiler.ir.operations import (
+    GROUP_IDS,
+    LOCAL_IDS,
+    Builtin,
+    Op,
+    Scope,
+    Space,
+    Type,
+)
 
-_LOCAL_IDS = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)
-_GROUP_IDS = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
 _REGISTERS = {
     Builtin.GROUP_X: "ctaid.x",
     Builtin.GROUP_Y: "ctaid.y",
@@ -98,10 +107,9 @@ class _Emitter:
         self._mask = FULL
         self._conditions: dict[n.If, Operand] = {}  # In place of their own.
         self._around: list[_Target | _Meeting] = []
-        self._cooperating: set[n.Statement] = set()  # Those that are or hold a warp operation.
-        self._final: set[n.Label] = set()  # Of the blocks after which an invocation ends.
+        self._cooperating = holding(function.body, involves_subgroup)
+        self._final = final_blocks(function.body)
         self._metadata = 1  # `Memory` has the first.
-        self._survey(function.body, final=True)
 
     def kernel(self, layout: Layout, lengths: Sequence[n.Length], push_size: int) -> str:
         b, function = self._b, self._function
@@ -127,7 +135,7 @@ class _Emitter:
         for builtin, register in _REGISTERS.items():
             builtins[builtin] = b.call(Type.I32, 1, f"llvm.nvvm.read.ptx.sreg.{register}")
         index, invocations = number(Type.I32, 0), 1
-        for builtin, axis, size in zip(_LOCAL_IDS, "xyz", function.workgroup_size, strict=True):
+        for builtin, axis, size in zip(LOCAL_IDS, "xyz", function.workgroup_size, strict=True):
             read = f"call range(i32 0, {size}) i32 @llvm.nvvm.read.ptx.sreg.tid.{axis}()"
             builtins[builtin] = b.emit(Type.I32, 1, read) if size > 1 else number(Type.I32, 0)
             index = b.binary("add", index, b.binary("mul", builtins[builtin], invocations))
@@ -141,18 +149,6 @@ class _Emitter:
             self._mask = b.select(in_last_warp, number(Type.I32, 2**rest - 1), FULL)
         if zeroed := [region for region in function.regions if region.zeroed]:
             self._memory.clear(zeroed, index, prod(function.workgroup_size))
-
-    def _survey(self, body: n.Body, final: bool) -> bool:
-        """Fill in `_cooperating` and `_final`. Returns whether the body has a warp operation."""
-        for s in body:
-            last = final and s is body[-1] and not isinstance(s, n.Loop)
-            if last and isinstance(s, n.Block):
-                self._final.add(s.label)
-            nested = [self._survey(inner, last) for inner in n.bodies(s)]
-            warp_barrier = isinstance(s, n.Barrier) and s.execution is Scope.SUBGROUP
-            if any(nested) or warp_barrier or isinstance(s, n.Subgroup):
-                self._cooperating.add(s)
-        return not self._cooperating.isdisjoint(body)
 
     def _value(self, value: n.Value) -> Operand:
         return literal(value) if isinstance(value, n.Const) else self._values[value]
@@ -192,14 +188,14 @@ class _Emitter:
                 self._exit(s.label, [self._value(value) for value in s.values])
                 return False
             elif not _is_needless_fence(s, body[max(position - 1, 0) : position + 2]):
-                self._simple(s)
+                self._leaf(s)
         return True
 
-    def _simple(self, s: n.Statement) -> None:
+    def _leaf(self, s: n.Leaf) -> None:
         values = self._values
         match s:
             case n.Compute(op=Op.MUL, args=(n.Input() as group, n.Const() as size)) if (
-                group.builtin in _GROUP_IDS
+                group.builtin in GROUP_IDS
             ):
                 values[s.result] = scale_group(self._b, self._value(group), self._value(size))
             case n.Compute():
@@ -221,6 +217,10 @@ class _Emitter:
                 values.update(zip(s.results, results, strict=True))
             case n.Barrier():
                 self._barrier(s)
+            case n.Print():
+                pass  # Only the CPU devices print.
+            case _:
+                assert_never(s)
 
     def _barrier(self, s: n.Barrier) -> None:
         # A barrier itself orders memory among those that take part in it.
@@ -335,7 +335,7 @@ class _Emitter:
         outer = self._values
         self._values = known = ChainMap(dict(params), outer)
         for statement in counted.recipe:
-            self._simple(statement)
+            self._leaf(statement)
         self._values = outer
         return lambda value: literal(value) if isinstance(value, n.Const) else known[value]
 

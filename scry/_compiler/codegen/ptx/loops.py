@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.counted_loops import Counted, plan_loops, recognize, trip_count
-from scry._compiler.ir.analysis.unroll_budget import LARGEST, Budget
+from scry._compiler.ir.analysis.counted_loops import Counted, recognize, trip_count
+from scry._compiler.ir.analysis.structure import plan_loops
+from scry._compiler.ir.analysis.unrolling import LARGEST, Budget
 from scry._compiler.ir.operations import Space
 
 FULLY = '!"llvm.loop.unroll.full"'

@@ -20,7 +20,7 @@ from scry._compiler.codegen.builder import (
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, Layout
 from scry._compiler.codegen.ptx.instructions import PURE
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.operations import AtomicOp, Order, Scope, Space, Type
+from scry._compiler.ir.operations import AtomicOp, Scope, Space, Type
 
 PARAMETER = "%parameter"
 
@@ -161,7 +161,7 @@ class Memory:
     def atomic(self, s: n.Atomic) -> Operand | None:
         b = self._b
         pointer, inside = self._locate(s.address)
-        if s.order in (Order.RELEASE, Order.ACQUIRE_RELEASE):
+        if s.order.releases:
             self.fence(s.scope)
         place = self._advance(s.address.region, pointer, 0)
         if inside is None:
@@ -174,7 +174,7 @@ class Memory:
             b.jump(end)
             b.begin(end)
             old = old and b.phi([(old, taken), (number(s.type, 0), before)])
-        if s.order in (Order.ACQUIRE, Order.ACQUIRE_RELEASE):
+        if s.order.acquires:
             self.fence(s.scope)
         return old
 

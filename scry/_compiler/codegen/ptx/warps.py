@@ -63,13 +63,14 @@ class Warp:
         whole = s.op is SubgroupOp.REDUCE and width == WARP_SIZE
         if whole and x.type is Type.I32 and combine in _REDUX and self._arch >= _REDUX_ARCH:
             return [b.call(Type.I32, 1, f"llvm.nvvm.redux.sync.{_REDUX[combine]}", x, self._mask)]
-        dense = partial(Warp(b, self._arch, FULL)._combine_all, s.op, combine, x, width)
+        dense = partial(Warp(b, self._arch, FULL).combine_all, s.op, combine, x, width)
         if self._mask == FULL:
             return [dense()]
         sparse = partial(self._combine_some, s.op, combine, x, width)
         return [self._either(b.compare("eq", self._mask, FULL), dense, sparse)]
 
-    def _combine_all(self, op: SubgroupOp, combine: Op, x: Operand, width: int) -> Operand:
+    def combine_all(self, op: SubgroupOp, combine: Op, x: Operand, width: int) -> Operand:
+        """A reduction or a scan, where all lanes are active."""
         b = self._b
         distances = [number(Type.I32, 1 << step) for step in range(width.bit_length() - 1)]
         if op is SubgroupOp.REDUCE:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from scry._compiler.ir.nodes import Atomic, Barrier, Body, Compute, Function, Load, bodies, walk
-from scry._compiler.ir.operations import Order, Scope, Space
+from scry._compiler.ir.analysis.accesses import accesses, observes
+from scry._compiler.ir.analysis.cooperation import is_subgroup_barrier, is_workgroup_barrier
+from scry._compiler.ir.nodes import Atomic, Barrier, Body, Compute, Function, bodies, walk
+from scry._compiler.ir.operations import Scope, Space
 
 FENCE = "textureBarrier();"
 
@@ -16,14 +18,11 @@ class Barriers:
         barriers = [each for each in statements if isinstance(each, Barrier)]
         fences = [barrier for barrier in barriers if barrier.execution is None]
         self._fenced_spaces = frozenset(space for fence in fences for space in fence.spaces)
-        self._observed = any(
-            (isinstance(each, Atomic) and each.result) or (isinstance(each, Load) and each.volatile)
-            for each in statements
-        )
+        self._observed = any(map(observes, accesses(function.body)))
         self._absorbed: set[Barrier] = set()
         for body in (function.body, *(body for each in statements for body in bodies(each))):
             self._absorb(body)
-        self.between_lanes = any(barrier.execution is Scope.SUBGROUP for barrier in barriers)
+        self.between_lanes = any(map(is_subgroup_barrier, barriers))
         """naga's subgroupBarrier() orders no memory, so the accesses themselves must be atomic."""
 
     def lines(self, barrier: Barrier) -> list[str]:
@@ -40,9 +39,7 @@ class Barriers:
     def around(self, atomic: Atomic) -> tuple[list[str], list[str]]:
         """The fences before and after an atomic that make it a release or an acquire."""
         fence = [FENCE] * self._observed
-        releases = atomic.order in (Order.RELEASE, Order.ACQUIRE_RELEASE)
-        acquires = atomic.order in (Order.ACQUIRE, Order.ACQUIRE_RELEASE)
-        return fence * releases, fence * acquires
+        return fence * atomic.order.releases, fence * atomic.order.acquires
 
     def _absorb(self, body: Body) -> None:
         """Note the fences that stand right beside a workgroup's barrier, which does their job."""
@@ -51,6 +48,6 @@ class Barriers:
             if isinstance(statement, Barrier):
                 run.append(statement)
             elif run and not isinstance(statement, Compute):
-                if any(barrier.execution is Scope.WORKGROUP for barrier in run):
+                if any(map(is_workgroup_barrier, run)):
                     self._absorbed.update(run)
                 run = []

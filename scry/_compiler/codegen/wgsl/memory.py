@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from scry._compiler.codegen.wgsl import scalars
 from scry._compiler.codegen.wgsl.code import Code
-from scry._compiler.codegen.wgsl.regions import Array, covers, shape
+from scry._compiler.codegen.wgsl.regions import Array, covers
 from scry._compiler.codegen.wgsl.scalars import NAMES
 from scry._compiler.ir.nodes import Address, Atomic, Const, Load, Region, Store
 from scry._compiler.ir.operations import AtomicOp, Op, Space, Type
@@ -31,7 +31,7 @@ class Memory:
         self._push_words = push_size // 4
 
     def load(self, load: Load) -> None:
-        address, (type, count) = load.address, shape(load)
+        address, type, count = load.address, load.type, load.width
         array, valid = self._arrays[address.region], self._in_bounds(address)
         if covers(load, array.unit):
             cells = []
@@ -47,7 +47,7 @@ class Memory:
                 self._code.define(result, f"select({zero}, {value}, {valid})" if valid else value)
 
     def store(self, store: Store) -> None:
-        address, type = store.address, store.values[0].type
+        address, type = store.address, store.type
         array, values = self._arrays[address.region], [self._code[each] for each in store.values]
         with self._guarded(address):
             if not covers(store, array.unit):

@@ -7,13 +7,14 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 
-from scry._compiler.codegen.wgsl import regions, scalars, subgroups, unrolling
+from scry._compiler.codegen.wgsl import regions, scalars, subgroups
 from scry._compiler.codegen.wgsl.barriers import FENCE, Barriers
 from scry._compiler.codegen.wgsl.code import Code, indented
 from scry._compiler.codegen.wgsl.interface import ENTRY, Options, Shader
 from scry._compiler.codegen.wgsl.memory import Memory
 from scry._compiler.codegen.wgsl.outlining import outline
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis import unrolling
 from scry._compiler.ir.fold import fold
 from scry._compiler.ir.operations import Builtin, Op, Space
 

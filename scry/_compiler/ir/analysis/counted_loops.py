@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from scry._compiler.ir import fold
@@ -49,15 +49,6 @@ class Counted:
     """Those of the values that aren't constant."""
 
 
-def plan_loops(body: n.Body, plan: Callable[[n.Loop, int], int]) -> int:
-    """Give `plan` each loop and its size in statements, inner ones first. It returns a new size."""
-    total = 0
-    for statement in body:
-        inner = sum(plan_loops(part, plan) for part in n.bodies(statement))
-        total += 1 + (plan(statement, inner) if isinstance(statement, n.Loop) else inner)
-    return total
-
-
 def recognize(loop: n.Loop, constant: Collection[n.Region]) -> Counted | None:
     """`constant` holds the regions that nothing changes while the kernel runs."""
     statements = list(n.walk(loop.body))
@@ -94,7 +85,7 @@ def recognize(loop: n.Loop, constant: Collection[n.Region]) -> Counted | None:
     indices = tuple(
         (index, s.address.region.space, s in in_last_trip)
         for s in statements
-        if isinstance(s, n.Load | n.Store | n.Atomic)
+        if isinstance(s, n.Access)
         for index in s.address.indices
         if index.value not in unknown
     )

@@ -28,7 +28,7 @@ _BOUNDS: dict[Op, Callable[[int, int], int]] = {
 }
 
 
-class Facts:
+class Ranges:
     """`given` has the most that some inputs can be."""
 
     def __init__(self, body: n.Body, given: Mapping[n.Value, int]) -> None:

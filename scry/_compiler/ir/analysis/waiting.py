@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from scry._compiler.ir.analysis.accesses import accesses, observes, writes
+from scry._compiler.ir.analysis.structure import loops
 from scry._compiler.ir.nodes import (
     Access,
     Atomic,
@@ -22,16 +24,6 @@ from scry._compiler.ir.nodes import (
     walk,
 )
 from scry._compiler.ir.operations import AtomicOp, Space
-
-
-def writes(statement: Access) -> bool:
-    if isinstance(statement, Atomic):
-        return statement.op is not AtomicOp.LOAD
-    return isinstance(statement, Store)
-
-
-def loops(body: Body) -> list[Loop]:
-    return [statement for statement in walk(body) if isinstance(statement, Loop)]
 
 
 def polls(loop: Loop) -> list[Load | Atomic]:
@@ -72,6 +64,15 @@ def _flows(statement: Statement) -> Iterable[tuple[object, Iterable[object]]]:
     if isinstance(statement, Access) and statement.address.region.space is not Space.BUFFER:
         (targets if writes(statement) else origins).append(statement.address.region)
     return [(target, origins) for target in targets]
+
+
+def may_wait(body: Body) -> bool:
+    """Whether a loop reads what another workgroup may be changing."""
+    return any(
+        observes(access) and access.address.region.space is Space.BUFFER
+        for loop in loops(body)
+        for access in accesses(loop.body)
+    )
 
 
 def waits_for_other_workgroups(body: Body) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 from scry._compiler.ir import limits
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.building.draft import Frame, Leaf, Scalars
+from scry._compiler.ir.building.draft import Frame, Scalars
 from scry._compiler.ir.building.simplify import COMMUTATIVE, simplify
 from scry._compiler.ir.fold import fold, integer
 from scry._compiler.ir.operations import COMPARISONS, WRITABLE, Builtin, Op, Space, Type
@@ -70,7 +70,7 @@ class Builder:
         self.emit(n.Load(results, type, address, volatile, self.location))
         return results
 
-    def emit(self, statement: Leaf) -> None:
+    def emit(self, statement: n.Leaf) -> None:
         self.spend(1)
         self.frame.body.append(statement)
         for result in n.results(statement):

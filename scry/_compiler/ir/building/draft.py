@@ -79,5 +79,4 @@ class Jump:
     values: list[n.Value] = field(default_factory=list)
 
 
-Leaf: TypeAlias = n.Compute | n.Load | n.Store | n.Atomic | n.Barrier | n.Subgroup | n.Print
-Item: TypeAlias = Leaf | Arm | Target | Cycle | Jump
+Item: TypeAlias = n.Leaf | Arm | Target | Cycle | Jump

@@ -9,9 +9,8 @@ from typing import TypeAlias
 from scry._compiler.ir.building.builder import Builder
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.fold import constant
-from scry._compiler.ir.lowering.shapes import FLOATS, INTEGERS
 from scry._compiler.ir.nodes import Value
-from scry._compiler.ir.operations import Op, Type
+from scry._compiler.ir.operations import FLOATS, INTEGERS, Op, Type
 
 
 class Expr:

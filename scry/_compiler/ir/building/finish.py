@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import assert_never
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Arm, Cycle, Frame, Jump, Scalars, Target
@@ -14,7 +15,7 @@ def finish(root: Frame, name: str, workgroup_size: tuple[int, int, int]) -> n.Fu
     live = _live_values(root)
     body = _Freezer(live).body(root)
     inputs = tuple(value for value in live if isinstance(value, n.Input | n.Length))
-    regions = [s.address.region for s in n.walk(body) if isinstance(s, n.Load | n.Store | n.Atomic)]
+    regions = [s.address.region for s in n.walk(body) if isinstance(s, n.Access)]
     regions += [value.region for value in inputs if isinstance(value, n.Length)]
     return n.Function(name, workgroup_size, tuple(dict.fromkeys(regions)), inputs, body)
 
@@ -81,8 +82,10 @@ class _Freezer:
                     self.exits[label] += 1
                     values = self._where_live(item.target.results, item.values)
                     out.append(n.Exit(label, values, item.location))
-                case _:
+                case n.Store() | n.Atomic() | n.Barrier() | n.Print():
                     out.append(item)
+                case _:
+                    assert_never(item)
         return tuple(out)
 
     def _loop(self, cycle: Cycle) -> n.Loop:

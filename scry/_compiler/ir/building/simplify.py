@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Protocol
 
 from scry._compiler.ir.fold import integer
-from scry._compiler.ir.nodes import Const, Value
+from scry._compiler.ir.nodes import Compute, Const, Value
 from scry._compiler.ir.operations import Op, Type
-
-if TYPE_CHECKING:
-    from scry._compiler.ir.building.builder import Builder
 
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.NE})
 
@@ -34,7 +32,16 @@ _UNDOES = {
 }
 
 
-def simplify(b: Builder, op: Op, type: Type, args: tuple[Value, ...]) -> Value | None:
+class Emitter(Protocol):
+    """What the identities need of a builder."""
+
+    @property
+    def definitions(self) -> Mapping[Value, Compute]: ...
+
+    def op(self, op: Op, *args: Value) -> Value: ...
+
+
+def simplify(b: Emitter, op: Op, type: Type, args: tuple[Value, ...]) -> Value | None:
     """A cheaper value that equals the operation's result, if there is one."""
     if op is Op.SELECT:
         return _select(b, *args)
@@ -45,7 +52,7 @@ def simplify(b: Builder, op: Op, type: Type, args: tuple[Value, ...]) -> Value |
     return None
 
 
-def _unary(b: Builder, op: Op, type: Type, value: Value) -> Value | None:
+def _unary(b: Emitter, op: Op, type: Type, value: Value) -> Value | None:
     source = b.definitions.get(value)
     if source is None:
         return None
@@ -56,7 +63,7 @@ def _unary(b: Builder, op: Op, type: Type, value: Value) -> Value | None:
     return None
 
 
-def _select(b: Builder, condition: Value, chosen: Value, other: Value) -> Value | None:
+def _select(b: Emitter, condition: Value, chosen: Value, other: Value) -> Value | None:
     if isinstance(condition, Const):
         return chosen if condition.bits else other
     if chosen == other:
@@ -69,7 +76,7 @@ def _select(b: Builder, condition: Value, chosen: Value, other: Value) -> Value 
     return None
 
 
-def _with_constant(b: Builder, op: Op, value: Value, constant: Const) -> Value | None:
+def _with_constant(b: Emitter, op: Op, value: Value, constant: Const) -> Value | None:
     bits, type = constant.bits, constant.type
     if bits == 0 and op in _ZERO_IS_NEUTRAL:
         return value

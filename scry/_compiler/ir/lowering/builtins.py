@@ -9,13 +9,9 @@ from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr, unwrap
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.lowering.shapes import Lacking
-from scry._compiler.ir.operations import Builtin, Op, Type
+from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin, Op, Type
 from scry._compiler.spirv.module import name_of
 from scry._compiler.spirv.names import BuiltIn
-
-_LOCAL = (Builtin.LOCAL_X, Builtin.LOCAL_Y, Builtin.LOCAL_Z)
-_GROUP = (Builtin.GROUP_X, Builtin.GROUP_Y, Builtin.GROUP_Z)
-_GROUPS = (Builtin.GROUPS_X, Builtin.GROUPS_Y, Builtin.GROUPS_Z)
 
 
 def builtin(b: Builder, which: int, workgroup_size: tuple[int, int, int]) -> Scalars:
@@ -24,7 +20,7 @@ def builtin(b: Builder, which: int, workgroup_size: tuple[int, int, int]) -> Sca
 
     zero = Expr(b, integer(Type.I32, 0))
     index, width = supplied(Builtin.LOCAL_INDEX, Builtin.SUBGROUP_SIZE)
-    axes = zip(supplied(*_LOCAL), workgroup_size, strict=True)
+    axes = zip(supplied(*LOCAL_IDS), workgroup_size, strict=True)
     local = [axis if size > 1 else zero for axis, size in axes]
     match which:
         case BuiltIn.LocalInvocationId:
@@ -32,13 +28,13 @@ def builtin(b: Builder, which: int, workgroup_size: tuple[int, int, int]) -> Sca
         case BuiltIn.LocalInvocationIndex:
             values = [index]
         case BuiltIn.WorkgroupId:
-            values = supplied(*_GROUP)
+            values = supplied(*GROUP_IDS)
         case BuiltIn.NumWorkgroups:
-            values = supplied(*_GROUPS)
+            values = supplied(*GROUP_COUNTS)
         case BuiltIn.WorkgroupSize:
             values = [zero + size for size in workgroup_size]
         case BuiltIn.GlobalInvocationId:
-            parts = zip(supplied(*_GROUP), workgroup_size, local, strict=True)
+            parts = zip(supplied(*GROUP_IDS), workgroup_size, local, strict=True)
             values = [group * size + offset for group, size, offset in parts]
         case BuiltIn.DeviceIndex:
             values = [zero]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Frame, Scalars
@@ -18,7 +18,7 @@ from scry._compiler.ir.lowering.pointers import (
     Pointer,
     RegisterPointer,
 )
-from scry._compiler.ir.lowering.routines import Survey
+from scry._compiler.ir.lowering.routines import Routines
 from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.ir.lowering.variables import Allocator
 from scry._compiler.ir.operations import Type
@@ -35,7 +35,7 @@ class Context:
     ) -> None:
         self.module = module
         self.shapes = Shapes(module)
-        self.survey = Survey(module, self.shapes, entry)
+        self.routines = Routines(module, self.shapes, entry)
         self.b = FlowBuilder()
         self.handles = Handles(self.b)
         self.allocator = Allocator(self, slots, whole_blocks)
@@ -135,7 +135,10 @@ class Context:
                     for index in meaning.indices
                 )
                 return replace(meaning, indices=tuple(indices))
-        return meaning
+            case RegisterPointer():
+                return meaning
+            case _:
+                assert_never(meaning)
 
     def _length_here(self, length: n.Value) -> n.Value:
         """Worked out afresh, so that it stays plainly the same for all invocations."""

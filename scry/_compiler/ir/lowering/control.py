@@ -29,7 +29,7 @@ class Walker:
     def __init__(self, context: Context, handlers: Mapping[int, Handler]) -> None:
         self.c = context
         self.b = context.b
-        self.blocks = context.survey.blocks
+        self.blocks = context.routines.blocks
         self.handlers = handlers
         self.current: Instruction | None = None
         """The instruction being lowered, for messages."""
@@ -44,7 +44,7 @@ class Walker:
 
     def call(self, function: int, arguments: tuple[int, ...] = ()) -> bool:
         """Inline a function, and say whether it returns. Its id is the key of its result."""
-        routine, b = self.c.survey.routines[function], self.b
+        routine, b = self.c.routines[function], self.b
         for param, argument in zip(routine.params, arguments, strict=True):
             self.c.define(param, self.c.object(argument))
         location, done = b.location, b.begin_block()
@@ -85,7 +85,7 @@ class Walker:
         self.current = block.end
         if block.merge and block.merge.op == spv.Op.SelectionMerge:
             merge = block.merge.args[0]
-            joins = self._early_joins(block, merge) if self.c.survey.joins_early else []
+            joins = self._early_joins(block, merge) if self.c.routines.joins_early else []
             if joins or not self._skips(merge):
                 for label in (merge, *reversed(joins)):
                     self._open(label)
@@ -97,7 +97,7 @@ class Walker:
 
     def _early_joins(self, header: BasicBlock, merge: int) -> list[int]:
         """Where the two sides of an `if` meet before its merge block, earliest first."""
-        stops, reach = {*self._targets, merge}, self.c.survey.reach
+        stops, reach = {*self._targets, merge}, self.c.routines.reach
         if header.end.op == spv.Op.Switch or not stops.isdisjoint(header.successors):
             return []
         taken, other = (reach(label, stops) for label in header.successors)
@@ -112,7 +112,7 @@ class Walker:
         """Whether any lane gets past it."""
         self.current = inst
         if inst.op in _LINES:
-            self.b.location = self.c.survey.location(inst)
+            self.b.location = self.c.routines.location(inst)
         elif inst.op == spv.Op.FunctionCall:
             if not self.call(inst.args[0], inst.args[1:]):
                 return False
@@ -195,7 +195,7 @@ class Walker:
         merge, latch, control = inst.args[:3]
         hints = {spv.LoopControl.Unroll: True, spv.LoopControl.DontUnroll: False}
         unroll = next((hint for bit, hint in hints.items() if control & bit), None)
-        lines = (self.c.survey.location(line) for line in header.body if line.op == spv.Op.Line)
+        lines = (self.c.routines.location(line) for line in header.body if line.op == spv.Op.Line)
         self.b.location = next(lines, header.location)
         self._open(merge)
         cycle = self.b.begin_loop(self._assigned_in(header, merge), unroll)
@@ -211,7 +211,7 @@ class Walker:
 
     def _assigned_in(self, header: BasicBlock, merge: int) -> dict[int, None]:
         keys = dict.fromkeys(header.phis)
-        for block in self.c.survey.reach(header.label, (merge,)):
+        for block in self.c.routines.reach(header.label, (merge,)):
             self.b.spend(1)
             for root in block.writes:
                 if self.c.module.defs[root].op == spv.Op.FunctionParameter:
@@ -225,7 +225,7 @@ class Walker:
     def _switch(self, block: BasicBlock) -> int:
         """Try the cases in turn, so that nesting doesn't grow with their number."""
         b, selector, default = self.b, self.c.scalar(block.end.args[0]), block.end.args[1]
-        cases = {integer(selector.type, k): to for k, to in self.c.survey.cases(block.end)}
+        cases = {integer(selector.type, k): to for k, to in self.c.routines.cases(block.end)}
         if isinstance(selector, n.Const):
             return self._edge(block, cases.get(selector, default))
         tests: dict[int, list[n.Value]] = {default: []}
@@ -261,7 +261,7 @@ class Walker:
         stops = own | outside
         falls: dict[int, int] = {}
         for label in labels:
-            for inner in self.c.survey.reach(label, stops) if label in own else ():
+            for inner in self.c.routines.reach(label, stops) if label in own else ():
                 self.b.spend(1)
                 falls.update((label, to) for to in inner.successors if to in own and to != label)
         entered = set(falls.values())

@@ -51,7 +51,7 @@ class Routine:
     """In instructions, after inlining."""
 
 
-class Survey:
+class Routines:
     """The functions that an entry point can reach."""
 
     def __init__(self, module: Module, shapes: Shapes, entry: int) -> None:
@@ -59,7 +59,7 @@ class Survey:
         self.shapes = shapes
         self.strings = {inst.id: read_string(inst.args)[0] for inst in module.find(spv.Op.String)}
         self.blocks: dict[int, BasicBlock] = {}
-        self.routines: dict[int, Routine] = {}
+        self._routines: dict[int, Routine] = {}
         self.indexed: set[int] = set()
         """The variables and parameters that have an index which isn't a constant in range."""
         self.write_counts: Counter[int] = Counter()
@@ -71,6 +71,9 @@ class Survey:
         self._roots: dict[int, int] = {}
         self._globals = {inst.id for inst in module.find(spv.Op.Variable)}
         self._routine(entry, ())
+
+    def __getitem__(self, function: int) -> Routine:
+        return self._routines[function]
 
     def location(self, line: Instruction) -> Location | None:
         """Where an OpLine points."""
@@ -96,8 +99,8 @@ class Survey:
         return found
 
     def _routine(self, function: int, callers: tuple[int, ...]) -> Routine:
-        if function in self.routines:
-            return self.routines[function]
+        if function in self._routines:
+            return self._routines[function]
         if function in callers:
             raise ValueError("a function calls itself")
         if len(callers) >= limits.MAX_NESTING:
@@ -119,7 +122,7 @@ class Survey:
             routine.writes.update(dict.fromkeys(outer))
         if routine.size > limits.MAX_STEPS:
             raise limits.too_large()
-        self.routines[function] = routine
+        self._routines[function] = routine
         return routine
 
     def _split(self, code: tuple[Instruction, ...]) -> list[BasicBlock]:

@@ -8,12 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scry._compiler.ir import limits
-from scry._compiler.ir.operations import Type
+from scry._compiler.ir.operations import FLOATS, INTEGERS, Type
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, Module, name_of
-
-INTEGERS = {type.bits: type for type in Type if type.is_int}
-FLOATS = {type.bits: type for type in Type if type.is_float}
 
 
 class Lacking(Exception):

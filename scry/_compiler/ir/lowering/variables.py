@@ -4,27 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from scry._compiler.ir import limits
+from scry._compiler.ir.building.draft import Scalars
+from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.lowering import pointers
 from scry._compiler.ir.lowering.builtins import builtin
 from scry._compiler.ir.lowering.pointers import MemoryPointer, Pointer, RegisterPointer
-from scry._compiler.ir.lowering.routines import CONSTANTS
-from scry._compiler.ir.lowering.shapes import Lacking, Shape, as_buffer_block, stored_type
+from scry._compiler.ir.lowering.routines import CONSTANTS, Routines
+from scry._compiler.ir.lowering.shapes import Lacking, Shape, Shapes, as_buffer_block, stored_type
 from scry._compiler.ir.nodes import Region
 from scry._compiler.ir.operations import Space
 from scry._compiler.spirv import names as spv
-from scry._compiler.spirv.module import Instruction, name_of
-
-if TYPE_CHECKING:
-    from scry._compiler.ir.lowering.context import Context
+from scry._compiler.spirv.module import Instruction, Module, name_of
 
 _BUFFERS = (spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
 
 
+class Surroundings(Protocol):
+    """What the allocator needs of the lowering's `Context`."""
+
+    module: Module
+    shapes: Shapes
+    routines: Routines
+    b: FlowBuilder
+
+    def define(self, id: int, meaning: Pointer) -> None: ...
+    def get(self, id: int) -> Scalars: ...
+    def store(self, pointer: Pointer, values: Scalars) -> None: ...
+
+
 class Allocator:
-    def __init__(self, c: Context, slots: Sequence[tuple[int, int]], whole_blocks: bool) -> None:
+    def __init__(
+        self, c: Surroundings, slots: Sequence[tuple[int, int]], whole_blocks: bool
+    ) -> None:
         self.c = c
         self.module = c.module
         self._slots = {slot: index for index, slot in enumerate(slots)}
@@ -44,7 +58,7 @@ class Allocator:
 
     def start(self) -> None:
         """Give the built-ins and the private variables their first values."""
-        used = {word for block in self.c.survey.blocks.values() for word in block.words()}
+        used = {word for block in self.c.routines.blocks.values() for word in block.words()}
         for inst in self.module.find(spv.Op.Variable):
             if inst.id in used and inst.args[0] in (
                 spv.StorageClass.Private,
@@ -64,7 +78,7 @@ class Allocator:
         c = self.c
         name = self.module.names.get(inst.id) or f"%{inst.id}"
         pointer: Pointer
-        if inst.id not in c.survey.indexed and shape.count <= limits.MAX_REGISTER_SCALARS:
+        if inst.id not in c.routines.indexed and shape.count <= limits.MAX_REGISTER_SCALARS:
             pointer = RegisterPointer(shape, inst.id)
             c.b.assign(inst.id, pointers.zeros(shape))
         elif table := self._only_value(inst):
@@ -159,10 +173,10 @@ class Allocator:
 
     def _only_value(self, inst: Instruction) -> int | None:
         """The constant that a variable holds, if it is never given anything else."""
-        survey = self.c.survey
-        if survey.write_counts[inst.id] + len(inst.args[1:]) != 1:
+        routines = self.c.routines
+        if routines.write_counts[inst.id] + len(inst.args[1:]) != 1:
             return None
-        value = inst.args[1] if inst.args[1:] else survey.stored.get(inst.id)
+        value = inst.args[1] if inst.args[1:] else routines.stored.get(inst.id)
         return value if value and self.module.defs[value].op in CONSTANTS else None
 
     def _table(self, constant_id: int, shape: Shape, name: str) -> Region:

@@ -20,9 +20,9 @@ def _extended(c: Context, inst: Instruction) -> Object | None:
             raise Lacking(name_of(spv.GLSL, number))
         return glsl.HANDLERS[number](c, inst._replace(args=args))
     if name == "NonSemantic.DebugPrintf":
-        c.b.emit(n.Print(c.survey.strings[args[0]], tuple(map(c.get, args[1:])), c.b.location))
+        c.b.emit(n.Print(c.routines.strings[args[0]], tuple(map(c.get, args[1:])), c.b.location))
     elif name == "NonSemantic.Shader.DebugInfo.100" and number == _DEBUG_LINE:
-        file = c.survey.strings[c.module.defs[args[0]].args[2]]
+        file = c.routines.strings[c.module.defs[args[0]].args[2]]
         c.b.location = n.Location(file, c.literal(args[1]))
     elif not name.startswith("NonSemantic."):
         raise Lacking(f"the instruction set {name}")

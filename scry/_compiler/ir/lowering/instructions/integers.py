@@ -6,8 +6,7 @@ from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr, dot, join_bits, split_bits, unwrap
 from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.instructions.adapters import direct, each, each_pair, vector
-from scry._compiler.ir.lowering.shapes import INTEGERS
-from scry._compiler.ir.operations import Op, Type
+from scry._compiler.ir.operations import INTEGERS, Op, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import Op as Spv
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import assert_never
 
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr
@@ -35,6 +36,8 @@ def _chain(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
                 pointer = pointers.step(c.b, pointer, index, signed)
             case HandlePointer():
                 pointer = c.handles.step(pointer, index)
+            case _:
+                assert_never(pointer)
     return pointer
 
 

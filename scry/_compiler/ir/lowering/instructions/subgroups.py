@@ -22,8 +22,8 @@ from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.instructions.adapters import vector, whole
 from scry._compiler.ir.lowering.instructions.composites import pick
 from scry._compiler.ir.lowering.instructions.integers import highest_bit, lowest_bit
-from scry._compiler.ir.lowering.shapes import INTEGERS, Lacking
-from scry._compiler.ir.operations import Builtin, Op, SubgroupOp, Type
+from scry._compiler.ir.lowering.shapes import Lacking
+from scry._compiler.ir.operations import INTEGERS, Builtin, Op, SubgroupOp, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import GroupOperation
 from scry._compiler.spirv.names import Op as Spv
