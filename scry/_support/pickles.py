@@ -39,4 +39,5 @@ class Versioned:
         return {"version": VERSION, **vars(self)}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(fields_of(state, type(self).__name__))
+        # Through `__init__`, so that a field that is newer than the pickle gets its default.
+        type(self).__init__(self, **fields_of(state, type(self).__name__))

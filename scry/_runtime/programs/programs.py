@@ -51,7 +51,8 @@ class Programs:
         texts += [native.key] if native else []
         return Program(
             name=self.name,
-            key=cache.key(interface.module.to_bytes(), *texts),
+            # Released bundles name their PTX by this key, so its parts must stay as they are.
+            key=cache.key(interface.module.to_bytes(), shader.wgsl or "", *texts),
             module=interface.module,
             entry=interface.entry,
             slots=tuple(
