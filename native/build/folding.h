@@ -66,17 +66,4 @@ inline TConstUnion sign(const TConstUnion& value) {
     return with_value(value, (number > 0) - (number < 0));
 }
 
-// `&&` or `||` of specialization constants as a `?:`, or else null. glslang would write a branch,
-// whose result no other constant can use.
-inline TIntermTyped* without_branch(TIntermediate& tree, const TIntermBinary& node) {
-    const bool either = node.getOp() == EOpLogicalOr;
-    if (!node.getQualifier().isSpecConstant() || !(either || node.getOp() == EOpLogicalAnd)) {
-        return nullptr;
-    }
-    TIntermTyped* right = node.getRight();
-    TIntermTyped* settled = tree.addConstantUnion(either, node.getLoc());
-    return tree.addSelection(
-        node.getLeft(), either ? settled : right, either ? right : settled, node.getLoc());
-}
-
 }  // namespace scry

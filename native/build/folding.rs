@@ -4,11 +4,11 @@
 use std::fs;
 use std::path::Path;
 
-use crate::{compiler, generated};
+use crate::support::{compiler, generated};
 
 const FILES: [&str; 3] = ["Constant.cpp", "Intermediate.cpp", "ParseHelper.cpp"];
 /// Some text of those files, and what replaces it.
-const FIXES: [(&str, &str); 12] = [
+const FIXES: [(&str, &str); 11] = [
     (
         "Union(newConstArray, returnType)",
         "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
@@ -29,11 +29,6 @@ const FIXES: [(&str, &str); 12] = [
     (
         "newConstArray[i].setIConst(SIGN(unionArray[i].getIConst()))",
         "newConstArray[i] = scry::sign(unionArray[i])",
-    ),
-    (
-        "if ((node->getLeft()->getQualifier().isNonUniform() ||",
-        "if (auto* choice = scry::without_branch(*this, *node)) return choice;
-        if ((node->getLeft()->getQualifier().isNonUniform() ||",
     ),
     (
         "bool componentWise = true;",

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use crate::{compiler, generated, mended};
+use crate::support::{compiler, generated, mended};
 
 /// Some text of the writer, and what goes before it.
 const FIXES: [(&str, &str); 3] = [

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{compiler, generated, mended};
+use crate::support::{compiler, generated, mended};
 
 /// What the validator needs from outside its folder.
 const SUPPORT: &str = "assembly_grammar binary diagnostic disassemble ext_inst extensions \
