@@ -16,7 +16,7 @@ from scry._api.device import Device
 from scry._api.kernel import GridLike, Kernel
 from scry._api.selection import default_device
 from scry._runtime.exchange.importing import Tensors, is_tensor
-from scry._support import cache
+from scry._support import cache, stamps
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
 
 Candidates = Mapping[Any, Iterable[Any]] | Iterable[Mapping[Any, Any]]
@@ -174,7 +174,8 @@ def _key(device: Device, variants: list[Kernel], *details: object) -> str:
     info = device.info
     identity = (info.backend, info.name, info.driver, info.subgroup_size, info.limits)
     kernels = (part for each in variants for part in (each.spirv, each.entry))
-    return cache.key(repr((identity, sorted(info.features), details)), *kernels)
+    code = stamps.stamp(stamps.DEVICES)  # The winner may change with the code that is generated.
+    return cache.key(repr((identity, sorted(info.features), details)), code, *kernels)
 
 
 def _recall(key: str, count: int) -> int | None:

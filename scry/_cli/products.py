@@ -38,8 +38,7 @@ class Product:
 
 
 def key(target: Target, wanted: Wanted, folder: str) -> str:
-    code = stamps.EVERYTHING if wanted.ptx or wanted.emit else stamps.BUILDS
-    return cache.key(stamps.stamp(code), repr((target, wanted)), folder)
+    return cache.key(stamps.stamp(stamps.EVERYTHING), repr((target, wanted)), folder)
 
 
 def load(key: str, fingerprint: Callable[[str], str | None]) -> Product | None:

@@ -1,7 +1,7 @@
 """Which of scry's own code each kind of cache entry depends on, and the version of that code.
 
-A cache puts a stamp into its keys, so that an entry never outlives the code that made it. The
-caches of drivers and of NVRTC need little, as their keys hold all that they were given.
+A cache puts a stamp into its keys, so that an entry never outlives the code that made it. Only
+Vulkan's pipelines need none: the driver makes them, from code that is whole in the key.
 """
 
 from __future__ import annotations
@@ -16,8 +16,7 @@ from scry.errors import UnsupportedError
 # Each is the start of a path below `scry/`: a folder, or a file of any extension.
 FRONT_ENDS = ("_compiler/frontends", "_compiler/spirv", "_native.")
 GENERATORS = ("_compiler/codegen", "_compiler/ir", "_compiler/spirv")
-NVRTC = ("_compiler/frontends/cuda",)
-BUILDS = (*FRONT_ENDS, "_api", "_bundles", "_cli", "_runtime")
+DEVICES = (*GENERATORS, "_backends", "_native.")
 EVERYTHING = ("",)
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -30,7 +29,8 @@ def stamp(starts: tuple[str, ...]) -> str:
         return cache.key(repr(_files(*os.path.split(sys.executable))))
     files = []
     for start in starts:
-        found = _files(*os.path.split(os.path.join(_PACKAGE, start)))
+        folder, prefix = os.path.split(os.path.join(_PACKAGE, start))
+        found = _files(folder, prefix) if os.path.isdir(folder) else []
         if not found:
             raise UnsupportedError(
                 f"scry's own files {start}* are missing from {_PACKAGE}. Reinstall scry-compute; "

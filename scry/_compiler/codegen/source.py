@@ -1,13 +1,9 @@
-"""What code is generated from: a program, and the generator itself."""
+"""What code is generated from."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache as memoize
-from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
-
-from scry._support import cache
 
 if TYPE_CHECKING:
     from scry._compiler.spirv.module import Module
@@ -33,11 +29,3 @@ class Source(Protocol):
     def slots(self) -> Sequence[Slot]: ...
     @property
     def push_size(self) -> int: ...
-
-
-@memoize
-def generator_stamp() -> str:
-    """Changes with the generators, so that the cache never outlives a fix."""
-    package = Path(__file__).parents[1]
-    files = sorted(path for part in ("codegen", "ir") for path in (package / part).rglob("*.py"))
-    return cache.key(*(path.read_bytes() for path in files))

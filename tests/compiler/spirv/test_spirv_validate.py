@@ -221,6 +221,47 @@ def test_slips_of_older_compilers_are_accepted():
     assert len(scry.Kernel(module.to_bytes()).bindings) == 1
 
 
+def test_an_unsigned_conversion_of_a_constant_is_accepted_before_its_version():
+    """Bundles from release 0.1.0 have it."""
+    source = """#version 450
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(constant_id = 0) const uint N = 3;
+        layout(binding = 0) buffer B { uint64_t x; };
+        void main() { x = N; }"""
+    module = Module.parse(scry.Kernel(source).spirv)
+    (narrow,), (wide,) = (
+        module.find(Op.SpecConstant),
+        [inst for inst in module.find(Op.TypeInt) if inst.args == (64, 0)],
+    )
+    early = Instruction(Op.SpecConstantOp, wide.id, module.bound, (Op.UConvert, narrow.id))
+    rest = module.instructions[len(module.preamble) :]
+    module = module.replace([*module.preamble, early, *rest], module.bound + 1)
+    assert "UConvert" in complaint(module)
+    assert scry.Kernel(module.to_bytes()).constants == {"N": 3}
+
+
+@pytest.mark.parametrize("language", ["glsl", "wgsl"])
+def test_a_compiler_s_output_may_nest_past_the_limit(language, run_python):
+    last = limits.MAX_NESTING + 10
+    chain = " else ".join(f"if (x[0] == {i}) {{ x[1] = {i} + K; }}" for i in range(last + 1))
+    sources = {
+        "glsl": "layout(constant_id = 0) const int K = 1;\n"
+        "layout(binding = 0) buffer B { int x[]; };\nvoid main() {",
+        "wgsl": "override K = 1;\n@group(0) @binding(0) var<storage, read_write> x: array<i32>;\n"
+        "@compute @workgroup_size(1) fn main() {",
+    }
+    source = f"{sources[language]} {chain} }}"
+    # In another process, as these tests hand every program to the validator.
+    script = f"""
+        import numpy as np, scry
+        x = np.array([{last}, 0], np.int32)
+        with scry.device("interpreter"):
+            scry.Kernel({source!r}, constants={{"K": 5}}).dispatch(1, x)
+        print(x[1])
+    """
+    assert int(run_python(script)) == last + 5
+
+
 def test_invalid_output_of_a_compiler_is_an_error_with_its_line():
     source = "layout(binding = 0) buffer B { int x[]; };\nvoid main() {\n  x[0] = 1;\n  x = x;\n}"
     with pytest.raises(CompileError, match="Vulkan doesn't allow.*runtime-sized") as caught:

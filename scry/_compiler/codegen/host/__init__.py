@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from scry._compiler.codegen import llvm
 from scry._compiler.codegen.host.abi import Code
 from scry._compiler.codegen.host.target import Target
-from scry._compiler.codegen.source import Source, generator_stamp
-from scry._support import cache
+from scry._compiler.codegen.source import Source
+from scry._support import cache, stamps
 from scry.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -67,7 +67,9 @@ class _NotCompiled(Exception):
 
 def _cached(target: Target, make: Callable[[], bytes], *parts: str) -> bytes:
     version = str(llvm.binding().llvm_version_info)
-    key = cache.key(*parts, target.triple, target.cpu, target.features, version, generator_stamp())
+    key = cache.key(
+        *parts, target.triple, target.cpu, target.features, version, stamps.stamp(stamps.GENERATORS)
+    )
     data = cache.load("cpu", key)
     if data is None:
         data = make()

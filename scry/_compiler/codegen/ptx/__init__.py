@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from scry._compiler.codegen import llvm
 from scry._compiler.codegen.ptx import abi
-from scry._compiler.codegen.source import Source, generator_stamp
-from scry._support import cache
+from scry._compiler.codegen.source import Source
+from scry._support import cache, stamps
 from scry.errors import ArgumentError, UnsupportedError
 
 # The architectures that code is generated for, and the PTX version that each needs. A GPU runs
@@ -42,7 +42,7 @@ def generate(source: Source, arch: int, *, aliased: bool = False) -> str:
     for known in usable:
         if text := _preloaded.get(_name(source, known, aliased)):
             return text
-    key = cache.key(_name(source, usable[0], aliased), generator_stamp())
+    key = cache.key(_name(source, usable[0], aliased), stamps.stamp(stamps.GENERATORS))
     if stored := cache.load("ptx", key):
         return stored.decode()
     text = _compile(source, usable[0], aliased)

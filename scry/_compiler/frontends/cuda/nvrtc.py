@@ -10,7 +10,7 @@ from functools import cache as memoize
 from typing import Any, NamedTuple
 
 from scry._compiler.frontends import diagnostics
-from scry._support import cache
+from scry._support import cache, stamps
 from scry.errors import CompileError, UnsupportedError
 
 _ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", re.MULTILINE)
@@ -40,7 +40,9 @@ def compile_unit(unit: Unit, arch: int, *, binary: bool = False) -> Output:
     if chosen is None:
         raise UnsupportedError(f"This NVRTC compiles for sm_{min(known)} and later, not sm_{arch}.")
     target = f"{'sm' if binary and chosen == arch else 'compute'}_{chosen}"
-    key = cache.key(repr(unit), target, repr(nvrtc.nvrtcVersion()[1:]))
+    key = cache.key(
+        repr(unit), target, repr(nvrtc.nvrtcVersion()[1:]), stamps.stamp(stamps.FRONT_ENDS)
+    )
     if stored := cache.load("cuda", key):
         symbols, _, code = stored.partition(b"\n")
         return Output(code, json.loads(symbols))

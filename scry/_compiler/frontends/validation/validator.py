@@ -12,7 +12,14 @@ from scry._compiler.frontends.validation.limits import TooLargeError, check_size
 from scry._compiler.frontends.validation.oversights import overlooked
 from scry._compiler.spirv.analysis.capabilities import has_unbindable
 from scry._compiler.spirv.editor import with_interface
-from scry._compiler.spirv.module import FIRST_EXTENDED, Module, name_of, read_string
+from scry._compiler.spirv.module import (
+    FIRST_EXTENDED,
+    Instruction,
+    Module,
+    name_of,
+    read_string,
+    string_words,
+)
 from scry._compiler.spirv.names import Capability, Decoration, Op
 from scry._compiler.spirv.passes.prune import STAGE_IO, prune, running_version
 from scry.errors import UnsupportedError
@@ -122,6 +129,14 @@ def _as_it_runs(module: Module) -> Module:
             preamble.append(with_interface(inst, module, listed))
         elif inst.op != Op.Decorate or not _is_harmless(module, inst.args):
             preamble.append(inst)
+    if version < (1, 4) and any(
+        i.args[:1] == (Op.UConvert,) for i in module.find(Op.SpecConstantOp)
+    ):
+        # glslang writes it early, as in bundles from release 0.1.0. This extension allows it.
+        at = sum(inst.op == Op.Capability for inst in preamble)
+        preamble.insert(
+            at, Instruction(Op.Extension, args=string_words("SPV_AMD_gpu_shader_int16"))
+        )
     if version == module.version and tuple(preamble) == module.preamble:
         return module
     return Module(version, module.bound, (*preamble, *module.instructions[len(module.preamble) :]))
