@@ -6,7 +6,7 @@ from spirv_samples import RICH, RICH_WGSL, assemble, compiled, complaint, ready
 import scry
 from scry._compiler.frontends.native import workers
 from scry._compiler.frontends.validation import limits
-from scry._compiler.frontends.validation.cached import parse_untrusted
+from scry._compiler.frontends.validation.cached import frozen_fault, parse_untrusted
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Op
 from scry._compiler.spirv.passes.bounds import clamp_indices
@@ -241,7 +241,7 @@ def test_an_unsigned_conversion_of_a_constant_is_accepted_before_its_version():
 
 
 @pytest.mark.parametrize("language", ["glsl", "wgsl"])
-def test_a_compiler_s_output_may_nest_past_the_limit(language, run_python):
+def test_a_compiler_s_output_may_nest_past_the_limit(language):
     last = limits.MAX_NESTING + 10
     chain = " else ".join(f"if (x[0] == {i}) {{ x[1] = {i} + K; }}" for i in range(last + 1))
     sources = {
@@ -250,16 +250,10 @@ def test_a_compiler_s_output_may_nest_past_the_limit(language, run_python):
         "wgsl": "override K = 1;\n@group(0) @binding(0) var<storage, read_write> x: array<i32>;\n"
         "@compute @workgroup_size(1) fn main() {",
     }
-    source = f"{sources[language]} {chain} }}"
-    # In another process, as these tests hand every program to the validator.
-    script = f"""
-        import numpy as np, scry
-        x = np.array([{last}, 0], np.int32)
-        with scry.device("interpreter"):
-            scry.Kernel({source!r}, constants={{"K": 5}}).dispatch(1, x)
-        print(x[1])
-    """
-    assert int(run_python(script)) == last + 5
+    spirv = scry.Kernel(f"{sources[language]} {chain} }}", constants={"K": 5}).spirv
+    assert frozen_fault(ready(Module.parse(spirv)), spirv, "main") is None
+    with pytest.raises(CompileError, match="nested control flow"):
+        scry.Kernel(spirv)
 
 
 def test_invalid_output_of_a_compiler_is_an_error_with_its_line():
