@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
 
 _CUDA = "scry._compiler.frontends.cuda"
 # An old module, and the one that now has the names that were pickled from it.
@@ -54,6 +57,8 @@ class _Importer:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in _MOVED and name not in _PACKAGES:
             return None
+        from importlib.machinery import ModuleSpec
+
         # Deriving from `importlib.abc.Loader` would slow `import scry`.
         return ModuleSpec(name, self, is_package=name in _PACKAGES)  # type: ignore[arg-type]
 

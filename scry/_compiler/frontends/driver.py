@@ -38,7 +38,7 @@ def compile_shader(
         )
     if isinstance(source, str):
         return _compile(source, chosen)
-    return _compile(bytes(source), dataclasses.replace(chosen, language=chosen.language or SPIRV))
+    return _compile(bytes(source), chosen._replace(language=chosen.language or SPIRV))
 
 
 def compile_file(
@@ -69,7 +69,7 @@ def list_entries(
     """A file's compute entry points, without having to choose one. Cached like a compile."""
     data, chosen = _open(path, options.check(language, None, None, defines, include_dirs))
     any_entry = chosen.language is None or chosen.language.several_entries
-    shader = _compile(data, dataclasses.replace(chosen, any_entry=any_entry), probes)
+    shader = _compile(data, chosen._replace(any_entry=any_entry), probes)
     if not shader.traits.binary:
         return shader.entries
     from scry._compiler.frontends.validation.cached import parse_untrusted
@@ -113,7 +113,7 @@ def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
         raise ArgumentError(
             f"Cannot read the shader '{files.printable(path):.300}': {error.strerror}.{hint}"
         ) from None
-    return data, dataclasses.replace(chosen, path=path, language=language)
+    return data, chosen._replace(path=path, language=language)
 
 
 def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None = None) -> Shader:

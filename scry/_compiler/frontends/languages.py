@@ -3,8 +3,6 @@
 A new language is a row here and a folder beside this file. No compiler is imported until it runs.
 """
 
-from __future__ import annotations
-
 import os
 from importlib import import_module
 from typing import Any, NamedTuple

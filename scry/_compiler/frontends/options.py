@@ -1,19 +1,16 @@
 """Checks of the compiler's arguments."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scry._compiler.frontends import languages
 from scry.errors import ArgumentError
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """Everything but the source that decides a compile's result."""
 
     language: languages.Language | None
@@ -46,7 +43,7 @@ def check(
     return Options(
         named,
         None if path is None else path_text(path, "path"),
-        entry,
+        None if entry is None else _plain(entry),
         tuple(sorted(_define(name, value) for name, value in defines.items())),
         tuple(path_text(folder, "each of include_dirs") for folder in include_dirs),
     )
@@ -57,12 +54,18 @@ def path_text(path: object, what: str) -> str:
     text = os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
     if text is None or "\0" in text:
         raise ArgumentError(f"{what} must be a str or a Path, not {path!r:.80}.")
-    return text
+    return _plain(text)
+
+
+def _plain(text: str) -> str:
+    """A subclass, such as NumPy's or an enum, can't be marshalled, and would reach pickles."""
+    return str.__str__(text)
 
 
 def _define(name: object, value: object) -> tuple[str, str]:
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*(\([\w, ]*\))?", name, re.ASCII)):
         raise ArgumentError(f"defines has the name {name!r}, which is not an identifier.")
+    name = _plain(name)
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
     # Not "true": `#if true` is false in GLSL.
@@ -81,4 +84,4 @@ def _define(name: object, value: object) -> tuple[str, str]:
             f"defines['{name}'] is {value!r:.80}, but must be one line, with no '/*' and no "
             "final backslash."
         )
-    return name, value
+    return name, _plain(value)

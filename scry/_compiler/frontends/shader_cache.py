@@ -1,9 +1,9 @@
-"""Compiled shaders in the disk cache. A hit imports no compiler."""
+"""Compiled shaders in the disk cache. A hit imports no compiler, nor even `json`."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
+import marshal
 from collections.abc import Mapping
 
 from scry._compiler.frontends import files
@@ -23,16 +23,12 @@ def load(key: str, found_probes: files.Probes | None = None) -> Shader | None:
     data = cache.load(_KIND, key)
     if data is None:
         return None
-    header, _, spirv = data.partition(b"\0")
     try:
-        probes, fields = json.loads(header)
+        probes, fields, overrides = marshal.loads(data)
         if any(files.fingerprint(path) != found for path, found in probes.items()):
             return None
-        fields["entries"] = tuple(fields["entries"])
-        fields["overrides"] = tuple(Override(*each) for each in fields["overrides"])
-        fields["lines"] = tuple(map(tuple, fields["lines"]))
-        shader = Shader(spirv=spirv, **fields)
-    except (ValueError, TypeError, KeyError, AttributeError):
+        shader = Shader(**fields, overrides=tuple(Override(*each) for each in overrides))
+    except (ValueError, TypeError, EOFError, AttributeError):
         return None
     if found_probes is not None:
         found_probes.update(probes)
@@ -41,6 +37,6 @@ def load(key: str, found_probes: files.Probes | None = None) -> Shader | None:
 
 def save(key: str, shader: Shader, probes: Mapping[str, str | None]) -> None:
     """Store a shader, with the fingerprint of each place where an include was sought."""
-    fields = {**vars(shader), "overrides": [dataclasses.astuple(o) for o in shader.overrides]}
-    del fields["spirv"]
-    cache.store(_KIND, key, json.dumps([probes, fields]).encode() + b"\0" + shader.spirv)
+    fields = dict(vars(shader))
+    overrides = [dataclasses.astuple(override) for override in fields.pop("overrides")]
+    cache.store(_KIND, key, marshal.dumps((probes, fields, overrides)))

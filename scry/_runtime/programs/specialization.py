@@ -10,8 +10,8 @@ import numpy as np
 from scry._compiler.frontends import Override, Shader, with_overrides
 from scry._compiler.frontends.validation.cached import frozen_fault
 from scry._compiler.spirv.constants import SpecConstant, freeze, set_defaults, spec_constants
+from scry._compiler.spirv.folding import SPEC_CONSTANTS
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.passes.offsets import new_offsets, with_offsets
 from scry._compiler.spirv.passes.trailing_arrays import open_tails
 from scry._compiler.spirv.reflect import Interface
 from scry.errors import ArgumentError, CompileError, LayoutError, OverrideError, UnsupportedError
@@ -55,11 +55,14 @@ def specialize(
         frozen = freeze(module)
     except ArgumentError as error:
         raise ArgumentError(f"{kernel}: {error}") from None
-    try:
-        offsets = new_offsets(original, frozen)
-    except UnsupportedError as error:
-        raise LayoutError(f"{kernel}: {error}") from None
-    module, frozen = with_offsets(module, offsets), with_offsets(frozen, offsets)
+    if any(original.find(*SPEC_CONSTANTS)):
+        from scry._compiler.spirv.passes.offsets import new_offsets, with_offsets
+
+        try:
+            offsets = new_offsets(original, frozen)
+        except UnsupportedError as error:
+            raise LayoutError(f"{kernel}: {error}") from None
+        module, frozen = with_offsets(module, offsets), with_offsets(frozen, offsets)
     if not shader.traits.overrides:  # In WGSL an array of one is just that.
         frozen = open_tails(original, frozen)
     spirv = shader.spirv if module is original else module.to_bytes()

@@ -161,3 +161,12 @@ def test_a_long_table_is_no_deep_expression(language):
 def test_input_just_within_the_limits_compiles(language):
     body = f"x[0] = a{' + a' * 9900};\nx[1] = {'(' * 100}a{')' * 100};"
     assert len(compile_shader(source(language, "", body)).spirv) > 9900 * 20
+
+
+def test_subclasses_of_str_are_text(tmp_path):
+    (tmp_path / "a.comp").write_text("void NAME() {}")
+    (tmp_path / "a.wgsl").write_text("@compute @workgroup_size(1) fn NAME() {}")
+    for name in ("a.comp", "a.wgsl"):
+        path, entry = np.str_(tmp_path / name), np.str_("run")
+        shader = compile_file(path, entry=entry, defines={np.str_("NAME"): entry})
+        assert shader.file == path and type(shader.file) is type(shader.entry) is str

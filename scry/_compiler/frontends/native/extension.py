@@ -1,6 +1,6 @@
 """Loads the native compilers into this process."""
 
-from scry._compiler.frontends.native.workers import not_loaded
+from scry._compiler.frontends.native import not_loaded
 
 try:
     import scry._native as native

@@ -16,6 +16,7 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, cast
 
+from scry._compiler.frontends.native import not_loaded
 from scry.errors import UnsupportedError
 
 _PROGRAM = os.path.join(os.path.dirname(__file__), "worker.py")
@@ -49,13 +50,6 @@ def call(function: str, *args: object) -> Any:
     if kind == "refused":
         raise RefusedError(*value)
     return value
-
-
-def not_loaded(reason: object) -> UnsupportedError:
-    return UnsupportedError(
-        f"scry's compilers (scry._native) could not be loaded: {reason}. Reinstall scry-compute; "
-        "in a checkout, tools/run builds them."
-    )
 
 
 def _call_here(function: str, args: tuple[object, ...]) -> Any:
