@@ -157,7 +157,8 @@ def test_bad_usage(arguments):
 def test_all_errors_are_reported_and_the_old_output_stays():
     cli("build", "shaders")
     old = Path("kernels.scry").read_bytes()
-    image = "layout(binding = 0, r32f) uniform image2D picture;\nvoid main() {}"
+    image = "layout(binding = 0, r32f) uniform image2D picture;\n"
+    image += "void main() { imageStore(picture, ivec2(0), vec4(0)); }"
     shared = "layout(binding = 0) buffer B { int b; }; layout(binding = 0) uniform U { int u; };"
     broken = {
         "two.comp": "void main() {\n  first;\n  second;\n}",
