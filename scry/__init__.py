@@ -118,8 +118,7 @@ if not TYPE_CHECKING:
         if name not in _LAZY:
             raise AttributeError(f"module 'scry' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(_LAZY[name]), name)
-        if not isinstance(value, type):
-            value.__module__ = __name__  # A function is pickled by its name.
+        value.__module__ = __name__  # A function or a class is pickled by its name.
         return value
 
     def __dir__() -> list[str]:

@@ -48,3 +48,6 @@ __all__ = [
     "tanh_grad",
     "transpose",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # A function is pickled by its name.

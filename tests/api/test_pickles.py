@@ -21,7 +21,8 @@ DATA = Path(__file__).parents[1] / "data"
 DIGESTS = ["863d38f00fbe7faf", "7b67294b1b87d021"]
 FACTORS = {"glsl": 2, "wgsl": 2, "spirv": 2, "glsl_by_3": 3, "wgsl_by_3": 3}
 FACTORS |= {"bundled_glsl": 2, "bundled_wgsl": 2}
-ALLOWED = {"scry", "scry.errors", "builtins", "__builtin__", "_codecs", "functools", "numpy"}
+ALLOWED = {"scry", "scry.errors", "scry.ops"}
+ALLOWED |= {"builtins", "__builtin__", "_codecs", "functools", "numpy"}
 
 
 @pytest.fixture(params=range(pickles.VERSION + 1), ids="version {}".format)
@@ -146,6 +147,7 @@ def test_a_pickled_bundle_s_ptx_needs_no_generator(folder, run_python):
 def test_new_pickles_name_only_what_is_public(folder):
     stored = {path: path.read_bytes() for path in folder.rglob("*.2.pickle")}
     values = [*map(pickle.loads, stored.values()), *errors().values(), *scry.devices()]
+    values += [getattr(module, name) for module in (scry, scry.ops) for name in module.__all__]
     for value in values:
         assert modules_named(pickle.dumps(value, 2)) <= ALLOWED, value
 

@@ -15,7 +15,7 @@ _EXTENSION = "|".join(map(re.escape, languages.SHADER_EXTENSIONS))
 _SUFFIXES = re.compile(rf"(?i)(?<=.)(\.comp)?({_EXTENSION})\Z")
 _OTHER_STAGE = re.compile(r"(?i)\.(vert|frag|geom|tesc|tese)\.\w+\Z")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
-_ENTRY = re.compile(r"void\s+main\s*\(|@\s*compute\b")
+_ENTRY = re.compile("|".join(filter(None, (e.entry_mark for e in languages.SHADER_LANGUAGES))))
 _VERSION = re.compile(r"#[ \t]*version\b")
 
 

@@ -22,6 +22,8 @@ class Language(NamedTuple):
     """
     marks: str | None = None
     """A pattern in code, outside comments, that shows this language."""
+    entry_mark: str | None = None
+    """A pattern that shows an entry point, by which a folder's kernels are told from includes."""
     nested_comments: bool = False
     several_entries: bool = True
     """Otherwise a file is one kernel, which starts at `main`."""
@@ -46,6 +48,7 @@ GLSL = Language(
     (".comp", ".glsl"),
     "glsl.compile_source",
     marks=r"\blayout\s*\(|\bvoid\s+main\s*\(|#[ \t]*extension\b",
+    entry_mark=r"void\s+main\s*\(",
     several_entries=False,
 )
 WGSL = Language(
@@ -54,6 +57,7 @@ WGSL = Language(
     (".wgsl",),
     "wgsl.compile_source",
     marks=r"@\s*(compute|group|vertex|fragment|workgroup_size)\b|\bfn\s+\w+\s*\(|\bvar\s*<",
+    entry_mark=r"@\s*compute\b",
     nested_comments=True,
     overrides=True,
 )

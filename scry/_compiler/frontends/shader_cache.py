@@ -39,4 +39,4 @@ def save(key: str, shader: Shader, probes: Mapping[str, str | None]) -> None:
     """Store a shader, with the fingerprint of each place where an include was sought."""
     fields = dict(vars(shader))
     overrides = [dataclasses.astuple(override) for override in fields.pop("overrides")]
-    cache.store(_KIND, key, marshal.dumps((probes, fields, overrides)))
+    cache.store(_KIND, key, marshal.dumps((dict(probes), fields, overrides)))
