@@ -8,7 +8,7 @@ use crate::support::{compiler, generated};
 
 const FILES: [&str; 3] = ["Constant.cpp", "Intermediate.cpp", "ParseHelper.cpp"];
 /// Some text of those files, and what replaces it.
-const FIXES: [(&str, &str); 11] = [
+const FIXES: [(&str, &str); 12] = [
     (
         "Union(newConstArray, returnType)",
         "Union(scry::rounded(newConstArray, returnType, IsOpNumericConv(op)), returnType)",
@@ -39,6 +39,11 @@ const FIXES: [(&str, &str); 11] = [
         "bool componentwise = false;",
         "if (auto* call = scry::folded(aggrNode->getOp(), children, aggrNode->getType())) return call;
         bool componentwise = false;",
+    ),
+    // A comparison of composites would keep their length, and so never equal another `bool`.
+    (
+        "newConstArray(newComps);",
+        "newConstArray(op == EOpEqual || op == EOpNotEqual ? 1 : newComps);",
     ),
     // `length()` is an `int`, even if the constant that sizes the array is not.
     (

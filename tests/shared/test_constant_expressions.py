@@ -177,6 +177,19 @@ def test_a_conversion_to_float_rounds(device):
     assert results.tolist() == [np.float32(0.1 - float(np.float32(0.1))), 0]
 
 
+def test_a_comparison_of_composites_is_one_bool(device):
+    results = np.zeros(4, np.int32)
+    scry.Kernel("""
+        struct Pair { bvec2 first; int second; };
+        layout(binding = 0) buffer X { ivec4 x; };
+        void main() {
+            x = ivec4((vec2(1) == vec2(2)) == false, true != (int[](1, 2) != int[](1, 3)),
+                (Pair(bvec2(true), 1) == Pair(bvec2(true), 1)) == (mat2(1) != mat2(2)),
+                bvec2(ivec3(1) == ivec3(1), true) == bvec2(true));
+        }""").dispatch(1, results)
+    assert results.tolist() == [1, 0, 1, 1]
+
+
 def test_the_length_of_an_array_is_signed_whatever_sizes_it(device):
     kernel = scry.Kernel(f"""#version 450
         {DECLARED}
