@@ -218,6 +218,15 @@ def test_a_let_is_not_a_constant(device):
     assert run(body, "override o = 0;") == [7, 6, 2, 6]
 
 
+def test_a_vector_that_is_constant_in_part_is_not_a_constant(device):
+    body = """let n = x[0]; var shifted = vec2(3); shifted <<= vec2(far, u32(n));
+        x[0] = (vec3(7) / vec3(vec2(0, n), n)).x; x[1] = (vec2(7) % vec2(n, 0)).y;
+        x[2] = shifted.x; x[3] = (vec2(8) >> vec2(34, u32(n))).x;"""
+    assert run(body, "override far = 33u;", start=[2]) == [7, 0, 6, 2]
+    with pytest.raises(scry.CompileError, match="by zero"):
+        kernel("x[0] = (vec2(x[0]) / vec2(0, 1)).y;")
+
+
 @pytest.mark.parametrize(
     "declaration",
     [
