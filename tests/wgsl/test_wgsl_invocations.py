@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import scry
+from scry._compiler.frontends.wgsl import compile as front_end
 
 DTYPES = {"i32": np.int32, "u32": np.uint32, "f32": np.float32, "f16": np.float16}
 
@@ -241,3 +242,18 @@ def test_subgroup_and_quad_operations(device, type):
 
 def test_an_invocation_may_be_named_by_a_signed_id(device):
     check_subgroups(device, "i32", SIGNED_IDS)
+
+
+@pytest.mark.parametrize("mended", [True, False], ids=["source", "as naga writes it"])
+def test_a_subgroup_barrier_orders_workgroup_memory(device, mended, monkeypatch):
+    if not mended:  # As in bundles from release 0.1.0.
+        monkeypatch.setattr(front_end, "mend_subgroup_barriers", lambda module: module)
+    kernel = scry.Kernel(f"""// {mended}
+        @group(0) @binding(0) var<storage, read_write> x: array<u32>;
+        var<workgroup> tile: array<u32, 4>;
+        @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) lane: u32) {{
+            tile[lane] = x[lane]; subgroupBarrier(); x[lane] = tile[lane ^ 1];
+        }}""")
+    x = np.array([5, 6, 7, 8], np.uint32)
+    scry.Kernel(kernel.spirv).dispatch(4, x)
+    assert x.tolist() == [6, 5, 8, 7]

@@ -19,6 +19,7 @@ from scry._compiler.spirv.passes.find_msb import without_signed_msb
 from scry._compiler.spirv.passes.rebind import rebind
 from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
+from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.unrolling import limit_unrolling
 from scry._support import cache, locks
 from scry.errors import DeviceError, UnsupportedError
@@ -69,7 +70,8 @@ class PipelineBuilder:
     def build(self, program: Program) -> Pipeline:
         adapter = self._gpu.adapter
         software = adapter.info.kind == "software"
-        module = limit_unrolling(strip_debug(program.module), software=software)
+        module = mend_subgroup_barriers(strip_debug(program.module))
+        module = limit_unrolling(module, software=software)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
         missing = features.missing_for(module, adapter.flags)

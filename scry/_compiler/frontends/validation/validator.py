@@ -22,6 +22,7 @@ from scry._compiler.spirv.module import (
 )
 from scry._compiler.spirv.names import Capability, Decoration, Op
 from scry._compiler.spirv.passes.prune import STAGE_IO, prune, running_version
+from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry.errors import UnsupportedError
 
 _MAX_REASON = 600
@@ -58,7 +59,7 @@ class Invalid(NamedTuple):
 def find_fault(module: Module, spirv: bytes | None = None) -> Invalid | None:
     """What Vulkan has against a module. One too large or too new to judge raises an error."""
     check_sizes(module)
-    mended = _as_it_runs(module)
+    mended = _as_it_runs(mend_subgroup_barriers(module))
     spirv = spirv if spirv and mended is module else mended.to_bytes()
     try:
         workers.call("validate_spirv", spirv)

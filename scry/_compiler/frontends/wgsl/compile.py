@@ -19,6 +19,7 @@ from scry._compiler.frontends.wgsl import blame, messages
 from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
 from scry._compiler.frontends.wgsl.preprocessor import Line, preprocess
 from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.wgsl_rules import apply_wgsl_rules
 from scry.errors import ArgumentError, CompileError
 
@@ -110,7 +111,7 @@ def _generate(
         dtype, convert = _TYPES[wgsl_type]
         typed = None if value is None else convert(value)
         overrides.append(Override(name, number, dtype, typed, required))
-    spirv = apply_wgsl_rules(Module.parse(spirv)).to_bytes()
+    spirv = mend_subgroup_barriers(apply_wgsl_rules(Module.parse(spirv))).to_bytes()
     if fault := output_fault(spirv, shader.file, shader.sources):
         raise diagnostics.error([fault], shader.sources)
     return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))
