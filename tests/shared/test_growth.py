@@ -40,3 +40,26 @@ def test_long_loops_that_ask_to_be_unrolled(device, lengths):
     for _ in range(np.prod(lengths)):
         expected = (expected * 3 + 5) % 2**32
     assert values[0] == expected
+
+
+def test_long_arrays_are_copied_whole(device):
+    kernel = scry.Kernel("""
+        struct Rows { count: i32, rows: array<array<vec3i, 50>, 40> }
+        @group(0) @binding(0) var<storage, read_write> x: array<Rows>;
+        var<private> saved: Rows;
+        @compute @workgroup_size(1) fn main() {
+            var own = x[0];
+            saved = own;
+            own.rows[own.count][1].y = -1;
+            own.rows[2] = own.rows[own.count + 1];
+            x[1] = own;
+            x[2] = saved;
+        }""")
+    x = np.arange(3 * 8004, dtype=np.int32).reshape(3, 8004) + 7
+    wanted = x.copy()
+    rows = wanted[:, 4:].reshape(3, 40, 50, 4)
+    wanted[1:, 0], rows[1:, ..., :3] = 7, rows[0, ..., :3]
+    rows[1, 7, 1, 1], rows[1, 2, :, :3] = -1, rows[0, 8, :, :3]
+    buffer = device.upload(x)
+    kernel.dispatch(1, buffer.untyped())
+    np.testing.assert_array_equal(buffer.download(), wanted)

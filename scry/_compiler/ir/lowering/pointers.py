@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -133,20 +134,33 @@ def zeros(shape: Shape) -> Scalars:
 
 
 def clear(b: FlowBuilder, pointer: MemoryPointer) -> None:
-    """Store zeros, with a loop for each long array."""
-    shape = pointer.shape
+    _piecewise(b, lambda piece: store(b, piece, zeros(piece.shape)), pointer)
+
+
+def copy(b: FlowBuilder, target: MemoryPointer, source: MemoryPointer) -> None:
+    """They must be the same memory, or wholly apart."""
+    _piecewise(b, lambda to, piece: store(b, to, load(b, piece)), target, source)
+
+
+def _piecewise(b: FlowBuilder, action: Callable[..., None], *wholes: MemoryPointer) -> None:
+    """Do `action` on the matching small pieces of `wholes`, with a loop for each long array."""
+
+    def enter(index: n.Value) -> None:
+        _piecewise(b, action, *(step(b, whole, index, False) for whole in wholes))
+
+    shape = wholes[0].shape
     if shape.count <= 16:
-        store(b, pointer, zeros(shape))
+        action(*wholes)
     elif shape.members:
         for index in range(len(shape.members)):
-            clear(b, step(b, pointer, integer(Type.I32, index), False))
+            enter(integer(Type.I32, index))
     else:
         counter = b.new_key()
         b.assign(counter, (ZERO,))
         done = b.begin_block()
         cycle = b.begin_loop([counter])
         (position,) = cycle.params
-        clear(b, step(b, pointer, position, False))
+        enter(position)
         following = b.op(Op.ADD, position, integer(Type.I32, 1))
         arm = b.begin_if(b.op(Op.EQ, following, integer(Type.I32, shape.length)))
         b.jump(done)

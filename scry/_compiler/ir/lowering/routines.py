@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from scry._compiler.ir import limits
 from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
@@ -16,6 +17,7 @@ CHAINS = (spv.Op.AccessChain, spv.Op.InBoundsAccessChain)
 CONSTANTS = (spv.Op.ConstantComposite, spv.Op.ConstantNull)
 _MERGES = (spv.Op.LoopMerge, spv.Op.SelectionMerge)
 _DERIVE = (*CHAINS, spv.Op.CopyObject)
+_HARMLESS = (*_DERIVE, spv.Op.Load, spv.Op.Line, spv.Op.NoLine)
 
 
 @dataclass(eq=False, slots=True)
@@ -144,8 +146,18 @@ class Routines:
                 blocks[-1].end, blocks[-1].successors = inst, self._successors(inst)
                 inside = False
             else:
-                blocks[-1].body.append(inst)
+                blocks[-1].body.append(self._as_copy(inst, blocks[-1].body))
         return blocks
+
+    def _as_copy(self, inst: Instruction, before: list[Instruction]) -> Instruction:
+        """A store of a long value that has just been loaded is a copy of memory."""
+        if inst.op != spv.Op.Store or inst.args[2:] or not self._copies(inst):
+            return inst
+        target, load = inst.args[0], self.module.defs[inst.args[1]]
+        recent = takewhile(lambda each: each.op in _HARMLESS, reversed(before))
+        if load.op == spv.Op.Load and not load.args[1:] and load in recent:
+            return inst._replace(op=spv.Op.CopyMemory, args=(target, load.args[0]))
+        return inst
 
     def _successors(self, end: Instruction) -> tuple[int, ...]:
         if end.op == spv.Op.Switch:

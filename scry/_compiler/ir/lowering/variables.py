@@ -20,6 +20,7 @@ from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, Module, name_of
 
 _BUFFERS = (spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
+_OWN = (spv.StorageClass.Private, spv.StorageClass.Function)
 
 
 class Surroundings(Protocol):
@@ -177,6 +178,9 @@ class Allocator:
         if routines.write_counts[inst.id] + len(inst.args[1:]) != 1:
             return None
         value = inst.args[1] if inst.args[1:] else routines.stored.get(inst.id)
+        source = self.module.defs[value] if value else None
+        if source and source.op == spv.Op.Variable and source.args[0] in _OWN and source.args[1:]:
+            value = None if routines.write_counts[source.id] else source.args[1]  # A table's copy.
         return value if value and self.module.defs[value].op in CONSTANTS else None
 
     def _table(self, constant_id: int, shape: Shape, name: str) -> Region:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import assert_never
 
+from scry._compiler.ir import limits
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.lowering import pointers
@@ -71,6 +72,16 @@ def _store(c: Context, inst: Instruction) -> None:
 
 def _copy(c: Context, inst: Instruction) -> None:
     target, source = (_with_access(c.pointer(id), inst.args[2:]) for id in inst.args[:2])
+    if isinstance(target, MemoryPointer) and isinstance(source, MemoryPointer):
+        spaces = target.region.space, source.region.space
+        if spaces[0] is Space.CONSTANT:
+            return  # It is the table that is copied.
+        # Two buffers, or two workgroup blocks, may overlap in part.
+        apart = spaces[0] is not spaces[1] or Space.LOCAL in spaces
+        # NVIDIA's compilers take minutes over thousands of stores, or give up.
+        if apart and target.shape.count > limits.MAX_REGISTER_SCALARS:
+            pointers.copy(c.b, target, source)
+            return
     c.store(target, c.load(source))
 
 
