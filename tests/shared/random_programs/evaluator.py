@@ -205,6 +205,8 @@ class Invocation:
             return tuple(self.apply(name, type.scalar, row) for row in zip(*spread, strict=True))
         if self.glsl and name in DEFINED_IN_GLSL:
             assert DEFINED_IN_GLSL[name](*values), (name, values)
+        if self.glsl and name == "convert" and type.kind == "u32":
+            assert not isinstance(values[0], float) or values[0] >= 0, values
         return FIT[type.kind](SCALAR[name](*values))
 
     def call(self, node):

@@ -24,7 +24,8 @@ class Statements(Expressions):
         self.budget = 0  # The statements that this function may still have.
 
     def name(self, letter):
-        return f"{letter}{next(self.numbers)}"
+        name = f"{letter}{next(self.numbers)}"
+        return f"{name}_" if name in ("f16", "f32", "f64") else name
 
     def any_type(self):
         return self.pick([self.pick([I32, U32, I32, U32, F32, BOOL]), self.pick(self.types)])
