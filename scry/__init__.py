@@ -24,14 +24,13 @@ if TYPE_CHECKING:
     from scry import ops as ops
     from scry._api.autotune import autotune
     from scry._api.buffer import Buffer
-    from scry._api.device import Device
+    from scry._api.device import Device, device, devices, gpu_count
     from scry._api.event import Event
     from scry._api.graph import Graph
     from scry._api.kernel import Binding, Kernel
     from scry._api.library import Library, libraries, load
     from scry._api.memory import Memory
     from scry._api.profile import Profile, ProfileEntry
-    from scry._api.selection import device, devices, gpu_count
     from scry._api.shortcuts import empty, from_dlpack, profile, upload, zeros
     from scry._api.stream import Stream
     from scry._api.timer import Timer
@@ -92,11 +91,11 @@ _LAZY = {
     "Stream": "scry._api.stream",
     "Timer": "scry._api.timer",
     "autotune": "scry._api.autotune",
-    "device": "scry._api.selection",
-    "devices": "scry._api.selection",
+    "device": "scry._api.device",
+    "devices": "scry._api.device",
     "empty": "scry._api.shortcuts",
     "from_dlpack": "scry._api.shortcuts",
-    "gpu_count": "scry._api.selection",
+    "gpu_count": "scry._api.device",
     "libraries": "scry._api.library",
     "load": "scry._api.library",
     "profile": "scry._api.shortcuts",

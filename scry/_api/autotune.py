@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from scry._api.buffer import Buffer
-from scry._api.device import Device
+from scry._api.device import Device, default_device
 from scry._api.kernel import GridLike, Kernel
-from scry._api.selection import default_device
 from scry._runtime.exchange.importing import Tensors, is_tensor
 from scry._support import cache, stamps
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
@@ -65,7 +64,7 @@ def autotune(
     if (winner := _recall(key, len(variants))) is not None:
         return variants[winner]
 
-    device._refuse_in_graph("Tuning")
+    device.__scry__.refuse_in_graph("Tuning")
     trial = _Trial(device, args, named)
     runs: dict[int, Run] = {}
     for position, variant in enumerate(variants):
@@ -91,8 +90,7 @@ class _Trial:
     def __init__(self, device: Device, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         self._device = device
         self._copies: dict[int, tuple[Any, Any]] = {}
-        tensors = Tensors("autotune", (*args, *named.values()))
-        self._take = partial(tensors.add, "an argument", written=False)
+        self._tensors = Tensors("autotune", (*args, *named.values()))
         self._args = [self._copy(value) for value in args]
         self._named = {name: self._copy(value) for name, value in named.items()}
 
@@ -146,6 +144,10 @@ class _Trial:
             original = value if isinstance(value, Buffer | np.ndarray) else self._take(value)
             self._copies[id(value)] = original.copy(), original
         return self._copies[id(value)][0]
+
+    def _take(self, tensor: object) -> Buffer[Any] | np.ndarray[Any, Any]:
+        taken = self._tensors.add("an argument", tensor, written=False)
+        return taken if isinstance(taken, np.ndarray) else Buffer(Device(taken.runtime), taken)
 
 
 def _options(candidates: Any) -> list[Mapping[Any, Any]]:

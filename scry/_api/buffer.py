@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, T
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scry._backends.base import Span
+from scry._api.event import Event
+from scry._runtime import copies, selection
 from scry._runtime.data.convert import checked_dtype, convert, number_bytes, raw
-from scry._runtime.data.layouts import DType, describe
+from scry._runtime.data.layouts import describe
 from scry._runtime.exchange import exporting
-from scry._runtime.queues import ranges
+from scry._runtime.views import BYTE, HasView, Layout, View
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._api.device import Device
-    from scry._backends.pool import Lease
 
 T_co = TypeVar("T_co", bound=np.generic, covariant=True)
 U = TypeVar("U", bound=np.generic)
@@ -27,33 +27,19 @@ U = TypeVar("U", bound=np.generic)
 # and give `Buffer[np.generic]` keep it from reaching `Buffer[Any]`, which would pass unnoticed.
 KnownType = type[np.generic] | np.dtype[np.generic]
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
-View = tuple[int, DType, tuple[int, ...], bool]
 
-_BYTE = np.dtype(np.uint8)
 _MAX_AXES = 32
 
 
-class Buffer(Generic[T_co]):
+class Buffer(HasView, Generic[T_co]):
     """Contiguous, typed memory on a device. Make one with `upload`, `empty` or `zeros`."""
 
-    __slots__ = ("__weakref__", "_base", "_device", "_lease", "_nbytes", "_view")
+    __slots__ = ("__weakref__", "_device")
     __iter__ = None
 
-    def __init__(
-        self,
-        device: Device,
-        lease: Lease,
-        view: tuple[int, np.dtype[T_co], tuple[int, ...], bool],
-        nbytes: int,
-        base: Buffer[Any] | None = None,
-    ) -> None:
+    def __init__(self, device: Device, view: View) -> None:
         self._device = device
-        self._lease = lease
-        # Offset, dtype, shape, and whether it is typed: with the allocation, all that decides
-        # how it binds. It is one tuple because dispatch uses it as a key.
-        self._view = view
-        self._nbytes = nbytes
-        self._base = base
+        self.__scry__ = view
 
     @property
     def device(self) -> Device:
@@ -61,11 +47,11 @@ class Buffer(Generic[T_co]):
 
     @property
     def dtype(self) -> np.dtype[T_co]:
-        return self._view[1]
+        return self.__scry__.layout[1]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._view[2]
+        return self.__scry__.layout[2]
 
     @property
     def ndim(self) -> int:
@@ -77,7 +63,7 @@ class Buffer(Generic[T_co]):
 
     @property
     def nbytes(self) -> int:
-        return self._nbytes
+        return self.__scry__.nbytes
 
     def __len__(self) -> int:
         if not self.shape:
@@ -85,24 +71,18 @@ class Buffer(Generic[T_co]):
         return self.shape[0]
 
     def __repr__(self) -> str:
-        kind = describe(self.dtype) if self._view[3] else "untyped"
-        state = ", freed" if self._lease.allocation is None else ""
-        return f"<Buffer {kind}, shape {self.shape}, on {self._device.info.id}{state}>"
+        return repr(self.__scry__)
 
     def download(self, out: NDArray[T_co] | None = None) -> NDArray[T_co]:
         """Wait for the work on this buffer, and give its contents: in `out`, or in a new array."""
-        span = self._span()
-        _, dtype, shape, _ = self._view
+        view = self.__scry__
         if out is None:
-            result: NDArray[T_co] = np.empty(shape, dtype)
-        else:
-            self._check_out(out)
-            in_place = out.flags.c_contiguous and out.dtype == dtype
-            result = out if in_place else np.empty(shape, dtype)
-        self._device._read(span, raw(result))
-        if out is None or out is result:
-            return result
-        out[...] = result.reshape(out.shape)
+            return view.download()
+        view.span()
+        self._check_out(out)
+        if out.flags.c_contiguous and out.dtype == view.dtype:
+            return view.download(out)
+        out[...] = view.download().reshape(out.shape)
         return out
 
     def item(self) -> Any:
@@ -119,11 +99,11 @@ class Buffer(Generic[T_co]):
 
     def download_async(self, out: NDArray[T_co] | None = None) -> Awaitable[NDArray[T_co]]:
         """Like `download`, for `await`. It gives the contents as of this call."""
-        from scry._api.event import download_async
-
         if out is not None:
             self._check_out(out)
-        return download_async(self, out)
+        self.__scry__.runtime.refuse_in_graph("A download")
+        snapshot = self.copy()  # Later calls may change this buffer before the read begins.
+        return _download_after(self._device.event(), snapshot, out)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[T_co]:
         if copy is False:
@@ -140,47 +120,46 @@ class Buffer(Generic[T_co]):
         copy: bool | None = None,
     ) -> Any:
         """For another library's `from_dlpack`: this memory where it can be shared, else a copy."""
-        return exporting.capsule(self, stream, max_version, dl_device, copy)
+        return exporting.capsule(self.__scry__, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, number = exporting.home(self)
+        kind, number = exporting.home(self.__scry__)
         return kind, number
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return exporting.cuda_array_interface(self)
+        return exporting.cuda_array_interface(self.__scry__)
 
     def upload(self, data: object) -> None:
         """Replace the contents. An array must have this dtype; numbers and lists must fit it."""
-        span = self._span()
+        span = self.__scry__.span()
         if isinstance(data, Buffer):
             self.copy_from(data)
             return
-        if isinstance(data, np.ndarray) and not self._view[3]:
+        if isinstance(data, np.ndarray) and not self.__scry__.typed:
             data = raw(convert(data, checked_dtype(data.dtype), cast=False))
         array = convert(data, self.dtype, cast=False)
         self._check_shape(array.shape, "the data")
-        self._device._write(span, raw(array))
+        self.__scry__.runtime.write(span, raw(array))
 
     def fill(self, value: object) -> None:
         """Set each element to a number or record, or each row to a sequence of them."""
-        span = self._span()
+        span = self.__scry__.span()
         if isinstance(value, np.number | np.bool_):
             value = value.item()
-        ranges.fill(self._device, span, number_bytes(value, self.dtype) or self._pattern(value))
+        copies.fill(
+            self.__scry__.runtime, span, number_bytes(value, self.dtype) or self._pattern(value)
+        )
 
     def copy(self) -> Buffer[T_co]:
         """A new buffer on the same device, with the same contents."""
-        return self.to(self._device)
+        return Buffer(self._device, copies.duplicate(self.__scry__, self.__scry__.runtime))
 
     def to(self, device: Device | str) -> Buffer[T_co]:
         """A copy on `device`."""
-        from scry._api.selection import resolve
-
-        self._span()
-        target = resolve(device)._allocate(self.dtype, self.shape, typed=self._view[3])
-        target.copy_from(self)
-        return target
+        self.__scry__.span()
+        runtime = selection.resolve(device)
+        return Buffer(type(self._device)(runtime), copies.duplicate(self.__scry__, runtime))
 
     def copy_from(self, other: Buffer[Any]) -> None:
         """Take the contents of a buffer of this dtype and shape, from any device."""
@@ -188,8 +167,8 @@ class Buffer(Generic[T_co]):
             raise ArgumentError(
                 f"copy_from takes a Buffer, not {type(other).__name__}. For host data, use upload."
             )
-        target, source = self._span(), other._span()
-        if self._view[3] and other._view[3]:
+        target, source = self.__scry__.span(), other.__scry__.span()
+        if self.__scry__.typed and other.__scry__.typed:
             if other.dtype != self.dtype:
                 raise ArgumentError(
                     f"Can't copy {describe(other.dtype)} into a buffer of {describe(self.dtype)}. "
@@ -198,14 +177,11 @@ class Buffer(Generic[T_co]):
             self._check_shape(other.shape, "the source")
         elif source.size != target.size:
             raise ArgumentError(f"Can't copy {source.size} bytes into {target.size}.")
-        if other._device is self._device:
-            ranges.copy(self._device, target, source)
-        else:
-            ranges.relay(self._device, target, other._device, source)
+        copies.transfer(self.__scry__, other.__scry__)
 
     def __getitem__(self, rows: slice | SupportsIndex) -> Buffer[T_co]:
         """A view of a range of the first axis, or with several axes, of one row."""
-        offset, dtype, shape, typed = self._view
+        offset, dtype, shape, typed = self.__scry__.layout
         try:
             picked = range(shape[0])[rows]
         except (TypeError, ValueError, IndexError) as error:
@@ -213,7 +189,7 @@ class Buffer(Generic[T_co]):
                 f"Can't take [{rows!r}] of a buffer of shape {shape}: {error}. "
                 "A buffer is sliced along its first axis, as buffer[a:b]."
             ) from None
-        row_size, rest = self._nbytes // (shape[0] or 1), shape[1:]
+        row_size, rest = self.nbytes // (shape[0] or 1), shape[1:]
         if isinstance(picked, int):
             if not rest:
                 raise ArgumentError(f"To read one element, use buffer[{picked}:{picked + 1}].")
@@ -222,8 +198,8 @@ class Buffer(Generic[T_co]):
             raise ArgumentError(
                 f"A slice of a buffer is contiguous; its step can't be {picked.step}."
             )
-        view = (offset + picked.start * row_size, dtype, (len(picked), *rest), typed)
-        return self._derive(view, len(picked) * row_size)
+        layout = (offset + picked.start * row_size, dtype, (len(picked), *rest), typed)
+        return self._derive(layout, len(picked) * row_size)
 
     @overload
     def view(self, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
@@ -246,7 +222,9 @@ class Buffer(Generic[T_co]):
             shape = (*shape[:-1], row_size // new.itemsize)
         if new.shape and len(shape) > 1 and shape[-1] == 1:  # Each row is one vector already.
             shape = shape[:-1]
-        return self._derive((self._view[0], new.base, shape + new.shape, True), self._nbytes)
+        return self._derive(
+            (self.__scry__.layout[0], new.base, shape + new.shape, True), self.nbytes
+        )
 
     def reshape(self, shape: ShapeLike, *more: SupportsIndex) -> Buffer[T_co]:
         """A view with another shape, in which one length may be -1."""
@@ -255,30 +233,31 @@ class Buffer(Generic[T_co]):
         new = tuple(self.size // (known or 1) if length == -1 else length for length in lengths)
         if lengths.count(-1) > 1 or prod(new) != self.size:
             raise ArgumentError(f"Can't reshape a buffer of shape {self.shape} to {lengths}.")
-        return self._derive((self._view[0], self.dtype, new, self._view[3]), self._nbytes)
+        return self._derive(
+            (self.__scry__.layout[0], self.dtype, new, self.__scry__.typed), self.nbytes
+        )
 
     def untyped(self) -> Buffer[np.uint8]:
         """A view of the bytes, which any binding accepts."""
-        return self._derive((self._view[0], _BYTE, (self._nbytes,), False), self._nbytes)
+        return self._derive((self.__scry__.layout[0], BYTE, (self.nbytes,), False), self.nbytes)
 
     def overlaps(self, other: Buffer[Any]) -> bool:
         """Whether the two share any byte."""
         if not isinstance(other, Buffer):
             raise ArgumentError(f"overlaps takes a Buffer, not {type(other).__name__}.")
-        return self._span().overlaps(other._span()) and bool(self._nbytes and other._nbytes)
+        return self.__scry__.span().overlaps(other.__scry__.span()) and bool(
+            self.nbytes and other.nbytes
+        )
 
     def free(self) -> None:
         """Give the memory back now. Work that already uses it is unaffected."""
-        if self._base is not None:
+        if self.__scry__.base is not None:
             raise ArgumentError("This buffer is a view. Free the buffer that it was made from.")
-        lease = self._lease
-        lease.release()
-        if lease.exported:  # From here on, only the other library keeps the memory alive.
-            self._lease = lease.ended()
+        self.__scry__.free()
 
     def __enter__(self) -> Self:
-        self._span()
-        if self._base is not None:
+        self.__scry__.span()
+        if self.__scry__.base is not None:
             raise ArgumentError("This buffer is a view, so `with` can't free it.")
         return self
 
@@ -294,20 +273,8 @@ class Buffer(Generic[T_co]):
     def __reduce__(self) -> NoReturn:
         raise ArgumentError("A Buffer lives on its device. Pickle buffer.download() instead.")
 
-    def _span(self) -> Span:
-        """Its bytes, if they can still be used."""
-        allocation = self._lease.allocation
-        if self._device._refusal:
-            self._device._check()
-        if allocation is None:
-            raise ArgumentError(f"{self!r} was used after free().")
-        return tuple.__new__(Span, (allocation, allocation.offset + self._view[0], self._nbytes))
-
-    def _derive(self, view: View, nbytes: int) -> Buffer[Any]:
-        if self._lease.allocation is None or self._device._refusal:
-            self._span()
-        base = self if self._base is None else self._base
-        return Buffer(self._device, self._lease, view, nbytes, base)
+    def _derive(self, layout: Layout, nbytes: int) -> Buffer[Any]:
+        return Buffer(self._device, self.__scry__.derive(layout, nbytes))
 
     def _pattern(self, value: object) -> bytes:
         """The bytes that `fill` repeats."""
@@ -335,6 +302,14 @@ class Buffer(Generic[T_co]):
         self._check_shape(out.shape, "out")
         if not out.flags.writeable:
             raise ArgumentError("out is read-only.")
+
+
+async def _download_after(ready: Event, buffer: Buffer[U], out: NDArray[U] | None) -> NDArray[U]:
+    import asyncio
+
+    await ready
+    result = np.empty(buffer.shape, buffer.dtype) if out is None else out
+    return await asyncio.to_thread(buffer.download, result)
 
 
 def as_shape(shape: Any, *, allow_unknown: bool = False) -> tuple[int, ...]:

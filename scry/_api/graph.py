@@ -5,56 +5,56 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Self
 
-from scry._runtime.calls.grids import count_of
+from scry._runtime.grids import count_of
 from scry._runtime.queues.recording import Recording
 from scry._runtime.queues.router import scopes
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from scry._api.device import Device
+    from scry._runtime.runtime import Runtime
 
 
 class Graph:
     """Made by `with device.record() as graph:`. It keeps its buffers and kernels alive."""
 
-    def __init__(self, device: Device) -> None:
-        device._refuse_in_graph("Another recording")
-        self._device = device
+    def __init__(self, runtime: Runtime) -> None:
+        runtime.refuse_in_graph("Another recording")
+        self._runtime = runtime
         self._recording: Recording | None = None
         self._built = False
 
     def __enter__(self) -> Self:
-        device = self._device
+        runtime = self._runtime
         if self._recording is not None:
             raise ArgumentError("A graph is recorded once. Call device.record() for another.")
-        device._refuse_in_graph("Another recording")
-        self._recording = Recording(device._backend)
-        device._router.enter(self._recording, device._reroute)
-        scopes.enter(self, (device._router, self._recording))
+        runtime.refuse_in_graph("Another recording")
+        self._recording = Recording(runtime.backend)
+        runtime.router.enter(self._recording, runtime.reroute)
+        scopes.enter(self, (runtime.router, self._recording))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        device, recording = self._device, self._recording
+        runtime, recording = self._runtime, self._recording
         if recording is None or not scopes.leave(self):
             return
         try:
-            device._router.leave(recording)
+            runtime.router.leave(recording)
         finally:
-            device._reroute()
+            runtime.reroute()
         if kind is not None:
-            self._recording = Recording(device._backend)
+            self._recording = Recording(runtime.backend)
             self._recording.close()
             return
-        device._check()
+        runtime.check()
         if not self._lost_a_buffer(recording):
-            recording.build(device._pool.unwanted)
+            recording.build(runtime.pool.unwanted)
         self._built = True
 
     def replay(self, times: int = 1) -> None:
         """Run the captured work `times` times over, on the buffers' present contents."""
-        device, recording = self._device, self._recording
+        runtime, recording = self._runtime, self._recording
         times = count_of(times, "times")
-        device._check()
+        runtime.check()
         if recording is None or recording.open:
             raise ArgumentError("A graph can be replayed only after its `with` block has ended.")
         if not self._built:
@@ -63,14 +63,14 @@ class Graph:
             raise ArgumentError("A buffer that this graph uses was freed; record it again.")
         if not (times and recording.count):
             return
-        queue = device._queue
-        if queue is device._router:
+        queue = runtime.queue
+        if queue is runtime.router:
             queue.replay(recording, times)
         else:
             recording.run(queue, times)
-            device._router.catch_up()
-        if device._guard is not None:
-            device._guard.replayed(recording)
+            runtime.router.catch_up()
+        if runtime.refused_grids is not None:
+            runtime.refused_grids.replayed(recording)
 
     def __len__(self) -> int:
         """How many dispatches, copies and fills it holds."""
@@ -80,7 +80,7 @@ class Graph:
         return True
 
     def __repr__(self) -> str:
-        return f"<Graph of {len(self)} command{'s' * (len(self) != 1)} on {self._device.info.id}>"
+        return f"<Graph of {len(self)} command{'s' * (len(self) != 1)} on {self._runtime.info.id}>"
 
     @staticmethod
     def _lost_a_buffer(recording: Recording) -> bool:

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 from scry._api.kernel import Kernel
-from scry._api.selection import resolve
 from scry._bundles.catalogs import Catalog, open_catalog
+from scry._runtime.selection import resolve
 from scry._support import locks
 from scry._support.pickles import public
 from scry.errors import ArgumentError, BundleError, ScryError, UnknownNameError
@@ -38,7 +38,7 @@ class Library(Mapping[str, Kernel]):
             if name not in self:
                 raise unknown_name(f"'{self._catalog.place}' has no kernel", name, self)
             # Threads may both load it, but they all get the same one.
-            kernel = self._kernels.setdefault(name, self._catalog.load(name))
+            kernel = self._kernels.setdefault(name, Kernel.__from_scry__(self._catalog.load(name)))
         return kernel
 
     def __contains__(self, name: object) -> bool:
@@ -61,9 +61,9 @@ class Library(Mapping[str, Kernel]):
         target = resolve(device)  # Here, since `with device:` doesn't reach other threads.
 
         def build(name: str) -> None:
-            kernel = self[name]
-            if not any(override.required for override in kernel._specialized.shader.overrides):
-                kernel.prepare(target)
+            compiled = self[name].__scry__
+            if not compiled.unset:
+                compiled.programs.prepare(target)
 
         pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="scry-prepare")
         try:

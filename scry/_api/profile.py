@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from scry._api.device import open_devices
-from scry._backends.base import Backend, Command, Queue
-from scry._runtime.queues.router import profiles
+from scry._runtime.queues.profiler import Profiler, profilers
+from scry._runtime.runtime import reroute_all
 from scry._support.pickles import Versioned, public
 from scry.errors import ArgumentError
-
-_KINDS = {"write": "upload", "read": "download", "dispatch_indirect": "dispatch"}
 
 
 @public
@@ -37,44 +33,29 @@ class ProfileEntry(Versioned):
     nbytes: int
 
 
-class _Pending(NamedTuple):
-    backend: Backend
-    queue: Queue
-    stream: int
-    name: str
-    kind: str
-    nbytes: int
-    start: Any
-    end: Any
-
-
 class Profile:
     """Made by `with scry.profile() as profile:`. It records all devices, from all threads."""
 
     def __init__(self) -> None:
-        self._pending: list[_Pending] = []
-        self._entries: list[ProfileEntry] = []
-        self._began = time.perf_counter()
-        self._origins: dict[Backend, tuple[Any, float]] = {}
+        self._profiler = Profiler()
 
     def __enter__(self) -> Self:
-        if self in profiles:
+        if self._profiler in profilers:
             raise ArgumentError("This profile is already recording.")
-        profiles.append(self)
-        _reroute_all()
+        profilers.append(self._profiler)
+        reroute_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        profiles.remove(self)
-        _reroute_all()
+        profilers.remove(self._profiler)
+        reroute_all()
         if kind is None:
-            self._resolve()
+            self._profiler.resolve()
 
     @property
     def entries(self) -> tuple[ProfileEntry, ...]:
         """In the order issued. This waits for the work."""
-        self._resolve()
-        return tuple(self._entries)
+        return tuple(ProfileEntry(*timing) for timing in self._profiler.resolve())
 
     def table(self) -> str:
         """A row for each name on each device, the slowest first."""
@@ -138,39 +119,9 @@ class Profile:
         return self.table()
 
     def __repr__(self) -> str:
-        count = len(self._entries) + len(self._pending)
+        count = len(self._profiler)
         return f"<Profile of {count} {'entry' if count == 1 else 'entries'}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """A notebook shows the table."""
         printer.text(self.table())
-
-    def _note(
-        self,
-        backend: Backend,
-        queue: Queue,
-        stream: int,
-        name: str,
-        command: Command,
-        start: Any,
-        end: Any,
-    ) -> None:
-        kind = _KINDS.get(command.method, command.method)
-        nbytes = 0 if kind in ("dispatch", "replay") else command.args[0].size
-        if backend not in self._origins:  # Each device's clock is pinned to the host's once.
-            self._origins[backend] = (start, time.perf_counter() - self._began)
-        self._pending.append(_Pending(backend, queue, stream, name, kind, nbytes, start, end))
-
-    def _resolve(self) -> None:
-        pending, self._pending = self._pending, []
-        for backend, queue, stream, name, kind, nbytes, start, end in pending:
-            origin, offset = self._origins[backend]
-            began = offset + queue.elapsed(origin, start)
-            seconds = queue.elapsed(start, end)
-            entry = ProfileEntry(name, kind, backend.info.id, stream, began, seconds, nbytes)
-            self._entries.append(entry)
-
-
-def _reroute_all() -> None:
-    for device in list(open_devices):
-        device._reroute()

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry._api.buffer import Buffer, KnownType, ShapeLike, U
-from scry._api.selection import default_device
+from scry._api.device import Device, default_device
 from scry._runtime.exchange import importing
 
 if TYPE_CHECKING:
-    from scry._api.device import Device
     from scry._api.profile import Profile
 
 
@@ -61,7 +60,8 @@ def from_dlpack(
     It is a copy if `copy` is true, or the array is strided, read-only or not on `device`; where one
     is needed, `copy=False` raises BufferError.
     """
-    return importing.from_dlpack(x, device, copy)
+    view = importing.from_dlpack(x, device, copy)
+    return Buffer(Device(view.runtime), view)
 
 
 def profile() -> Profile:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from scry._api.kernel import Kernel
 from scry._bundles.archives import MANIFEST, Archive
 from scry._bundles.records import Record
 from scry._compiler.frontends import languages, list_entries
 from scry._compiler.frontends.validation.cached import parse_untrusted
+from scry._runtime.programs.compiled import Compiled
 from scry.errors import ArgumentError, BundleError, CompileError, MissingBundleError, ScryError
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Catalog(Protocol):
 
     def names(self) -> Sequence[str]: ...
     def has(self, name: str) -> bool: ...
-    def load(self, name: str) -> Kernel: ...
+    def load(self, name: str) -> Compiled: ...
 
 
 def open_catalog(place: Traversable) -> Catalog:
@@ -69,13 +69,13 @@ class Bundle:
     def has(self, name: str) -> bool:
         return name in self._archive.kernels
 
-    def load(self, name: str) -> Kernel:
+    def load(self, name: str) -> Compiled:
         record = Record(self._archive, name)
         shader, constants = record.shader(), record.constants()
         try:
             # Whatever the manifest says, this SPIR-V didn't come from the compiler in this process.
             module = parse_untrusted(shader.spirv)
-            return Kernel._from_shader(shader, constants, name, module)
+            return Compiled.of(shader, constants, name, module)
         except (CompileError, ArgumentError) as error:
             problem = f"the kernel {name!r} is invalid: {str(error).rstrip('.')}"
             raise self._archive.damaged(problem) from None
@@ -103,13 +103,13 @@ class Folder:
     def has(self, name: str) -> bool:
         return bool(self._stems(name))
 
-    def load(self, name: str) -> Kernel:
+    def load(self, name: str) -> Compiled:
         stem, *others = self._stems(name)
         if others:
             raise _clash(name, self.paths[stem][0], self.paths[others[0]][0])
         entry = self._entries(stem)[name]
-        return Kernel.from_file(
-            self.paths[stem][0], entry=entry, include_dirs=[self._root], name=name
+        return Compiled.from_file(
+            self.paths[stem][0], None, name, entry=entry, include_dirs=[self._root]
         )
 
     def _stems(self, name: str) -> list[str]:

@@ -18,6 +18,7 @@ from scry._compiler.frontends import Shader, compile_file, files, languages, lis
 from scry._compiler.frontends.relocate import relocate
 from scry._compiler.spirv.outline import outline
 from scry._runtime.programs import ptx_text, specialization
+from scry._runtime.programs.compiled import Compiled
 from scry.errors import ArgumentError, CompileError, ScryError, UnsupportedError
 
 DEFAULT_ARCH = "sm_80"
@@ -66,7 +67,7 @@ def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shad
 
 
 def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
-    return with_constants(Kernel._from_shader(shader, None, name), target)
+    return with_constants(Kernel.__from_scry__(Compiled.of(shader, None, name)), target)
 
 
 def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
@@ -75,7 +76,7 @@ def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wante
         # Only errors and constants matter here, and reflecting the code would take twice as long
         # as compiling it. The outline errs on the strict side, so the whole has the last word.
         with contextlib.suppress(ScryError):
-            kernel = Kernel._from_shader(shader, None, name, outline(shader.spirv))
+            kernel = Kernel.__from_scry__(Compiled.of(shader, None, name, outline(shader.spirv)))
             return with_constants(kernel, target)
     try:
         return make_kernel(name, shader, target)
@@ -85,7 +86,7 @@ def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wante
 
 
 def declared_keys(kernel: Kernel) -> list[Key]:
-    declared = specialization.declared(kernel._shader, kernel._module)
+    declared = kernel.__scry__.declared
     return [key for each in declared for key in (each.name, each.id) if key is not None]
 
 
@@ -95,7 +96,7 @@ def with_constants(kernel: Kernel, target: Target) -> Kernel:
     if not (shared or target.constants):
         return kernel
     # In two steps, as one layer may use a constant's name and the other its id.
-    declared = specialization.declared(kernel._shader, kernel._module)
+    declared = kernel.__scry__.declared
     layers = (
         specialization.check(kernel.name, declared, each) for each in (shared, target.constants)
     )
@@ -103,21 +104,21 @@ def with_constants(kernel: Kernel, target: Target) -> Kernel:
 
 
 def _encode(kernel: Kernel, wanted: Wanted, product: Product) -> dict[str, object]:
-    shader = kernel._specialized.shader
+    shader = kernel.__scry__.specialized.shader
     ptx: dict[str, str] = {}
     # A kernel that still needs an override has no code until the user sets it.
-    if not any(override.required for override in shader.overrides):
+    if not kernel.__scry__.unset:
         for arch in wanted.ptx:
-            ptx |= ptx_text.precompile(kernel, arch)
+            ptx |= ptx_text.precompile(kernel.__scry__.programs, arch)
     shader = dataclasses.replace(shader, entry=kernel.entry, ptx=ptx)
-    record, members = records.encode(shader, kernel._specialized.given, abi.VERSION)
+    record, members = records.encode(shader, kernel.__scry__.specialized.given, abi.VERSION)
     product.files.update(members)
     return record
 
 
 def _emit(kernel: Kernel, form: str, archs: tuple[str, ...]) -> dict[str, bytes]:
     name, extension = kernel.name, EXTENSIONS[form]
-    if unset := [each.name for each in kernel._specialized.shader.overrides if each.required]:
+    if unset := kernel.__scry__.unset:
         raise ArgumentError(f"{name}: {unset[0]!r} has no default. Set it with --constant.")
     if form == "spirv":
         return {f"{name}.{extension}": kernel.spirv}
@@ -131,10 +132,10 @@ def _translate(kernel: Kernel, form: str) -> str:
     from scry._compiler.frontends import translate
 
     if kernel.language == languages.WGSL.name:
-        return translate.translate_wgsl(kernel._specialized.shader, form)
+        return translate.translate_wgsl(kernel.__scry__.specialized.shader, form)
     from scry._compiler.spirv.passes.for_naga import fit_for_naga
 
-    module = fit_for_naga(kernel._interface.module)
+    module = fit_for_naga(kernel.__scry__.interface.module)
     return translate.translate_spirv(module.to_bytes(), kernel.entry, form)
 
 

@@ -13,7 +13,7 @@ from scry._runtime.programs import specialization
 
 
 def describe(kernel: Kernel) -> dict[str, Any]:
-    interface, shader = kernel._interface, kernel._specialized.shader
+    interface, shader = kernel.__scry__.interface, kernel.__scry__.specialized.shader
     push, push_dtype = None, kernel.push_constants
     if interface.push and push_dtype is not None:
         push = {
@@ -23,7 +23,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
         }
     # Values are by name, or by id for a constant whose name is missing or taken.
     values = kernel.constants.values()
-    constants = zip(specialization.declared(shader, kernel._module), values, strict=True)
+    constants = zip(specialization.declared(shader, kernel.__scry__.module), values, strict=True)
     targets = (re.search(r"(?m)^\.target (\w+)", text) for text in shader.ptx.values())
     return {
         "name": kernel.name,

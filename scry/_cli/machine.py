@@ -26,14 +26,14 @@ def devices(as_json: bool) -> None:
       scry devices
       scry devices --json
     """
-    from scry._api import selection as _selection
+    from scry._runtime import selection
 
     # The notice about falling back to the CPU only says to run this command.
-    _selection.silence_fallback_notice()
-    infos, missing = _selection.devices(), _selection.missing_backends()
+    selection.silence_fallback_notice()
+    infos, missing = selection.all_devices(), selection.missing_backends()
     default, problem = None, None
     try:
-        default = _selection.device().info.id
+        default = selection.select().info.id
     except DeviceError as error:
         problem = str(error)
     if as_json:

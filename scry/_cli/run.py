@@ -79,11 +79,11 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
       scry run saxpy.wgsl x=x.npy y=y.npy a=2 n=1000 -o results/
       scry run kernels.scry -k blur image.npy zeros:512,512 -n 512,512 -d sanitizer
     """
-    from scry._api.selection import resolve
+    from scry._api.device import device as open_device
     from scry._runtime.data.layouts import describe
 
     trial = _trial(**shared)
-    target = resolve(device)
+    target = open_device(device)
     arrays, seconds = trial.run(target)
     saved = _save(arrays, output, trial.files) if output else {}
     if as_json:
@@ -132,7 +132,7 @@ def compare(
       scry compare saxpy.wgsl x=x.npy y=y.npy a=2 n=1000
       scry compare blur.comp image.npy zeros:4096 -d interpreter -d vulkan --tolerance 1e-5
     """
-    from scry._api.selection import device, devices
+    from scry._api.device import device, devices
     from scry._cli.trial import largest_difference
 
     trial = _trial(**shared)

@@ -16,7 +16,7 @@ _NUMBERS = {"f": "typing.SupportsFloat", "i": "typing.SupportsIndex", "u": "typi
 
 def describe(kernel: Kernel) -> dict[str, Any]:
     """`blocks` is in the order of positional arguments, and `structs` pairs names with code."""
-    interface = kernel._interface
+    interface = kernel.__scry__.interface
     blocks = [_resource(resource) for resource in interface.resources]
     declared = [block for resource in interface.resources for block in _declared(resource)]
     if interface.push:

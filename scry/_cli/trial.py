@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scry._api.buffer import Buffer
 from scry._cli import flags
 from scry._compiler.spirv.reflect import Resource
 from scry._compiler.spirv.types import Array, runtime_array
-from scry._runtime.calls import grids
+from scry._runtime import grids
 from scry._runtime.calls.host_arrays import HostArrays
-from scry._runtime.calls.signature import Whole
+from scry._runtime.calls.signature import Signature, Whole
 from scry._runtime.data import layouts
 from scry.errors import ArgumentError
 
@@ -47,7 +48,9 @@ class Trial:
         for keyword in self._keywords:
             if self._keywords.count(keyword) > 1:
                 raise ArgumentError(f"{kernel.name}: {keyword!r} was given twice.")
-        plan = kernel._launcher.signature.plan(len(positional), self._keywords)
+        own = kernel.__scry__
+        signature = Signature(own.name, own.interface, own.parameter_order)
+        plan = signature.plan(len(positional), self._keywords)
         self._resources = {s.index: each for each, s in plan.sources if isinstance(s, Whole)}
         texts = [*positional, *(found[2] for found in named)]
         self._values = [self._value(text, self._resources.get(at)) for at, text in enumerate(texts)]
@@ -69,7 +72,7 @@ class Trial:
             for at, resource in self._resources.items():
                 if not resource.kind.by_value:
                     hosted[at] = arrays.add(resource, values[at].copy())
-                    values[at] = hosted[at].upload(device)
+                    values[at] = Buffer(device, hosted[at].upload(device.__scry__))
             split = len(values) - len(self._keywords)
             named = dict(zip(self._keywords, values[split:], strict=True))
             device.synchronize()

@@ -10,7 +10,7 @@ import pytest
 
 import scry
 from scry import _backends as backends
-from scry._api import selection as _selection
+from scry._runtime import selection as _selection
 
 NVIDIA, INTEL = 0x10DE, 0x8086
 

@@ -154,7 +154,7 @@ def test_compare_reports_a_failure_and_a_difference(monkeypatch):
     opened = scry.device
     narrow = opened("interpreter", subgroup_size=8)
     monkeypatch.setattr(
-        "scry._api.selection.device", lambda name: narrow if name == "interpreter" else opened(name)
+        "scry._api.device.device", lambda name: narrow if name == "interpreter" else opened(name)
     )
     text = cli("compare", "width.wgsl", "zeros:2", *devices, "--tolerance", "23", code=1).stdout
     assert "24 at out[1], over the tolerance" in text

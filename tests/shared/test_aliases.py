@@ -6,7 +6,7 @@ from everyday import mix
 
 import scry
 from scry import ops
-from scry._runtime.queues import ranges
+from scry._runtime import copies
 
 TWO = """
 @group(0) @binding(0) var<storage, read_write> a: array<u32>;
@@ -17,7 +17,7 @@ TWO = """
 
 @pytest.fixture
 def whole(device):
-    if device._backend.home is None:
+    if device.__scry__.backend.home is None:
         pytest.skip("the device imports no memory")
     return device.upload(np.arange(4096, dtype=np.uint32))
 
@@ -66,7 +66,7 @@ def test_streams_keep_program_order_across_imports(device, whole):
 
 
 def test_a_copy_between_devices_that_have_the_same_memory(monkeypatch):
-    monkeypatch.setattr(ranges, "_RELAY_CHUNK", 64)
+    monkeypatch.setattr(copies, "_RELAY_CHUNK", 64)
     for target, source in ((np.s_[3:], np.s_[:-3]), (np.s_[:-3], np.s_[3:])):
         array, model = np.arange(100), np.arange(100)
         with scry.device("interpreter"):

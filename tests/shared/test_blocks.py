@@ -96,14 +96,14 @@ def test_a_stream_that_ends_inside_a_recording_leaves_it_recording(device):
 def test_a_recording_that_ends_inside_a_stream_leaves_the_stream(own_device):
     recording, stream = begun(own_device.record()), own_device.stream()
     with stream:
-        expected = own_device._router.current()[0]
+        expected = own_device.__scry__.router.current()[0]
         recording.close()
-        assert own_device._router.current() == (expected, None)
+        assert own_device.__scry__.router.current() == (expected, None)
 
 
 @pytest.mark.parametrize("method", ["dispatch", "fill", "copy", "write", "replay"])
 def test_a_first_stream_follows_a_call_that_was_under_way(own_device, monkeypatch, method):
-    device, main = own_device, own_device._backend.queue
+    device, main = own_device, own_device.__scry__.backend.queue
     x, y, z = device.upload(np.ones(64, np.uint32)), *(device.zeros(64, np.uint32) for _ in "yz")
     with device.record() as graph:
         y.fill(1)

@@ -76,9 +76,9 @@ def test_the_sanitizer_shows_the_source_line(library):
 
 
 def test_prepare_builds_each_pipeline_once(own_device, monkeypatch):
-    built, build = [], own_device._backend.build
+    built, build = [], own_device.__scry__.backend.build
     monkeypatch.setattr(
-        type(own_device._backend), "build", lambda _, p: built.append(p.name) or build(p)
+        type(own_device.__scry__.backend), "build", lambda _, p: built.append(p.name) or build(p)
     )
     library = scry.load(VERSION_1).prepare()
     library["square"].dispatch(8, np.zeros(8, np.uint32))

@@ -89,7 +89,7 @@ def test_objects_can_be_dropped_in_any_order(backend):
 
 
 def test_equal_kernels_share_a_pipeline_which_goes_with_them(own_device, monkeypatch):
-    backend, built, released = own_device._backend, [], []
+    backend, built, released = own_device.__scry__.backend, [], []
     build, release = backend.build, backend.release
     monkeypatch.setattr(backend, "build", lambda p: built.append(build(p)) or built[-1])
     monkeypatch.setattr(backend, "release", lambda h: released.append(h) or release(h))

@@ -95,4 +95,4 @@ def test_nothing_stands_before_the_backend_afterwards(own_device):
     with scry.profile(), own_device.stream(), own_device.record():
         pass
     own_device.synchronize()
-    assert own_device._queue is own_device._backend.queue
+    assert own_device.__scry__.queue is own_device.__scry__.backend.queue

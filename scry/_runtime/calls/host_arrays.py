@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry._api.buffer import Buffer
 from scry._backends.base import HOST
 from scry._backends.host import bytes_of
 from scry._compiler.spirv.reflect import Block, Resource
 from scry._compiler.spirv.types import Array as ArrayType
 from scry._compiler.spirv.types import Struct, Type, runtime_array
+from scry._runtime import views
 from scry._runtime.data import typecheck
 from scry._runtime.data.convert import Array, as_array, checked_dtype, convert, is_python, unpack
 from scry._runtime.data.layouts import DType, block_dtype, dtype_of
+from scry._runtime.views import View
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from scry._api.device import Device
+    from scry._runtime.runtime import Runtime
 
 _COPY = "Pass a copy, and take the result from that."
 _OVERLAP_EFFORT: Any = 100_000  # Exact overlap is NP-hard; past this, assume it.
@@ -36,35 +37,35 @@ class HostArray:
     packed: Array
     """Contiguous, in the shader's layout. It is `original` where that was so already."""
     written: bool
-    buffer: Buffer[Any] | None = None
+    view: View | None = None
     in_place: bool = False
 
-    def fits(self, device: Device) -> bool:
+    def fits(self, runtime: Runtime) -> bool:
         """Whether the device can use `packed` in place. It binds whole words."""
-        return self.packed.nbytes > 0 and self.packed.nbytes % 4 == 0 and _on_host(device)
+        return self.packed.nbytes > 0 and self.packed.nbytes % 4 == 0 and _on_host(runtime)
 
-    def upload(self, device: Device) -> Buffer[Any]:
+    def upload(self, runtime: Runtime) -> View:
         """A copy, or the array's own memory if the device can use that."""
-        if self.buffer is None:
-            packed, self.in_place = self.packed, self.fits(device)
+        if self.view is None:
+            packed, self.in_place = self.packed, self.fits(runtime)
             if self.in_place:
-                lease = device._pool.borrow(packed.ctypes.data, packed.nbytes, None)
-                view = (0, packed.dtype, packed.shape, True)
-                self.buffer = Buffer(device, lease, view, packed.nbytes)
+                self.view = views.borrow(
+                    runtime, packed.ctypes.data, packed.dtype, packed.shape, None
+                )
             else:
-                self.buffer = device.upload(packed)
-        return self.buffer
+                self.view = views.upload(runtime, packed)
+        return self.view
 
     def write_back(self) -> None:
-        if self.in_place and self.buffer is not None:
-            self.buffer.device._queue.finish()  # After this, only the user holds the memory.
+        if self.in_place and self.view is not None:
+            self.view.runtime.queue.finish()  # After this, only the user holds the memory.
             if self.written and self.packed is not self.original:
                 unpack(self.original, self.packed)
-        elif self.written and self.buffer is not None:
+        elif self.written and self.view is not None:
             if self.packed is self.original:
-                self.buffer.download(out=self.original)
+                self.view.download(self.original)
             else:
-                unpack(self.original, self.buffer.download())
+                unpack(self.original, self.view.download())
 
 
 class HostArrays:
@@ -96,7 +97,7 @@ class HostArrays:
         self.arrays.append(added)
         return added
 
-    def check_overlap(self, written: Sequence[tuple[Resource, Buffer[Any]]]) -> None:
+    def check_overlap(self, written: Sequence[tuple[Resource, View]]) -> None:
         """`written` is the call's buffers that are, which may share an array's memory."""
         for first, second in combinations(self.arrays, 2):
             if (first.written or second.written) and _overlap(first.original, second.original):
@@ -105,12 +106,12 @@ class HostArrays:
                     "overlap, and one is written. Pass slices of one Buffer, or a copy of one "
                     "that is only read."
                 )
-        for array, (resource, buffer) in product(self.arrays, written):
-            shares = buffer._span().allocation.base is not None and _on_host(buffer.device)
+        for array, (resource, view) in product(self.arrays, written):
+            shares = view.span().allocation.base is not None and _on_host(view.runtime)
             # Copying the array back would undo what was written through the buffer.
-            copied = not array.fits(buffer.device) or array.packed is not array.original
+            copied = not array.fits(view.runtime) or array.packed is not array.original
             clashes = array.written and copied and shares
-            if clashes and _overlap(array.original, bytes_of(buffer._span())):
+            if clashes and _overlap(array.original, bytes_of(view.span())):
                 raise ArgumentError(
                     f"{self._kernel}: the array for {array.resource} overlaps the buffer for "
                     f"{resource}, and both are written. Pass slices of one Buffer."
@@ -153,8 +154,8 @@ class HostArrays:
         return convert(array, dtype, cast=False, what=what)
 
 
-def _on_host(device: Device) -> bool:
-    home = device._backend.home
+def _on_host(runtime: Runtime) -> bool:
+    home = runtime.backend.home
     return home is not None and home.kind == HOST
 
 

@@ -9,18 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from scry._backends.base import Span
 from scry._compiler.spirv.reflect import Resource
-from scry._runtime.calls.builtin import builtin
-from scry._runtime.queues import ranges
+from scry._runtime import copies, views
+from scry._runtime.programs.builtin import builtin
 from scry.errors import LimitError
 
 if TYPE_CHECKING:
-    from scry._api.buffer import Buffer
-    from scry._api.device import Device
     from scry._backends.info import DeviceInfo, Limits
+    from scry._runtime.runtime import Runtime
+    from scry._runtime.views import View
 
 _SLICE = "Bind it in slices, buffer[a:b], in each of which the shader counts from 0."
 _SHRINK = "The shader declares that much, so make its array shorter, or one of run-time length."
@@ -58,9 +56,9 @@ def direct(resource: Resource, span: Span, info: DeviceInfo) -> Span | None:
 @dataclass
 class _Copy:
     view: Span
-    scratch: Buffer[np.uint8]
+    scratch: View
     written: bool
-    merge: tuple[Buffer[np.uint8], Buffer[np.uint8]] | None = None
+    merge: tuple[View, View] | None = None
     """Where another binding writes here too: room for the view's bytes before and after."""
 
 
@@ -68,23 +66,25 @@ class ScratchCopies:
     """Stands copies in for the views of one dispatch that can't be bound in place."""
 
     def __init__(
-        self, device: Device, resources: Sequence[Resource], views: Sequence[Span]
+        self, runtime: Runtime, resources: Sequence[Resource], spans: Sequence[Span]
     ) -> None:
-        info = device.info
-        self._device = device
+        info = runtime.info
+        self._runtime = runtime
         # A view that is passed twice, or imported twice, stays one piece of memory.
-        views = [next(v for v in views if v.size == w.size and v.distance(w) == 0) for w in views]
-        pairs = list(zip(resources, views, strict=True))
+        spans = [next(a for a in spans if a.size == b.size and a.distance(b) == 0) for b in spans]
+        pairs = list(zip(resources, spans, strict=True))
         awkward = {view for resource, view in pairs if direct(resource, view, info) is None}
         self._copies: dict[Span, _Copy] = {}
         for view in awkward:
             users = [resource for resource, other in pairs if other == view]
             size = max(view.size, *(_least_size(resource, info) for resource in users))
-            copy = _Copy(view, device._scratch((size + 3) & -4), any(r.stores for r in users))
+            copy = _Copy(
+                view, views.scratch(runtime, (size + 3) & -4), any(r.stores for r in users)
+            )
             rivals = (o for r, o in pairs if r.stores and o != view and o.overlaps(view))
             if copy.written and any(rivals):
                 words = (view.size + 3) & -4
-                copy.merge = device._scratch(words), device._scratch(words)
+                copy.merge = views.scratch(runtime, words), views.scratch(runtime, words)
             self._copies[view] = copy
         self.spans = [self._stand_in(resource, view) for resource, view in pairs]
 
@@ -102,20 +102,32 @@ class ScratchCopies:
             if copy.merge:  # Keep the other binding's bytes wherever this one changed nothing.
                 before, result = copy.merge
                 self._load(result, copy.view)
-                builtin("merge_changes").dispatch(result.nbytes // 4, before, copy.scratch, result)
-            ranges.copy(self._device, copy.view, result._span().part(0, copy.view.size))
+                self._merge(before, copy.scratch, result)
+            copies.copy(self._runtime, copy.view, result.span().part(0, copy.view.size))
 
-    def _load(self, target: Buffer[np.uint8], view: Span) -> None:
-        queue, span, whole = self._device._queue, target._span(), view.size & -4
+    def _merge(self, before: View, after: View, merged: View) -> None:
+        runtime, merge = self._runtime, builtin("merge_changes")
+        program = merge.prepare(runtime)
+        group = 4 * program.workgroup_size[0]  # The bytes that a workgroup merges.
+        most = merge.most_groups(runtime)[0] * group
+        for start in range(0, merged.nbytes, most):
+            size = min(most, merged.nbytes - start)
+            spans = [view.span().part(start, size) for view in (before, after, merged)]
+            runtime.queue.dispatch(
+                merge.bind(runtime, program, spans), (-(-size // group), 1, 1), b""
+            )
+
+    def _load(self, target: View, view: Span) -> None:
+        queue, span, whole = self._runtime.queue, target.span(), view.size & -4
         if whole < span.size:
             queue.fill(span.part(whole, span.size - whole), 0)
         if view.size:
-            ranges.copy(self._device, span.part(0, view.size), view)
+            copies.copy(self._runtime, span.part(0, view.size), view)
 
     def _stand_in(self, resource: Resource, view: Span) -> Span:
         size = _whole_words(resource, max(view.size, resource.fixed_size))
         copy = self._copies.get(view)
-        return (view if copy is None else copy.scratch._span()).part(0, size)
+        return (view if copy is None else copy.scratch.span()).part(0, size)
 
 
 def _least_size(resource: Resource, info: DeviceInfo) -> int:

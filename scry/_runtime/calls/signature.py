@@ -51,28 +51,30 @@ Source = Members | Whole
 
 
 class Plan:
-    """One shape of call: the source of each resource that is given, and of the push constants.
+    """One shape of call: the source of each resource that is given, and of the push constants."""
 
-    `calls` holds the calls that have been checked and bound, and `recall` finds one in it from the
-    values; see `scry._runtime.calls.repeat`.
-    """
+    __slots__ = ("count", "push", "sources", "used")
 
-    __slots__ = ("__weakref__", "calls", "push", "readers", "recall", "sources", "used")
-
-    def __init__(self, sources: Sequence[tuple[Resource, Source]], push: Source | None) -> None:
+    def __init__(
+        self, count: int, sources: Sequence[tuple[Resource, Source]], push: Source | None
+    ) -> None:
+        self.count = count
+        """Of its values."""
         self.sources = tuple(sources)
         self.used = tuple((at, r) for at, (r, _) in enumerate(sources) if r.used)
+        """The resources that the entry uses, each with its place in `sources`."""
         self.push = push
-        self.calls: dict[tuple[Any, ...], Any] = {}
-        self.readers: dict[tuple[type, ...], Callable[..., Any]] = {}
-        self.recall: Any = None
 
 
 class Signature:
-    """The names by which a kernel takes its arguments."""
+    """The names by which a kernel takes its arguments.
 
-    def __init__(self, kernel: str, interface: Interface) -> None:
+    A hand-written kernel also takes them all by position, in the `order` of its own parameters.
+    """
+
+    def __init__(self, kernel: str, interface: Interface, order: Sequence[str] = ()) -> None:
         self._kernel = kernel
+        self._order = order
         self._resources = interface.resources
         self._push_used = interface.push_size > 0
         self._blocks: dict[int, Block] = {
@@ -88,6 +90,9 @@ class Signature:
         }
 
     def plan(self, positionals: int, keywords: Sequence[str]) -> Plan:
+        rest = [name for name in self._order if name not in keywords]
+        if positionals == len(rest):
+            positionals, keywords = 0, [*rest, *keywords]
         whole, members = self._place_keywords(positionals, keywords)
         open_ = [i for i in range(len(self._resources)) if i not in whole and i not in members]
         if _PUSH in self._blocks and _PUSH not in whole and _PUSH not in members:
@@ -111,9 +116,12 @@ class Signature:
                 sources.append((resource, self._members(index, members)))
             elif resource.used:
                 raise self._missing(index)
+        count = positionals + len(keywords)
         if _PUSH in whole:
-            return Plan(sources, Whole(whole[_PUSH], self._whole_push))
-        return Plan(sources, self._members(_PUSH, members) if _PUSH in self._blocks else None)
+            return Plan(count, sources, Whole(whole[_PUSH], self._whole_push))
+        return Plan(
+            count, sources, self._members(_PUSH, members) if _PUSH in self._blocks else None
+        )
 
     def takes(self, keyword: str) -> bool:
         return bool(self._meanings(keyword))

@@ -18,6 +18,7 @@ from scry.errors import ArgumentError
 
 # `struct` takes other types too, but would drop an imaginary part or parse a NumPy string.
 PLAIN = frozenset({bool, int, float, *NUMBERS})
+PACK_ERRORS = (struct.error, TypeError, OverflowError)  # For a number that doesn't fit its code.
 
 
 class Form(NamedTuple):
@@ -64,7 +65,7 @@ class Packer:
         if form.pack and PLAIN.issuperset(map(type, numbers)):
             try:
                 return form.pack(*numbers)
-            except (struct.error, TypeError, OverflowError):
+            except PACK_ERRORS:
                 pass
         block = bytearray(self._size)
         for name, value in zip(form.names, values, strict=True):

@@ -2,45 +2,42 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from scry._api.buffer import Buffer
-from scry._api.device import Device, entered
-from scry._api.selection import default_device, device, resolve
 from scry._backends import sharing
 from scry._backends.base import HOST, Home
+from scry._runtime import copies, selection, views
 from scry._runtime.data.convert import checked_dtype
 from scry._runtime.exchange import capsules
 from scry._runtime.exchange.capsules import Tensor
 from scry._runtime.exchange.exporting import DEFAULT_STREAM
+from scry._runtime.runtime import Runtime
+from scry._runtime.views import BYTE, HasView, View
 from scry.errors import ArgumentError, ExchangeError
 
-_BYTE = np.dtype(np.uint8)
 
-
-def from_dlpack(x: object, target: Device | str | None, copy: bool | None) -> Buffer[Any]:
-    wanted = None if target is None else resolve(target)
-    if isinstance(x, Buffer):
-        buffer, obstacle = x.reshape(x.shape), ""
+def from_dlpack(x: object, target: object, copy: bool | None) -> View:
+    wanted = None if target is None else selection.resolve(target)
+    if isinstance(x, HasView):
+        view, obstacle = x.__scry__.derive(x.__scry__.layout, x.__scry__.nbytes), ""
     else:
         owner, tensor = _take(x, wanted)
         obstacle = "read-only" if tensor.read_only else "" if tensor.contiguous else "strided"
         if tensor.contiguous:
-            buffer = _borrow(owner, tensor)
+            view = _borrow(owner, tensor)
         elif copy is not False:
-            return (wanted or owner).upload(_gather(owner, tensor))
-    if not obstacle and wanted not in (None, buffer.device):
-        obstacle = f"in the memory of {buffer.device.info.id}"
+            return views.upload(wanted or owner, _gather(owner, tensor))
+    if not obstacle and wanted not in (None, view.runtime):
+        obstacle = f"in the memory of {view.runtime.info.id}"
     if obstacle and copy is False:
         raise ExchangeError(
             f"The array is {obstacle}, so it needs the copy that copy=False forbids."
         )
-    return buffer.to(wanted or buffer.device) if obstacle or copy else buffer
+    return copies.duplicate(view, wanted or view.runtime) if obstacle or copy else view
 
 
 def is_tensor(value: object) -> bool:
@@ -53,20 +50,26 @@ class Tensors:
     def __init__(self, kernel: str, values: tuple[object, ...]) -> None:
         self._kernel = kernel
         self._values = values
-        self._buffers: dict[tuple[object, ...], Buffer[Any]] = {}
-        self._streams: set[tuple[Device, int | None]] = set()
+        self._views: dict[tuple[object, ...], View] = {}
+        self._streams: set[tuple[Runtime, int | None]] = set()
 
-    def add(self, what: object, value: Any, written: bool) -> Buffer[Any] | np.ndarray[Any, Any]:
+    @property
+    def taken(self) -> bool:
+        """Whether any is bound in place."""
+        return bool(self._views)
+
+    def add(self, what: object, value: Any, written: bool) -> View | np.ndarray[Any, Any]:
         """A buffer over a tensor's own memory, or for one on the host, an array."""
         start = f"{self._kernel}: the tensor for {what}"
         try:
             if _home(value).kind == HOST:
                 return np.from_dlpack(value)
-            wanted = next((v.device for v in self._values if isinstance(v, Buffer)), None)
+            given = (each.__scry__.runtime for each in self._values if isinstance(each, HasView))
+            wanted = next(given, None)
             owner, tensor = _take(value, wanted)
         except (BufferError, RuntimeError) as error:
             raise ArgumentError(f"{start} can't be shared: {error}") from error
-        owner._refuse_in_graph("A tensor as an argument (unlike scry.from_dlpack(tensor))")
+        owner.refuse_in_graph("A tensor as an argument (unlike scry.from_dlpack(tensor))")
         if not tensor.contiguous:
             back = ", and copy the result back" * written
             raise ArgumentError(f"{start} isn't contiguous. Pass a contiguous copy{back}.")
@@ -79,14 +82,14 @@ class Tensors:
         if not immutable:
             self._streams.add((owner, stream))
         key = (tensor.address, tensor.dtype, tensor.shape)
-        if key not in self._buffers:
-            self._buffers[key] = _borrow(owner, tensor)
-        return self._buffers[key]
+        if key not in self._views:
+            self._views[key] = _borrow(owner, tensor)
+        return self._views[key]
 
     def hand_back(self) -> None:
         """Make each tensor's own stream wait for the call."""
         for owner, stream in self._streams:
-            owner._router.current()[0].precede(stream)
+            owner.router.current()[0].precede(stream)
 
 
 def _home(x: Any) -> Home:
@@ -100,11 +103,11 @@ def _home(x: Any) -> Home:
     )
 
 
-def _take(x: Any, wanted: Device | None) -> tuple[Device, Tensor]:
+def _take(x: Any, wanted: Runtime | None) -> tuple[Runtime, Tensor]:
     """An array's description, and the device whose current queue now follows the work on it."""
     home = _home(x)
     owner = _device_at(home, wanted)
-    queue = owner._router.current()[0]
+    queue = owner.router.current()[0]
     if not hasattr(x, "__dlpack_device__"):
         interface = x.__cuda_array_interface__
         if interface.get("mask") is not None:
@@ -122,32 +125,33 @@ def _take(x: Any, wanted: Device | None) -> tuple[Device, Tensor]:
     return owner, capsules.read(capsule)
 
 
-def _device_at(home: Home, wanted: Device | None) -> Device:
+def _device_at(home: Home, wanted: Runtime | None) -> Runtime:
     name = sharing.device_at(home)
     if name is None:
         raise ExchangeError(f"scry can't reach memory on {home}.")
-    chosen = default_device() if entered.innermost() or os.environ.get("SCRY_DEVICE") else None
-    fits = (c for c in (wanted, chosen) if c and not c._refusal and c._backend.home == home)
-    return next(fits, None) or device(name)
+    chosen = selection.chosen_runtime()
+    fits = (
+        each for each in (wanted, chosen) if each and not each.refusal and each.backend.home == home
+    )
+    return next(fits, None) or selection.resolve(name)
 
 
-def _borrow(owner: Device, tensor: Tensor) -> Buffer[Any]:
+def _borrow(owner: Runtime, tensor: Tensor) -> View:
     if not tensor.nbytes:
-        return owner._allocate(tensor.dtype, tensor.shape)
-    lease = owner._pool.borrow(tensor.address, tensor.nbytes, tensor.owner)
-    buffer = Buffer(owner, lease, (0, tensor.dtype, tensor.shape, True), tensor.nbytes)
-    owner._router.claim(buffer._span())
-    return buffer
+        return views.allocate(owner, tensor.dtype, tensor.shape)
+    view = views.borrow(owner, tensor.address, tensor.dtype, tensor.shape, tensor.owner)
+    owner.router.claim(view.span())
+    return view
 
 
-def _gather(owner: Device, tensor: Tensor) -> np.ndarray[Any, Any]:
+def _gather(owner: Runtime, tensor: Tensor) -> np.ndarray[Any, Any]:
     """The elements of a strided tensor, on the host."""
     reaches = [(n - 1) * step for n, step in zip(tensor.shape, tensor.strides or (), strict=True)]
     before = -sum(reach for reach in reaches if reach < 0)
     size = sum(map(abs, reaches)) + tensor.dtype.itemsize
-    whole = replace(tensor, address=tensor.address - before, dtype=_BYTE, shape=(size,))
+    whole = replace(tensor, address=tensor.address - before, dtype=BYTE, shape=(size,))
     data = _borrow(owner, whole).download()
-    return np.ndarray(tensor.shape, tensor.dtype, data, before, tensor.strides)
+    return np.array(np.ndarray(tensor.shape, tensor.dtype, data, before, tensor.strides), order="C")
 
 
 def _habits(value: Any, home: Home) -> tuple[int | None, bool]:

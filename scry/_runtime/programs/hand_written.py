@@ -6,7 +6,6 @@ Each pointer is a storage binding, and the other parameters are the push constan
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +16,7 @@ from scry._compiler.spirv import types
 from scry._compiler.spirv.kinds import STORAGE
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.reflect import Block, Interface, Resource
-from scry._runtime.calls import grids
-from scry._runtime.calls.signature import Plan, Signature
+from scry._runtime import grids
 from scry._support import cache
 from scry.errors import ArgumentError
 
@@ -50,9 +48,6 @@ class HandWrittenShader(Shader):
             requires=frozenset({"cuda"}),
         )
 
-    def signature(self, kernel: str, interface: Interface) -> Signature:
-        return _Signature(kernel, interface, [p.name for p in self.kernel.signature])
-
     def native(self) -> NativeCode:
         offsets = {member.name: member.offset for member in self._fields().members}
         places = tuple(offsets.get(parameter.name) for parameter in self.kernel.signature)
@@ -68,20 +63,6 @@ class HandWrittenShader(Shader):
                 members.append(types.Member(parameter.name, offset, type_))
                 end = offset + types.extent(type_)
         return types.Struct("", tuple(members))
-
-
-class _Signature(Signature):
-    """Also takes all the arguments by position, in the order of the kernel's own signature."""
-
-    def __init__(self, kernel: str, interface: Interface, names: Sequence[str]) -> None:
-        super().__init__(kernel, interface)
-        self._names = names
-
-    def plan(self, positionals: int, keywords: Sequence[str]) -> Plan:
-        rest = [name for name in self._names if name not in keywords]
-        if positionals == len(rest):
-            return super().plan(0, [*rest, *keywords])
-        return super().plan(positionals, keywords)
 
 
 def load(

@@ -3,39 +3,61 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from scry._backends.base import Program, Slot
+from scry._backends.base import Call, Grid, Program, Slot, Span
 from scry._compiler.spirv.kinds import UNIFORM
+from scry._runtime import grids
+from scry._runtime.pipelines import CallCache
 from scry._runtime.programs.hand_written import HandWrittenShader
-from scry._runtime.programs.pipelines import check_limits
+from scry._runtime.programs.limits import check_limits
 from scry._support import cache
 from scry.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
-    from scry._api.device import Device
     from scry._compiler.frontends import Shader
     from scry._compiler.spirv.reflect import Interface
+    from scry._runtime.runtime import Runtime
 
 
 class Programs:
+    """A kernel's own program, and the variant of it for a piece of a grid."""
+
     def __init__(self, name: str, shader: Shader, interface: Interface) -> None:
         self.name = name
         self._shader = shader
         self._interface = interface
-        self._prepared: weakref.WeakSet[Device] = weakref.WeakSet()
+        self._prepared: weakref.WeakKeyDictionary[Runtime, Grid] = weakref.WeakKeyDictionary()
+        self._calls: CallCache[tuple[object, ...], Call] = CallCache()
 
-    def prepare(self, device: Device) -> Program:
+    def prepare(self, runtime: Runtime) -> Program:
         """Check that the device can run the kernel, and build its pipeline."""
         program = self.plain
-        if device not in self._prepared:
-            check_limits(self.name, self._interface, device.info)
-            device._pool.tidy()
-            device._pipelines.get(program, device._pool.unwanted)
-            self._prepared.add(device)
+        if runtime not in self._prepared:
+            check_limits(self.name, self._interface, runtime.info)
+            runtime.pool.tidy()
+            runtime.pipelines.get(program, runtime.pool.unwanted)
+            most = grids.most_groups(runtime.info.limits.workgroup_count, program.workgroup_size)
+            self._prepared[runtime] = most
         return program
+
+    def most_groups(self, runtime: Runtime) -> Grid:
+        """The largest grid that is one launch, on a device that it has been prepared for."""
+        return self._prepared[runtime]
+
+    def bind(self, runtime: Runtime, program: Program, spans: Sequence[Span]) -> Call:
+        """One of the two programs, with a span for each slot."""
+        key = (program, *spans)
+        call = self._calls.get(key)
+        if call is None:
+            pipeline = runtime.pipelines.get(program, runtime.pool.unwanted)
+            call = runtime.backend.bind(program, pipeline, spans)
+            if spans:  # Without any, the key doesn't tell one device from another.
+                runtime.pipelines.remember(self._calls, key, call)
+        return call
 
     @cached_property
     def plain(self) -> Program:

@@ -5,25 +5,25 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scry._compiler.codegen import ptx
-from scry._runtime.calls.builtin import builtin
+from scry._runtime.programs.builtin import builtin
 
 if TYPE_CHECKING:
-    from scry._api.kernel import Kernel
+    from scry._runtime.programs.programs import Programs
 
 _BUILTINS = ("guard_counts", "merge_changes")  # Any dispatch may come to need these.
 
 
-def text(kernel: Kernel, arch: object) -> str:
-    number, program = ptx.parse_arch(arch), kernel._launcher.programs.plain
+def text(programs: Programs, arch: object) -> str:
+    number, program = ptx.parse_arch(arch), programs.plain
     return program.native.ptx(number) if program.native else ptx.generate(program, number)
 
 
-def precompile(kernel: Kernel, arch: object) -> dict[str, str]:
+def precompile(programs: Programs, arch: object) -> dict[str, str]:
     """All the PTX that dispatches of a shader need on `arch` or later, for `ptx.preload`."""
-    number, programs = ptx.parse_arch(arch), kernel._launcher.programs
+    number = ptx.parse_arch(arch)
     needed = [
         programs.plain,
         programs.offset,
-        *(builtin(n)._launcher.programs.plain for n in _BUILTINS),
+        *(builtin(n).plain for n in _BUILTINS),
     ]
     return {name: code for p in needed for name, code in ptx.precompile(p, number).items()}

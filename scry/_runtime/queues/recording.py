@@ -8,7 +8,7 @@ from itertools import chain, groupby, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scry._backends.base import Allocation, Backend, Call, Command, Queue, Span
-from scry._runtime.programs.pipelines import Owned
+from scry._runtime.pipelines import Owned
 from scry._runtime.queues.temporaries import Temporaries
 
 if TYPE_CHECKING:

@@ -6,23 +6,22 @@ With none of them, a device sends work straight to its backend, so they cost not
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scry._backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
 from scry._runtime.blocks import Blocks
 from scry._runtime.queues.ordering import Ordering
+from scry._runtime.queues.profiler import Work, profilers
 from scry._runtime.queues.recording import Recording
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError
 
 if TYPE_CHECKING:
-    from scry._api.buffer import Buffer
-    from scry._api.profile import Profile
     from scry._backends.base import Bytes
+    from scry._backends.pool import Lease
 
 # The `record` and `stream` blocks that this thread or task is in.
 scopes: Blocks[tuple[Router, Recording | Queue]] = Blocks("scry.scopes")
-profiles: list[Profile] = []
 
 
 class Router(Queue):
@@ -37,7 +36,7 @@ class Router(Queue):
 
     @property
     def needed(self) -> bool:
-        return bool(self.refusal or self._blocks or self._ordering or profiles)
+        return bool(self.refusal or self._blocks or self._ordering or profilers)
 
     def enter(self, target: Recording | Queue, reroute: Callable[[], None]) -> None:
         with self._lock:
@@ -74,9 +73,9 @@ class Router(Queue):
             recording.temporaries.share()
         return recording
 
-    def adopt(self, recording: Recording, buffer: Buffer[Any]) -> None:
+    def adopt(self, recording: Recording, view: object, lease: Lease) -> None:
         with self._lock:
-            recording.temporaries.add(buffer, buffer._lease, buffer._span().allocation)
+            recording.temporaries.add(view, lease)
 
     def current(self) -> tuple[Queue, Recording | None]:
         """This thread's or task's queue, and the graph that it is recording."""
@@ -207,13 +206,15 @@ class Router(Queue):
                 step(self._ordering, queue, reads, writes)
 
     def _run(self, queue: Queue, name: str, command: Command) -> None:
-        start = queue.timestamp() if profiles else None
+        start = queue.timestamp() if profilers else None
         if command.method == "replay":
             graph, times = command.args
             graph.run(queue, times)
         else:
             getattr(queue, command.method)(*command.args)
         if start is not None:
-            end, lane = queue.timestamp(), self._queues.index(queue)
-            for profile in profiles:
-                profile._note(self._backend, queue, lane, name, command, start, end)
+            work = Work(
+                self._backend, queue, self._queues.index(queue), name, start, queue.timestamp()
+            )
+            for profiler in profilers:
+                profiler.note(work, command)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class _Temporary:
     allocation: Allocation
     lease: weakref.ref[Lease]
-    buffer: weakref.ref[object]
+    view: weakref.ref[object]
     written: int
     """The offset up to which it has been written."""
     steps: list[int] = field(default_factory=list)
@@ -39,8 +39,10 @@ class Temporaries:
         # By size, a heap of the memory that is shared, with the last step that uses each.
         self._shared: dict[int, list[tuple[int, int, Allocation]]] = defaultdict(list)
 
-    def add(self, buffer: object, lease: Lease, allocation: Allocation) -> None:
-        watch = weakref.ref(buffer, lambda _: self._dropped.append(temporary))
+    def add(self, view: object, lease: Lease) -> None:
+        allocation = lease.allocation
+        assert allocation
+        watch = weakref.ref(view, lambda _: self._dropped.append(temporary))
         temporary = _Temporary(allocation, weakref.ref(lease), watch, allocation.offset)
         self._live[allocation] = temporary
 

@@ -47,7 +47,7 @@ OTHERS = {
 
 
 def program(source):
-    return scry.Kernel(source)._launcher.programs.plain
+    return scry.Kernel(source).__scry__.programs.plain
 
 
 @pytest.mark.parametrize("target", OTHERS, ids=lambda target: target.cpu)

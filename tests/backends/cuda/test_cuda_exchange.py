@@ -135,7 +135,7 @@ def test_an_export_is_shared_and_outlives_free_and_close(torch, open_device, nam
     tensor += 2
     torch.cuda.synchronize()
     assert buffer.download()[2:6].tolist() == [0, 0, 3, 2] and not padding.download().any()
-    lease = weakref.ref(buffer._lease)
+    lease = weakref.ref(buffer.__scry__.lease)
     buffer.free()
     device.empty(1000, np.float32).fill(9)
     device.close()

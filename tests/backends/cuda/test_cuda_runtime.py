@@ -116,7 +116,7 @@ def test_a_lost_device_raises_from_then_on_and_reopens(function):
     device = scry.device("cuda", limits={})
     x = device.zeros(4, np.float32)
     AXPY.dispatch(4, x, x, a=1.0)
-    setattr(device._backend._context, function, lambda *args: 700)
+    setattr(device.__scry__.backend._context, function, lambda *args: 700)
     with pytest.raises(scry.DeviceError, match="CUDA_ERROR_ILLEGAL_ADDRESS.*lost"):
         AXPY.dispatch(4, x, x, a=1.0)
         device.synchronize()

@@ -8,7 +8,7 @@ from scry.errors import DeviceError
 
 def test_a_half_made_batch_is_destroyed_with_the_device(open_device, monkeypatch):
     device = open_device("vulkan", limits={})
-    gpu = device._backend._gpu
+    gpu = device.__scry__.backend._gpu
     create = gpu.create
 
     def interrupted(kind, info):

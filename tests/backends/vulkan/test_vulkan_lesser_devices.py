@@ -107,7 +107,7 @@ def test_vulkan_1_1(open_device, run_python):
             @compute @workgroup_size(4)
             fn main(@builtin(local_invocation_index) i: u32) { y[i] = f16(i) * 0.5h; }
         ''').dispatch(4, y)
-        print(y.download().tolist(), "Vulkan 1.2" in device._backend._gpu.adapter.flags)
+        print(y.download().tolist(), "Vulkan 1.2" in device.__scry__.backend._gpu.adapter.flags)
     """)
     assert output == "[0.0, 0.5, 1.0, 1.5] False\n"
 

@@ -38,7 +38,7 @@ def shader(declarations, body):
 def lacking(open_device):
     """Opens a device that believes its driver to lack these Vulkan features."""
     device = open_device("vulkan", limits={})
-    gpu = device._backend._gpu
+    gpu = device.__scry__.backend._gpu
 
     def without(*flags):
         gpu.adapter = replace(gpu.adapter, flags=gpu.adapter.flags - set(flags))

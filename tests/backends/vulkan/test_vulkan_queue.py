@@ -38,7 +38,7 @@ def buffers(vulkan, kernel):
 
 
 def recorder_of(device):
-    return device._backend.queue.submitter.recorder
+    return device.__scry__.backend.queue.submitter.recorder
 
 
 def count_barriers(recorder):
@@ -49,7 +49,7 @@ def count_barriers(recorder):
 
 def test_barriers_stand_only_at_hazards(vulkan, kernel, buffers):
     a, b, c, d = buffers
-    vulkan._backend._flusher.stop()  # Work that is seen to finish needs no barrier at all.
+    vulkan.__scry__.backend._flusher.stop()  # Work that is seen to finish needs no barrier at all.
     barriers = count_barriers(recorder_of(vulkan))
     steps = [
         ((a, b), 0),
@@ -91,7 +91,7 @@ def test_the_layer_catches_a_removed_barrier(vulkan, kernel, buffers, validation
     if not instance().validating:
         pytest.skip("needs the validation layer, which tools/drivers installs")
     a, b, c, _ = buffers
-    vulkan._backend._flusher.stop()
+    vulkan.__scry__.backend._flusher.stop()
     recorder_of(vulkan)._cmd_barrier = lambda *args: None
     kernel.dispatch(64, a, b)
     kernel.dispatch(64, b, c)
@@ -101,7 +101,7 @@ def test_the_layer_catches_a_removed_barrier(vulkan, kernel, buffers, validation
 
 
 def test_recorded_work_starts_by_itself(vulkan, kernel, buffers):
-    submitter = vulkan._backend.queue.submitter
+    submitter = vulkan.__scry__.backend.queue.submitter
     for pause in (0, 0.3):  # The second time, the thread has gone to sleep.
         time.sleep(pause)
         before, deadline = submitter.submitted, time.monotonic() + 30
@@ -112,7 +112,7 @@ def test_recorded_work_starts_by_itself(vulkan, kernel, buffers):
 
 
 def test_batches_are_recycled(vulkan, kernel, buffers):
-    submitter = vulkan._backend.queue.submitter
+    submitter = vulkan.__scry__.backend.queue.submitter
     for _ in range(10_000):
         kernel.dispatch(64, *buffers[:2])
     assert submitter.submitted > 70
@@ -127,7 +127,7 @@ def test_a_lost_device_stays_lost_and_its_name_opens_another(open_device, kernel
     x, y = device.zeros(64, np.uint32), device.zeros(64, np.uint32)
     kernel.dispatch(64, x, y)
     device.synchronize()
-    submitter = device._backend.queue.submitter
+    submitter = device.__scry__.backend.queue.submitter
     setattr(submitter, function, lambda *args: VK_ERROR_DEVICE_LOST)
     with pytest.raises(scry.DeviceError, match="VK_ERROR_DEVICE_LOST"):
         kernel.dispatch(64, x, y)
@@ -146,7 +146,7 @@ def test_a_lost_device_stays_lost_and_its_name_opens_another(open_device, kernel
 def test_a_full_driver_trims_the_pool_and_recovers(vulkan):
     from vulkan import VK_ERROR_OUT_OF_DEVICE_MEMORY
 
-    functions = vulkan._backend._gpu.functions
+    functions = vulkan.__scry__.backend._gpu.functions
     vulkan.empty(20 << 20, np.uint8)
     real, functions.vkAllocateMemory = (
         functions.vkAllocateMemory,
@@ -162,7 +162,7 @@ def test_a_full_driver_trims_the_pool_and_recovers(vulkan):
 def test_kernel_names_reach_debug_labels(vulkan, kernel, buffers):
     from scry._backends.vulkan.api import text
 
-    gpu, names = vulkan._backend._gpu, []
+    gpu, names = vulkan.__scry__.backend._gpu, []
     if not gpu.labels:
         pytest.skip("labels are written only when a tool or the validation layer is there")
     real = gpu.functions.vkCmdBeginDebugUtilsLabelEXT
@@ -179,8 +179,8 @@ def test_kernel_names_reach_debug_labels(vulkan, kernel, buffers):
 def test_pool_blocks_can_be_exported(vulkan):
     import os
 
-    block = vulkan.zeros(64, np.uint32)._span().allocation.block
-    exported = vulkan._backend.export(block)
+    block = vulkan.zeros(64, np.uint32).__scry__.span().allocation.block
+    exported = vulkan.__scry__.backend.export(block)
     if exported is None:
         pytest.skip("this driver doesn't export memory as file descriptors")
     assert exported.size >= vulkan.memory.reserved and len(exported.device_uuid) == 16
@@ -221,7 +221,7 @@ def test_a_huge_binding_gets_its_length_as_a_constant(vulkan, monkeypatch):
     for size in (1024, 4000, 800, 1024):
         kernel.dispatch(1, vulkan.zeros(size, np.uint8).untyped(), y)
         assert y.download().tolist() == [(size - 16) // 8, 2]
-    assert len(vulkan._backend._builder._pipelines) == 3
+    assert len(vulkan.__scry__.backend._builder._pipelines) == 3
 
 
 def test_closing_ends_the_thread(open_device):
@@ -233,7 +233,7 @@ def test_closing_ends_the_thread(open_device):
 @pytest.mark.parametrize("limits", [{}, {"storage_binding_size": 2048, "storage_alignment": 256}])
 def test_copies_by_shader_at_any_offsets(open_device, limits):
     device = open_device("vulkan", limits=limits)
-    device._backend.shader_copies_from = 64
+    device.__scry__.backend.shader_copies_from = 64
     rng = np.random.default_rng(0)
     model = rng.integers(0, 256, 9999, np.uint8)
     buffer = device.upload(model)

@@ -140,7 +140,7 @@ def test_long_chains_of_branches_and_tables(opened):
 
 def test_recorded_work_starts_unprompted(opened):
     device = opened()
-    y, submitter = device.zeros(1, np.uint32), device._backend._submitter
+    y, submitter = device.zeros(1, np.uint32), device.__scry__.backend._submitter
     kernel = scry.Kernel(COUNT % 1).prepare(device)
     device.synchronize()
     time.sleep(0.2)  # The flusher is asleep by now.
@@ -163,7 +163,7 @@ def test_handles_stay_flat(opened):
         gc.collect()
         device.memory.trim()
         device.zeros(1, np.uint32).download()
-        return len(device._backend._gpu._kinds)
+        return len(device.__scry__.backend._gpu._kinds)
 
     assert churn(0) >= churn(15)
 

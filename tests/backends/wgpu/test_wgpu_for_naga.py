@@ -54,7 +54,7 @@ REFUSED = {
 
 
 def translate(source, target="wgsl"):
-    module = fit_for_naga(scry.Kernel(HEAD + source)._interface.module)
+    module = fit_for_naga(scry.Kernel(HEAD + source).__scry__.interface.module)
     return translate_spirv(module.to_bytes(), "main", target)
 
 
@@ -90,7 +90,9 @@ def test_blocks_and_push_constants_may_all_be_nameless(target):
         HEAD + "layout(push_constant) uniform P { uint n; };"
         "layout(binding = 0) buffer Y { uint y[]; }; void main() { y[0] = n; }"
     )
-    text = translate_spirv(fit_for_naga(kernel._interface.module).to_bytes(), "main", target)
+    text = translate_spirv(
+        fit_for_naga(kernel.__scry__.interface.module).to_bytes(), "main", target
+    )
     assert {"wgsl": "var<immediate>", "msl": "constant P&", "hlsl": "register(b0, space1)"}[
         target
     ] in text

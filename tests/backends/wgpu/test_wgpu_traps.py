@@ -87,9 +87,9 @@ ABORTS = {
     "work for a lost device": """
     from scry._backends.wgpu.api import lib
 
-    with device._backend._gpu.lock:
+    with device.__scry__.backend._gpu.lock:
         add.dispatch(4, x, y)
-        lib.wgpuDeviceDestroy(device._backend._gpu.raw)
+        lib.wgpuDeviceDestroy(device.__scry__.backend._gpu.raw)
     for action in (y.download, device.synchronize, lambda: add.dispatch(4, x, y)):
         assert "was lost" in raises(scry.DeviceError, action)
     device.close()
@@ -98,13 +98,13 @@ ABORTS = {
     "a new buffer on a lost device that hasn't said so": """
     from scry._backends.wgpu.api import lib
 
-    with device._backend._gpu.lock:
-        lib.wgpuDeviceDestroy(device._backend._gpu.raw)
+    with device.__scry__.backend._gpu.lock:
+        lib.wgpuDeviceDestroy(device.__scry__.backend._gpu.raw)
         assert "was lost" in raises(scry.DeviceError, lambda: scry.empty(5000, np.uint32))
     device.close()
     """,
     "memory that runs out": """
-    gpu = device._backend._gpu
+    gpu = device.__scry__.backend._gpu
     add.dispatch(4, x, y)
     raises(scry.OutOfMemoryError, lambda: scry.empty(gpu.adapter.limits.maxBufferSize + 1, "u1"))
     if device.info.kind == "discrete":  # Elsewhere this would be the host's memory.

@@ -161,7 +161,9 @@ def test_cached_and_preloaded_ptx_need_no_llvm(run_python, tmp_path):
     made, cold = scry.Kernel(SOURCE), {"SCRY_CACHE_DIR": str(tmp_path / "cold")}
     assert made.ptx(arch="sm_86") == run({})
     assert "pip install llvmlite" in run({}, **cold)
-    assert run(ptx_text.precompile(made, "sm_80"), **cold) == made.ptx(arch="sm_80")
+    assert run(ptx_text.precompile(made.__scry__.programs, "sm_80"), **cold) == made.ptx(
+        arch="sm_80"
+    )
 
 
 @pytest.mark.parametrize(

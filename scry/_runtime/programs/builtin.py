@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from scry._api.kernel import Kernel
+from scry._compiler.frontends import compile_shader
+from scry._runtime.programs.compiled import Compiled
+from scry._runtime.programs.programs import Programs
 
 
 @cache
-def builtin(name: str) -> Kernel:
-    from scry._api.kernel import Kernel
-
+def builtin(name: str) -> Programs:
     # As text: its path would reach the PTX in bundles, and the key that finds that PTX.
     (path,) = (Path(__file__).parents[2] / "shaders" / "core").glob(f"{name}.*")
-    return Kernel(path.read_text("utf-8"), name=name)
+    return Compiled.of(compile_shader(path.read_text("utf-8")), None, name).programs

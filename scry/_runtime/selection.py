@@ -9,9 +9,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 from scry import _backends as backends
-from scry._api.device import Device, entered
 from scry._backends.faults import warn_of_faults
 from scry._backends.info import DeviceInfo, Limits
+from scry._runtime.blocks import Blocks
+from scry._runtime.runtime import HasRuntime, Runtime
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError, NoDeviceError
 
@@ -19,15 +20,17 @@ _GPU_BACKENDS = ("vulkan", "cuda", "wgpu")
 _FALLBACKS = ("cpu", "vulkan")
 _KIND_ORDER = ("discrete", "virtual", "integrated", "software", "cpu")
 
+entered: Blocks[Runtime] = Blocks("scry.entered")
+"""The `with device:` blocks that this thread or task is in."""
+
 _lock = locks.reentrant()
 _found: dict[str, list[DeviceInfo] | str] = {}  # Each backend's devices, or why it has none.
-_by_id: dict[str, Device] = {}
-_by_request: dict[str | None, Device] = {}  # What a name, or no name, came to the last time.
+_by_id: dict[str, Runtime] = {}
+_by_request: dict[str | None, Runtime] = {}  # What a name, or no name, came to the last time.
 _said_fallback = False
 
 
-def devices() -> list[DeviceInfo]:
-    """Every device of every backend that works here. A card shows once for each backend."""
+def all_devices() -> list[DeviceInfo]:
     return [info for name in backends.MODULES for info in _probe(name)[0]]
 
 
@@ -36,22 +39,17 @@ def missing_backends() -> dict[str, str]:
     return {name: reason for name in backends.MODULES if (reason := _probe(name)[1])}
 
 
-def gpu_count() -> int:
-    """How many real GPUs there are, each counted once however many backends see it."""
+def count_gpus() -> int:
     most: Counter[int] = Counter()
     for name in _GPU_BACKENDS:
         most |= Counter(info.vendor_id for info in _probe(name)[0] if info.is_gpu)
     return most.total()
 
 
-def device(
-    name: str | DeviceInfo | None = None,
-    *,
-    requires: Iterable[str] = (),
-    prefer: Iterable[str] | str | None = None,
-    **options: Any,
-) -> Device:
-    """The device of this name, or the default one. With options, a device of its own."""
+def select(
+    name: object = None, requires: object = (), prefer: object = None, /, **options: Any
+) -> Runtime:
+    """What `scry.device` gives for these arguments."""
     needed = frozenset(_names(requires, "requires"))
     if isinstance(name, DeviceInfo):
         name = name.id
@@ -59,7 +57,7 @@ def device(
         raise ArgumentError(f"A device's name is a str, such as 'vulkan' or 'cpu', not {name!r}.")
     preferred = None if prefer is None else _names(prefer, "prefer")
     if name is None and (block := entered.innermost()):
-        block._check()
+        block.check()
         info = _first_fit([block.info], needed, "The device of this `with` block")
         return _open(info, options) if options else block
     if name is None and os.environ.get("SCRY_DEVICE"):
@@ -70,24 +68,34 @@ def device(
     return _open(_choose(needed, preferred), options)
 
 
-def default_device() -> Device:
+def default_runtime() -> Runtime:
     if block := entered.innermost():
-        block._check()
+        block.check()
         return block
     request = os.environ.get("SCRY_DEVICE")
     known = _by_request.get(request)
-    if known is None or known._refusal or known._backend.lost:
-        known = _by_request[request] = device()
+    if known is None or not known.usable:
+        known = _by_request[request] = select()
     return known
 
 
-def resolve(target: object) -> Device:
-    """A device, from itself, its name, or None for the default."""
-    if isinstance(target, Device):
-        target._check()
-        return target
+def chosen_runtime() -> Runtime | None:
+    """The default, if the user has said which it is."""
+    return default_runtime() if entered.innermost() or os.environ.get("SCRY_DEVICE") else None
+
+
+def is_shared(runtime: Runtime) -> bool:
+    """Whether its name gives it, as it doesn't for one that was opened with options."""
+    return _by_id.get(runtime.info.id) is runtime
+
+
+def resolve(target: object) -> Runtime:
+    """From a device, its name, or None for the default."""
+    if isinstance(target, HasRuntime):
+        target.__scry__.check()
+        return target.__scry__
     if target is None or isinstance(target, (str, DeviceInfo)):
-        return device(target)
+        return select(target)
     raise ArgumentError(f"Expected a Device or its name, not {target!r}.")
 
 
@@ -137,7 +145,7 @@ def _choose(needed: frozenset[str], preferred: list[str] | None) -> DeviceInfo:
                 _say_fallback(info, reasons)
             return info
         reasons.append(_lacks(info, needed))
-    offered = sorted({feature for info in devices() for feature in info.features})
+    offered = sorted({feature for info in all_devices() for feature in info.features})
     if not needed.issubset(offered):
         reasons.append(f"The features on this machine are: {', '.join(offered)}.")
     wanted = f" with {', '.join(sorted(needed))}" if needed else ""
@@ -173,21 +181,21 @@ def _in_order(names: Iterable[str], reasons: list[str]) -> Iterator[DeviceInfo]:
             yield from infos
 
 
-def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
+def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Runtime:
     if options:
         rest = dict(options)
         limits = _lowered(info.limits, rest.pop("limits", {}))
         return _new_device(replace(info, limits=limits), rest)
     with _lock:
         known = _by_id.get(info.id)
-        if known is None or known._refusal or known._backend.lost:
+        if known is None or not known.usable:
             known = _by_id[info.id] = _new_device(info, {})
         return known
 
 
-def _new_device(info: DeviceInfo, options: Mapping[str, Any]) -> Device:
+def _new_device(info: DeviceInfo, options: Mapping[str, Any]) -> Runtime:
     warn_of_faults(info)
-    return Device(backends.driver(info.id.partition(":")[0]).open_device(info, options))
+    return Runtime(backends.driver(info.id.partition(":")[0]).open_device(info, options))
 
 
 def _lowered(limits: Limits, wanted: object) -> Limits:

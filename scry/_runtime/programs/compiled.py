@@ -1,0 +1,121 @@
+"""`Compiled`: a shader with values for its constants, and the interface that follows from them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from scry._compiler.frontends import Shader, compile_file, compile_shader, languages, options
+from scry._compiler.frontends.validation.cached import parse_untrusted
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.reflect import reflect
+from scry._runtime.programs import specialization
+from scry._runtime.programs.specialization import Key, Value
+from scry.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from scry._runtime.programs.hand_written import HandWrittenShader
+    from scry._runtime.programs.programs import Programs
+
+
+class Compiled:
+    """All that a kernel is before it meets a device."""
+
+    def __init__(
+        self, name: str, shader: Shader, module: Module, given: Mapping[Key, Value]
+    ) -> None:
+        self.name = name
+        self.shader = shader
+        """As it was compiled, with `module` as its SPIR-V."""
+        self.module = module
+        self.specialized = specialization.specialize(name, shader, module, given)
+        self.parameter_order: tuple[str, ...] = ()
+        if shader.traits.hand_written:
+            written = cast("HandWrittenShader", shader)
+            self.interface = written.interface()
+            self.parameter_order = tuple(each.name for each in written.kernel.signature)
+        else:
+            frozen, alone = self.specialized.frozen, len(shader.entries) <= 1
+            self.interface = reflect(frozen, shader.entry, list_unused=alone)
+
+    @classmethod
+    def of(
+        cls, shader: Shader, constants: object, name: str | None, module: Module | None = None
+    ) -> Self:
+        """`module` is the shader's SPIR-V, if the caller has parsed and validated it."""
+        if name is not None and not isinstance(name, str):
+            raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
+        name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
+        if module is None:
+            module = (parse_untrusted if shader.traits.binary else Module.parse)(shader.spirv)
+        if shader.ptx:
+            from scry._compiler.codegen import ptx
+
+            ptx.preload(shader.ptx)
+        given = specialization.check(name, specialization.declared(shader, module), constants)
+        return cls(name, shader, module, given)
+
+    @classmethod
+    def from_source(cls, source: Any, constants: object, name: str | None, **given: Any) -> Self:
+        """`given` has the rest of `Kernel`'s options."""
+        return cls.of(_compile(source, None, **given), constants, name)
+
+    @classmethod
+    def from_file(cls, path: Any, constants: object, name: str | None, **given: Any) -> Self:
+        options.path_text(path, "path")
+        shader = _compile(None, path, **given)
+        if name is None:
+            stem = os.path.basename(os.fsdecode(path)).partition(".")[0]
+            name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
+        return cls.of(shader, constants, name)
+
+    @property
+    def declared(self) -> list[specialization.Declared]:
+        """Its constants."""
+        return list(specialization.declared(self.shader, self.module))
+
+    @property
+    def unset(self) -> list[str]:
+        """The overrides that need a value before it can run."""
+        return [each.name for each in self.specialized.shader.overrides if each.required]
+
+    def with_constants(self, *mappings: object) -> dict[Key, Value]:
+        """Its own constants, with the user's new values checked and put over them."""
+        return {
+            **self.specialized.given,
+            **specialization.check(self.name, self.declared, *mappings),
+        }
+
+    @cached_property
+    def programs(self) -> Programs:
+        """Made on first use: making a kernel imports nothing that has to do with devices."""
+        from scry._runtime.programs.programs import Programs
+
+        specialization.check_frozen(self.name, self.specialized, self.interface)
+        return Programs(self.name, self.specialized.shader, self.interface)
+
+
+def _compile(
+    source: Any,
+    path: Any,
+    language: str | None = None,
+    workgroup_size: object = None,
+    entry: str | None = None,
+    defines: Any = None,
+    include_dirs: Any = (),
+) -> Shader:
+    given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
+    chosen = languages.named(language) if language is not None else path and languages.of_path(path)
+    if chosen and chosen.hand_written:
+        from scry._runtime.programs import hand_written
+
+        return hand_written.load(source, path, chosen, workgroup_size, given)
+    if workgroup_size is not None:
+        raise ArgumentError(
+            "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."
+        )
+    if path is None:
+        return compile_shader(source, language=language, **given)
+    return compile_file(path, language=language, **given)
