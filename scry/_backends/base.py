@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from scry._backends.info import DeviceInfo
+    from scry._compiler.spirv.images import Emulation, ImageType
     from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
 
@@ -78,7 +79,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Slot:
-    """A binding that a program uses."""
+    """A binding that a program uses, or one element of it. An array's are adjacent, in order."""
 
     name: str
     set: int
@@ -90,8 +91,9 @@ class Slot:
     """Whether the entry really can store to it."""
     loads: bool = True
     """Whether it can load from it."""
-    count: int = 1
-    """How many of its kind it holds."""
+    element: int = 0
+    image: ImageType | None = None
+    """As declared. An emulated image has one too, though its kind is storage."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ class Program:
     """The text of each file that the module's line information names, where known."""
     native: NativeCode | None = None
     """In place of `module`."""
+    emulation: Emulation | None = None
+    """Set if the module's images are storage slots, to be read and filtered by generated code."""
 
 
 class Call:

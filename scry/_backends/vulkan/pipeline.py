@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -164,7 +165,8 @@ class PipelineBuilder:
         return b"" if failed else bytes(ffi.buffer(data, size[0]))
 
     def _layout(self, program: Program) -> Layout:
-        bindings = (Descriptors(DESCRIPTOR_TYPES[slot.kind], slot.count) for slot in program.slots)
+        arrays = Counter((slot.set, slot.binding, slot.kind) for slot in program.slots)
+        bindings = (Descriptors(DESCRIPTOR_TYPES[kind], n) for (_, _, kind), n in arrays.items())
         key = (tuple(bindings), program.push_size)
         with self._lock:
             if key not in self._layouts:

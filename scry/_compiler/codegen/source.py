@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from scry._compiler.spirv.images import Emulation
     from scry._compiler.spirv.module import Module
 
 
@@ -29,3 +30,5 @@ class Source(Protocol):
     def slots(self) -> Sequence[Slot]: ...
     @property
     def push_size(self) -> int: ...
+    @property
+    def emulation(self) -> Emulation | None: ...

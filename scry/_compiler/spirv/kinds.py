@@ -8,7 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-KindName = Literal["storage", "uniform"]
+KindName = Literal[
+    "storage", "uniform", "storage_image", "sampled_image", "combined_image", "sampler"
+]
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,19 @@ class Kind:
     """As `Binding.kind` gives it."""
     by_value: bool
     """Whether a call may give it as plain values. Then it is read-only, and of a fixed size."""
-    count_limit: str
+    count_limit: str = ""
     """How many a kernel may have, with each element of an array counted."""
-    size_limit: str
+    size_limit: str = ""
     """How many bytes one may hold."""
-    alignment_limit: str
+    alignment_limit: str = ""
     """At which offsets of a buffer one may start."""
+    has_image: bool = False
+    has_sampler: bool = False
+
+    @property
+    def opaque(self) -> bool:
+        """Whether it is no buffer. Such a kind has no limits: past a device's, it is emulated."""
+        return self.has_image or self.has_sampler
 
 
 STORAGE = Kind(
@@ -41,4 +50,8 @@ UNIFORM = Kind(
     size_limit="uniform_binding_size",
     alignment_limit="uniform_alignment",
 )
-KINDS = (STORAGE, UNIFORM)
+STORAGE_IMAGE = Kind("storage_image", by_value=False, has_image=True)
+SAMPLED_IMAGE = Kind("sampled_image", by_value=False, has_image=True)
+COMBINED_IMAGE = Kind("combined_image", by_value=False, has_image=True, has_sampler=True)
+SAMPLER = Kind("sampler", by_value=False, has_sampler=True)
+BUFFER_KINDS = (STORAGE, UNIFORM)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scry._compiler.spirv.analysis.inlining import MAX_OPERATIONS, inlined_size
-from scry._compiler.spirv.kinds import KINDS
+from scry._compiler.spirv.kinds import BUFFER_KINDS
 from scry._compiler.spirv.types import largest_local
 from scry.errors import LimitError, UnsupportedError
 
@@ -56,7 +56,7 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
                 sum(r.count for r in used if r.kind.count_limit == limit),
                 getattr(limits, limit),
             )
-            for limit in dict.fromkeys(kind.count_limit for kind in KINDS)
+            for limit in dict.fromkeys(kind.count_limit for kind in BUFFER_KINDS)
         ),
         *(
             (f"bytes in {r}", r.fixed_size, getattr(limits, r.kind.size_limit))

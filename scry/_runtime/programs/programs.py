@@ -78,7 +78,7 @@ class Programs:
             module=interface.module,
             entry=interface.entry,
             slots=tuple(
-                Slot(r.name, r.set, r.binding, r.kind, r.writable, r.stores, r.loads, r.count)
+                Slot(r.name, r.set, r.binding, r.kind, r.writable, r.stores, r.loads)
                 for r in interface.resources
                 if r.used
             ),
