@@ -12,6 +12,7 @@ from benchmarks.harness import Report
 
 SUITES = [
     "vulkan",
+    "rewritten",
     "cuda",
     "webgpu",
     "startup",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,7 +28,7 @@ from scry.errors import ArgumentError, DeviceError
 
 class VulkanBackend(Backend):
     def __init__(self, info: DeviceInfo, options: Mapping[str, object]) -> None:
-        for option in options.keys() - {"disable"}:
+        for option in options.keys() - {"disable", "_through_ir"}:
             raise ArgumentError(f"{info.id} has no option {option!r}. It has: disable, limits.")
         adapter = next(adapter for adapter in adapters() if adapter.info.id == info.id)
         adapter = replace(adapter, info=info).without(options.get("disable", ()))
@@ -37,7 +38,9 @@ class VulkanBackend(Backend):
         self._gpu = Gpu(adapter)
         self._gpu.on_refusal.append(self._note_loss)
         self._allocator = Allocator(self._gpu)
-        self._builder = PipelineBuilder(self._gpu)
+        # For testing scry itself: each shader is lowered to the IR, and written out again.
+        through_ir = options.get("_through_ir", os.environ.get("SCRY_VULKAN_THROUGH_IR") == "1")
+        self._builder = PipelineBuilder(self._gpu, through_ir=bool(through_ir))
         self._graphs: set[Commands] = set()
         self._flusher = Flusher()
         self._lock = locks.lock()

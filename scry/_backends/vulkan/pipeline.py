@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
@@ -13,6 +13,7 @@ from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.analysis.nesting import check_depth
 from scry._compiler.spirv.kinds import STORAGE, UNIFORM
+from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.passes.array_lengths import fix_lengths
 from scry._compiler.spirv.passes.bounds import clamp_indices
@@ -58,20 +59,27 @@ class Pipeline:
     handle: Any
     argument: Any
     layout: Layout
+    measures: bool
+    """Whether it asks for the length of an array."""
     by_sizes: dict[tuple[int, ...], Pipeline] = field(default_factory=dict)
 
 
 class PipelineBuilder:
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, *, through_ir: bool) -> None:
         self._gpu = gpu
+        self._through_ir = through_ir
         self._lock = locks.lock()
         self._layouts: dict[tuple[tuple[Descriptors, ...], int], Layout] = {}
         self._pipelines: set[Pipeline] = set()
 
-    def build(self, program: Program) -> Pipeline:
+    def build(self, program: Program, sizes: Mapping[tuple[int, int], int] = {}) -> Pipeline:
+        """`sizes` gives the bytes that will be bound at some slots."""
         adapter = self._gpu.adapter
         software = adapter.info.kind == "software"
-        module = mend_subgroup_barriers(strip_debug(program.module))
+        module = mend_subgroup_barriers(strip_debug(self._module(program)))
+        measures = any(inst.op == Op.ArrayLength for inst in module.instructions)
+        if sizes:
+            module = fix_lengths(module, sizes)
         module = limit_unrolling(module, software=software)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
@@ -93,19 +101,18 @@ class PipelineBuilder:
             flags = matrices.stage_flags(program, module, adapter)
         layout = self._layout(program)
         handle = self._create(program, define_remainders(clamped).to_bytes(), layout, flags)
-        pipeline = Pipeline(handle, argument(handle), layout)
+        pipeline = Pipeline(handle, argument(handle), layout, measures)
         self._pipelines.add(pipeline)
         return pipeline
 
     def for_huge(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Pipeline:
         """A variant that knows the lengths of its huge arrays, if it asks for any length."""
-        if not any(inst.op == Op.ArrayLength for inst in program.module.instructions):
+        if not pipeline.measures:
             return pipeline
         key = tuple(span.size if span.size >= HUGE else 0 for span in spans)
         if key not in pipeline.by_sizes:
             sizes = {(s.set, s.binding): n for s, n in zip(program.slots, key, strict=True) if n}
-            variant = self.build(replace(program, module=fix_lengths(program.module, sizes)))
-            pipeline.by_sizes.setdefault(key, variant)
+            pipeline.by_sizes.setdefault(key, self.build(program, sizes))
         return pipeline.by_sizes[key]
 
     def destroy(self, pipeline: Pipeline) -> None:
@@ -120,6 +127,13 @@ class PipelineBuilder:
             self._gpu.destroy("PipelineLayout", layout.handle)
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
+
+    def _module(self, program: Program) -> Module:
+        if not self._through_ir:
+            return program.module
+        from scry._compiler.codegen.spirv import round_trip
+
+        return round_trip(program.module, [(slot.set, slot.binding) for slot in program.slots])
 
     def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
         # Each pipeline has a cache of its own, so that processes never write over one another's.

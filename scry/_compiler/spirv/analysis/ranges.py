@@ -95,7 +95,7 @@ class Ranges:
                 self.built_ins[variable.id] = limits[built_in[0]]
 
     def of_operands(self, function: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
-        """For access chains, dynamic components and remainders, by id: a bound on each `args`."""
+        """For access chains, dynamic components, remainders and UMins: a bound on each `args`."""
         walk = _Walk(self, function)
         for _ in range(_GUESSING_ROUNDS):
             if not walk.run():
@@ -125,6 +125,7 @@ class _Walk:
             for label, code in self.blocks.items()
         }
         self.hopeful = {each for each in self.variables if ranges.words[self._pointee(each)]}
+        self.hopeful |= self.variables & self._compared_as_signed(function)
         self.steps = _STEPS_PER_INSTRUCTION * len(function)
         self.found: dict[int, tuple[int, ...]] = {}
         self.values: dict[int, int] = {}
@@ -163,6 +164,12 @@ class _Walk:
 
     def _pointee(self, variable: int) -> int:
         return self.defs[self.defs[variable].type].args[1]
+
+    def _compared_as_signed(self, function: Sequence[Instruction]) -> set[int]:
+        """In a module written from the IR, only its uses tell that a variable has a sign."""
+        tests = (inst for inst in function if _COMPARISONS.get(inst.op, (False,))[0])
+        sides = (self.defs[side] for test in tests for side in test.args)
+        return {side.args[0] for side in sides if side.op == Op.Load}
 
     def _plain_variables(self, function: Sequence[Instruction]) -> set[int]:
         """The local integers that are only ever loaded and stored, so nothing else changes them."""
@@ -225,7 +232,7 @@ class _Walk:
                     if args[1] in self.ranges.constants:
                         self.lanes[result] = self.lanes[result][-1:]
             elif type_id in words:
-                if op in REMAINDERS:
+                if op in REMAINDERS or self._is_minimum(inst):
                     self.found[result] = tuple(self._bound(each, facts) for each in args)
                 self.values[result] = min(self._compute(inst, facts), UNBOUNDED)
             elif op == Op.Variable and result in self.variables and len(args) > 1:
@@ -247,9 +254,13 @@ class _Walk:
             return _RULES_BY_CONSTANT[op](*(self._bound(each, facts) for each in args))
         if op == Op.CompositeExtract and args[0] in self.lanes:
             return self.lanes[args[0]][args[1]]
-        if op == Op.ExtInst and args[0] in self.ranges.glsl and args[1] == GLSL.UMin:
+        if self._is_minimum(inst):
             return min(self._bound(each, facts) for each in args[2:])
         return UNBOUNDED
+
+    def _is_minimum(self, inst: Instruction) -> bool:
+        op, _, _, args = inst
+        return op == Op.ExtInst and args[0] in self.ranges.glsl and args[1] == GLSL.UMin
 
     def _assume(self, condition: int, holds: bool, facts: Facts, loaded: Loads) -> None:
         """Add what follows from a condition being true, or false."""

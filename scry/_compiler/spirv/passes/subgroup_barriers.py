@@ -12,7 +12,7 @@ _MEANT = Semantics.AcquireRelease | Semantics.UniformMemory | Semantics.Workgrou
 
 def mend_subgroup_barriers(module: Module) -> Module:
     """Have them order buffers and workgroup memory. The module needn't be valid."""
-    used = {inst.args[2:] for inst in module.find(Op.ControlBarrier)}
+    used = {inst.args[2:] for inst in module.instructions if inst.op == Op.ControlBarrier}
     constants = module.find(Op.Constant) if used else ()
     old = [inst.id for inst in constants if inst.args == (_WRITTEN,) and (inst.id,) in used]
     if not old:

@@ -1,0 +1,82 @@
+"""What a written module needs to know that the IR doesn't say."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scry._compiler.ir.operations import Type
+from scry._compiler.spirv.module import Instruction, Module
+from scry._compiler.spirv.names import Capability, Decoration, ExecutionMode, Op, StorageClass
+
+ARITHMETIC = {
+    Type.I8: Capability.Int8,
+    Type.I16: Capability.Int16,
+    Type.I64: Capability.Int64,
+    Type.F16: Capability.Float16,
+    Type.F64: Capability.Float64,
+}
+NARROW = frozenset({Type.I8, Type.I16, Type.F16})
+# The execution modes that are passed on, each with its capability, if any, and its extension.
+MODES = {
+    ExecutionMode.DenormPreserve: (Capability.DenormPreserve, "SPV_KHR_float_controls"),
+    ExecutionMode.DenormFlushToZero: (Capability.DenormFlushToZero, "SPV_KHR_float_controls"),
+    ExecutionMode.RoundingModeRTE: (Capability.RoundingModeRTE, "SPV_KHR_float_controls"),
+    ExecutionMode.SignedZeroInfNanPreserve: (
+        Capability.SignedZeroInfNanPreserve,
+        "SPV_KHR_float_controls",
+    ),
+    ExecutionMode.SubgroupUniformControlFlowKHR: (None, "SPV_KHR_subgroup_uniform_control_flow"),
+    ExecutionMode.MaximallyReconvergesKHR: (None, "SPV_KHR_maximal_reconvergence"),
+}
+_PROMISES = frozenset({Decoration.NonWritable, Decoration.NonReadable, Decoration.Restrict})
+_BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
+
+
+@dataclass(frozen=True)
+class Binding:
+    set: int
+    binding: int
+    uniform: bool = False
+    decorations: frozenset[int] = frozenset()
+    """Of NonWritable, NonReadable, Restrict and Aliased. The function must bear them out."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    bindings: tuple[Binding, ...]
+    """One for each `Region.slot`."""
+    emulated: frozenset[Type] = NARROW
+    """The narrow types that are held in 32 bits, so that the device needs no arithmetic on them."""
+    modes: tuple[tuple[int, ...], ...] = ()
+    """Execution modes of `MODES`, each with its operands."""
+
+
+def interface_of(module: Module, slots: Sequence[tuple[int, int]]) -> Interface:
+    """The interface of the module that a function was lowered from, with the same `slots`."""
+    aliases: dict[tuple[int, int], list[Instruction]] = {slot: [] for slot in slots}
+    for variable in module.find(Op.Variable):
+        if variable.args[0] in _BUFFERS:
+            marks = module.decorations(variable.id)
+            (group,) = marks.get(Decoration.DescriptorSet, (0,))
+            (binding,) = marks.get(Decoration.Binding, (0,))
+            aliases.get((group, binding), []).append(variable)
+    return Interface(
+        tuple(_binding(module, slot, aliases[slot]) for slot in slots),
+        frozenset(type for type in NARROW if ARITHMETIC[type] not in module.capabilities),
+        tuple(inst.args[1:] for inst in module.find(Op.ExecutionMode) if inst.args[1] in MODES),
+    )
+
+
+def _binding(module: Module, slot: tuple[int, int], variables: Sequence[Instruction]) -> Binding:
+    """A promise holds for a binding if it holds for each member of each of its variables."""
+    uniform, promises, aliased = False, set(_PROMISES), set[int]()
+    for variable in variables:
+        block = module.defs[module.defs[variable.type].args[1]]
+        is_block = Decoration.Block in module.decorations(block.id)
+        uniform = is_block and variable.args[0] == StorageClass.Uniform
+        for member in range(len(block.args)):
+            marks = {*module.decorations(variable.id), *module.decorations(block.id, member)}
+            promises &= marks
+            aliased |= marks & {Decoration.Aliased}
+    return Binding(*slot, uniform, frozenset(promises | aliased if variables else ()))

@@ -1,0 +1,191 @@
+"""Shaders that reach the driver as scry writes them from its IR. `conftest` validates each one."""
+
+import numpy as np
+import pytest
+
+import scry
+from scry._backends.vulkan.pipeline import PipelineBuilder
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.names import GLSL, Capability, Decoration, LoopControl, Op
+
+HEAD = """#version 460
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_clustered : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_16bit_storage : require
+"""
+
+
+@pytest.fixture(scope="module")
+def rewriting(open_device):
+    device = open_device("vulkan", _through_ir=True)
+    yield device
+    device.close()
+
+
+@pytest.fixture
+def run(rewriting, monkeypatch):
+    """Runs one workgroup of GLSL, and gives the module that reached the driver."""
+    create, codes = PipelineBuilder._create, []
+
+    def spy(self, program, code, *rest):
+        codes.append(code)
+        return create(self, program, code, *rest)
+
+    def run_(source, *args, groups=1):
+        with rewriting:
+            scry.Kernel(HEAD + source).dispatch_groups(groups, *args)
+        return Module.parse(codes[-1])
+
+    monkeypatch.setattr(PipelineBuilder, "_create", spy)
+    return run_
+
+
+def on_ints(body, before="", size="local_size_x = 1"):
+    return f"""layout({size}) in; layout(binding = 0) buffer X {{ int x[]; }};
+        {before} void main() {{ {body} }}"""
+
+
+def opcodes(module):
+    return {inst.op for inst in module.instructions}
+
+
+def decorations(module):
+    return {inst.args[1] for inst in module.find(Op.Decorate)}
+
+
+def test_the_driver_gets_one_function(run):
+    x = np.array([4], np.int32)
+    module = run(on_ints("x[0] = twice(twice(x[0]));", "int twice(int a) { return 2 * a; }"), x)
+    assert (x[0], len(module.functions)) == (16, 1)
+
+
+def test_exits_from_nested_loops_and_switches(run):
+    search = """int search(int goal) {
+        int steps = 0;
+        for (int i = 0; i < 6; i++) {
+            for (int j = 0; j < 6; j++) {
+                switch ((i + j + goal) % 4) {
+                    case 0: continue;
+                    case 1: steps += 2;
+                    default: steps++;
+                }
+                if (i * j == goal) return steps;
+                if (j > i) break;
+            }
+        }
+        return -steps;
+    }"""
+
+    def expected(goal):
+        steps = 0
+        for i in range(6):
+            for j in range(6):
+                if (kind := (i + j + goal) % 4) == 0:
+                    continue
+                steps += 3 if kind == 1 else 1
+                if i * j == goal:
+                    return steps
+                if j > i:
+                    break
+        return -steps
+
+    x = np.arange(32, dtype=np.int32)
+    body = "uint t = gl_LocalInvocationID.x; x[t] = search(x[t]) + 1;"
+    run(on_ints(body, search, "local_size_x = 32"), x)
+    assert x.tolist() == [expected(goal) + 1 for goal in range(32)]
+
+
+@pytest.mark.parametrize("index", [3, -1, 1 << 30, (1 << 31) - 1])
+def test_a_bad_index_reaches_no_neighbour(run, rewriting, index):
+    if "robust_access" not in rewriting.info.features:
+        pytest.skip("Indexes are clamped instead.")
+    source = """struct Row { int cells[3]; int after; };
+        layout(binding = 0) buffer X { int i; int seen; Row rows[]; };
+        shared int tile[3];
+        void main() {
+            tile[i] = 1;
+            seen = rows[0].cells[i] + rows[i].after;
+            rows[0].cells[i] = rows[i].after = tile[i] - 2;
+        }"""
+    x = rewriting.upload(np.array([index, 9, *range(1, 9)], np.int32))
+    run(source, x.untyped())
+    assert x.download().tolist() == [index, 0, *range(1, 9)]
+
+
+@pytest.mark.parametrize(("rows", "clamped"), [(8, False), (7, True)])
+def test_only_an_index_that_may_be_bad_is_clamped(run, rows, clamped):
+    body = """int t = int(gl_LocalInvocationID.x), sum = 0;
+        tile[t / 4][t % 4] = 1;
+        barrier();
+        for (int k = 0; k < 4; k++) sum += tile[t / 4][k];
+        x[0] = sum;"""
+    x = np.zeros(1, np.int32)
+    module = run(on_ints(body, f"shared int tile[{rows}][4];", "local_size_x = 32"), x)
+    minima = [inst for inst in module.instructions if inst.op == Op.ExtInst]
+    assert (any(inst.args[1] == GLSL.UMin for inst in minima), x[0]) == (clamped, 4)
+
+
+def test_remainders_and_divisions_are_defined(run):
+    x = np.array([-7, 5, -7, -1, 0], np.int32)
+    body = "x[0] %= x[1]; x[1] = x[2] % 4; x[2] /= x[3]; x[4] = (x[3] / x[4]) & 0;"
+    assert opcodes(run(on_ints(body), x)).isdisjoint({Op.SRem, Op.SMod})
+    assert x.tolist() == [3, 1, 7, -1, 0]
+
+
+def test_precise_arithmetic_is_not_fused(run):
+    source = """layout(binding = 0) buffer X { float x[]; };
+        void main() { precise float y = x[0] * x[0] - x[1]; x[0] = y; }"""
+    x = np.array([1 + 2**-12, 1 + 2**-11], np.float32)
+    assert Decoration.NoContraction in decorations(run(source, x))
+    assert x[0] == 0
+
+
+@pytest.mark.parametrize("qualifier", ["", "coherent", "volatile"])
+def test_coherent_memory_stays_coherent(run, qualifier):
+    x = np.array([1, 0], np.int32)
+    source = (
+        f"layout(binding = 0) {qualifier} buffer X {{ int x[]; }}; void main() {{ x[1] = x[0]; }}"
+    )
+    assert (Decoration.Coherent in decorations(run(source, x))) == bool(qualifier)
+    assert x.tolist() == [1, 1]
+
+
+def test_a_buffer_that_is_stored_as_two_types_is_aliased(run):
+    source = """layout(binding = 0) buffer A { float f[]; };
+        layout(binding = 0) buffer B { uint u[]; };
+        void main() { f[0] = 1.0; u[1] = u[u[1]] + 1; }"""
+    x = np.zeros(2, np.uint32)
+    assert Decoration.Aliased in decorations(run(source, x))
+    assert x.tolist() == [0x3F800000, 0x3F800001]
+
+
+def test_small_types_need_no_arithmetic_that_the_shader_did_not(run):
+    source = """layout(binding = 0) buffer A { int8_t a[]; };
+        layout(binding = 1) buffer B { float16_t b[]; };
+        void main() {
+            b[0] = float16_t(float(b[1]) * float(int(a[1])));
+            a[0] = int8_t(int(a[1]) * 3);
+        }"""
+    a, b = np.array([0, -5], np.int8), np.array([0, 1.5], np.float16)
+    arithmetic = {Capability.Int8, Capability.Int16, Capability.Float16}
+    assert arithmetic.isdisjoint(run(source, a, b).capabilities)
+    assert (a.tolist(), b.tolist()) == ([-15, -5], [-7.5, 1.5])
+
+
+def test_subgroups_are_filled_in_order_in_any_shape_of_workgroup(run, rewriting):
+    body = """uvec3 t = gl_LocalInvocationID;
+        int sums = subgroupInclusiveAdd(1) + 1000 * subgroupClusteredAdd(1, 4);
+        x[t.x + 2 * t.y + 16 * t.z] = sums;"""
+    x = np.zeros(128, np.int32)
+    run(on_ints(body, size="local_size_x = 2, local_size_y = 8, local_size_z = 8"), x)
+    assert x.tolist() == [4001 + at % rewriting.info.subgroup_size for at in range(128)]
+
+
+def test_hints_on_loops_are_kept(run):
+    x = np.zeros(1, np.int32)
+    loop = "for (int i = 0; i < 4; i++) x[0] += i;"
+    module = run(on_ints(f"[[unroll]] {loop} [[dont_unroll]] {loop} {loop}"), x)
+    hints = [inst.args[2] for inst in module.instructions if inst.op == Op.LoopMerge]
+    assert (hints, x[0]) == ([LoopControl.Unroll, LoopControl.DontUnroll, LoopControl.None_], 18)
