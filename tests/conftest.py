@@ -2,7 +2,8 @@
 
 SCRY_TEST_DEVICES, a comma-separated list, runs just those and makes a missing one a failure.
 SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it fails a test.
-So does any invalid module that scry's rewrites hand to a backend or to a Vulkan driver.
+So does any invalid module that scry's rewrites hand to a backend or to a Vulkan driver,
+and any invalid function that a pass over the IR makes.
 """
 
 import contextlib
@@ -23,6 +24,7 @@ import scry
 from scry._backends import MODULES
 from scry._backends.base import Program
 from scry._compiler.frontends.validation.validator import find_fault
+from scry._compiler.ir import entry
 from scry._compiler.spirv.module import Module
 
 REQUIRED = [name for name in os.environ.get("SCRY_TEST_DEVICES", "").split(",") if name]
@@ -104,6 +106,7 @@ def validated_rewrites():
         return create(builder, program, code, *args)
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(entry, "VERIFY_PASSES", True)
         initialize = Program.__init__
         patch.setattr(Program, "__init__", make)
         with contextlib.suppress(OSError):  # There is no Vulkan loader.

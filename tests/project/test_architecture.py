@@ -110,6 +110,17 @@ def is_private(name):
     return name.startswith("_") and not name.endswith("__")
 
 
+def open_matches(tree):
+    """The line of each `match` over the IR in which the type checker would miss a new node."""
+    nodes = {n.name for n in SOURCES["scry._compiler.ir.nodes"].body if isinstance(n, ast.ClassDef)}
+    for match in (node for node in ast.walk(tree) if isinstance(node, ast.Match)):
+        classes = (n.cls for n in ast.walk(match) if isinstance(n, ast.MatchClass))
+        if any(ast.unparse(each).rpartition(".")[2] in nodes for each in classes):
+            closing = f"case _:\n    assert_never({ast.unparse(match.subject)})"
+            if ast.unparse(match.cases[-1]).strip() != closing:
+                yield match.lineno
+
+
 def test_imports_point_one_way():
     inner = {name: tree for name, tree in SOURCES.items() if name != "scry"}
     assert not [fault for each in inner.items() for fault in wrong_imports(*each)]
@@ -121,6 +132,15 @@ def test_no_imports_make_a_circle():
 
 def test_no_object_reaches_into_another():
     assert not [f"{name}, {use}" for name, tree in SOURCES.items() for use in reaches(tree)]
+
+
+def test_every_match_over_the_ir_is_exhaustive():
+    assert not [f"{name}:{line}" for name, tree in SOURCES.items() for line in open_matches(tree)]
+
+
+@pytest.mark.parametrize("last", ["", "case _: pass", "case _: assert_never(other)"])
+def test_an_open_match_is_found(last):
+    assert list(open_matches(ast.parse(f"match s:\n case n.Load(): pass\n {last}")))
 
 
 def test_only_what_is_public_looks_so():

@@ -7,16 +7,18 @@ import random
 import time
 import uuid
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import scry
 from benchmarks.harness import Report, medians
-from scry._compiler.codegen.wgsl import Options, generate
+from scry._compiler.codegen.wgsl import PASSES, Options, generate
 from scry._compiler.frontends import compile_shader
 from scry._compiler.ir import lower
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.reflect import reflect
 
 _LINES = 400
+_SLOTS = [SimpleNamespace(set=0, binding=0)]
 _FRAMES = {
     "glsl": """#version 450
 layout(local_size_x = 64) in;
@@ -88,7 +90,7 @@ def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], flo
         # A comment that is new each time keeps the cache from answering.
         "Compile": lambda: _seconds(lambda: compile_shader(f"{source}\n// {uuid.uuid4()}")),
         "Reflect": lambda: _seconds(lambda: reflect(Module.parse(spirv), None)),
-        "Lower": lambda: _seconds(lambda: lower(Module.parse(pruned), [(0, 0)])),
+        "Lower": lambda: _seconds(lambda: lower(Module.parse(pruned), _SLOTS)),
         "Write WGSL for": lambda: _write(pruned),
     }
     if wgpu:
@@ -97,7 +99,7 @@ def _stages(source: str, wgpu: scry.Device | None) -> dict[str, Callable[[], flo
 
 
 def _write(spirv: bytes) -> float:
-    function = lower(Module.parse(spirv), [(0, 0)], whole_blocks=True)
+    function = lower(Module.parse(spirv), _SLOTS, whole_blocks=True, passes=PASSES)
     return _seconds(lambda: generate(function, Options(0)))
 
 

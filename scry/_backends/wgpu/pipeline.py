@@ -10,7 +10,7 @@ from scry._backends.base import Program
 from scry._backends.wgpu.api import ffi, lib, new, text
 from scry._backends.wgpu.fences import with_fences
 from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
-from scry._compiler.codegen.wgsl import ENTRY, Binding, Options, Shader, generate
+from scry._compiler.codegen.wgsl import ENTRY, PASSES, Binding, Options, Shader, generate
 from scry._compiler.spirv.kinds import STORAGE, UNIFORM
 from scry._support import locks
 from scry.errors import UnsupportedError
@@ -150,8 +150,7 @@ class Pipeline:
     def _function(self) -> Function:
         from scry._compiler.ir import lower
 
-        slots = [(slot.set, slot.binding) for slot in self._slots]
-        return lower(self._module, slots, whole_blocks=True)
+        return lower(self._module, self._slots, whole_blocks=True, passes=PASSES)
 
 
 def sizes_size(slots: int) -> int:

@@ -13,6 +13,7 @@ from scry._backends.cpu import scheduler
 from scry._compiler.codegen import host, llvm
 from scry._compiler.codegen.host.kernel import emit
 from scry._compiler.codegen.host.target import Target, this_cpu
+from scry._compiler.ir import lower
 
 pytest.importorskip("llvmlite")
 
@@ -61,7 +62,8 @@ def test_an_object_file_is_generated(target):
 
 
 def test_consecutive_lanes_become_vector_instructions():
-    text, _ = emit(host.lower_source(program(SAXPY)), AARCH64, AARCH64.lanes)
+    saxpy = program(SAXPY)
+    text, _ = emit(lower(saxpy.module, saxpy.slots, whole_blocks=True), AARCH64, AARCH64.lanes)
     assert "masked.gather" not in text
     machine = AARCH64.machine()
     module = llvm.parse(text, machine)

@@ -3,7 +3,7 @@
 import pytest
 
 import scry
-from scry._compiler.codegen.wgsl import Options, generate, outlining
+from scry._compiler.codegen.wgsl import PASSES, Options, generate, outlining
 from scry._compiler.ir import lower
 from scry._compiler.spirv.module import Module
 
@@ -14,6 +14,7 @@ def test_a_long_shader_is_written_as_short_functions(frame):
     kernel = scry.Kernel(f"""#version 450
         layout(binding = 0) buffer Y {{ uint y[]; }};
         void main() {{ uint v = y[0]; {frame.format(steps)} }}""")
-    text = generate(lower(Module.parse(kernel.spirv), [(0, 0)], whole_blocks=True), Options(0)).text
+    function = lower(Module.parse(kernel.spirv), kernel.bindings, whole_blocks=True, passes=PASSES)
+    text = generate(function, Options(0)).text
     assert text.count("\n") > outlining.LONG
     assert max(function.count("\n") for function in text.split("fn ")) < 2 * outlining.PIECE

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+from types import SimpleNamespace
 
 import pytest
 from spirv_samples import RICH, RICH_WGSL, assemble, compiled, ready
@@ -13,7 +14,7 @@ from scry._compiler.ir.operations import Op, Space, Type
 from scry._compiler.ir.verifier import InvalidIR
 from scry.errors import ScryError, UnsupportedError
 
-SLOTS = [(0, 0), (0, 1), (1, 1)]
+SLOTS = [SimpleNamespace(set=s, binding=b) for s, b in [(0, 0), (0, 1), (1, 1)]]
 HEADER = """#version 450
 layout(local_size_x = 8) in;
 layout(binding = 0) buffer Data { uint count; vec4 data[]; };

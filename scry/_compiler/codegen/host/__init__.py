@@ -27,7 +27,9 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
     """The code, or why there is none. What no CPU device can run is an UnsupportedError."""
 
     def make() -> bytes:
-        function = lower_source(source)
+        from scry._compiler.ir import lower
+
+        function = lower(source.module, source.slots, whole_blocks=True)
         try:
             return _compile(function, target, subgroup_size).to_bytes()
         except UnsupportedError as error:
@@ -42,13 +44,6 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
 def assemble(text: str, target: Target) -> bytes:
     """An object file from LLVM text."""
     return _cached(target, lambda: _emit_object(text, target, 2), text)
-
-
-def lower_source(source: Source) -> Function:
-    from scry._compiler.ir import lower
-
-    slots = [(slot.set, slot.binding) for slot in source.slots]
-    return lower(source.module, slots, whole_blocks=True)
 
 
 def _compile(function: Function, target: Target, subgroup_size: int) -> Code:

@@ -69,11 +69,11 @@ def _name(source: Source, arch: int, aliased: bool) -> str:
 
 
 def _compile(source: Source, arch: int, aliased: bool) -> str:
-    from scry._compiler.codegen.ptx.emitter import emit
+    from scry._compiler.codegen.ptx.emitter import PASSES, emit
     from scry._compiler.ir import lower
 
     slots = source.slots
-    function = lower(source.module, [(s.set, s.binding) for s in slots], whole_blocks=True)
+    function = lower(source.module, slots, whole_blocks=True, passes=PASSES)
     constant = [] if aliased else [index for index, slot in enumerate(slots) if not slot.stores]
     text, layout = emit(function, len(slots), source.push_size, constant, arch)
     features = f"+ptx{_PTX_VERSIONS[arch]}"

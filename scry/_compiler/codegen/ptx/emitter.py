@@ -35,6 +35,9 @@ from scry._compiler.ir.operations import (
     Space,
     Type,
 )
+from scry._compiler.ir.passes.fences import merge_fences
+
+PASSES = (merge_fences,)
 
 _REGISTERS = {
     Builtin.GROUP_X: "ctaid.x",
@@ -81,19 +84,6 @@ def emit(
         if region.slot in constant or region.space in (Space.PUSH, Space.CONSTANT)
     }
     return _Emitter(function, regions, arch).kernel(layout, lengths, push_size), layout
-
-
-def _reach(s: n.Barrier) -> Scope | None:
-    """For whom it orders memory. Other workgroups can't see workgroup memory at all."""
-    private = s.memory is Scope.DEVICE and Space.BUFFER not in s.spaces
-    return Scope.WORKGROUP if private else s.memory
-
-
-def _is_needless_fence(s: n.Statement, nearby: n.Body) -> bool:
-    """As in GLSL's usual `memoryBarrierShared(); barrier();`."""
-    if not isinstance(s, n.Barrier) or s.execution or _reach(s) is Scope.DEVICE:
-        return False
-    return any(isinstance(o, n.Barrier) and o.execution is Scope.WORKGROUP for o in nearby)
 
 
 class _Emitter:
@@ -187,7 +177,7 @@ class _Emitter:
             elif isinstance(s, n.Exit):
                 self._exit(s.label, [self._value(value) for value in s.values])
                 return False
-            elif not _is_needless_fence(s, body[max(position - 1, 0) : position + 2]):
+            else:
                 self._leaf(s)
         return True
 
@@ -224,7 +214,7 @@ class _Emitter:
 
     def _barrier(self, s: n.Barrier) -> None:
         # A barrier itself orders memory among those that take part in it.
-        memory = _reach(s)
+        memory = s.memory
         if memory and memory is not s.execution and not (s.execution and memory is Scope.SUBGROUP):
             self._memory.fence(memory)
         if s.execution is Scope.SUBGROUP:

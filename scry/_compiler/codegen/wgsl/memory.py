@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from scry._compiler.codegen.wgsl import scalars
-from scry._compiler.codegen.wgsl.code import Code
+from scry._compiler.codegen.wgsl.code import WgslCode
 from scry._compiler.codegen.wgsl.regions import Array, covers
 from scry._compiler.codegen.wgsl.scalars import NAMES
 from scry._compiler.ir.nodes import Address, Atomic, Const, Load, Region, Store
@@ -25,7 +25,7 @@ _WORD = 0xFFFFFFFF
 
 
 class Memory:
-    def __init__(self, code: Code, arrays: Mapping[Region, Array], push_size: int) -> None:
+    def __init__(self, code: WgslCode, arrays: Mapping[Region, Array], push_size: int) -> None:
         self._code = code
         self._arrays = arrays
         self._push_words = push_size // 4

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from scry._compiler.codegen.wgsl.code import Code, indented
+from scry._compiler.codegen.text.code import Code, indented
 
 LONG = 4000  # Lines. Up to here naga wastes less time than it takes to write them.
 PIECE = 400

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from scry._compiler.codegen.wgsl import scalars
-from scry._compiler.codegen.wgsl.code import Code
+from scry._compiler.codegen.wgsl.code import WgslCode
 from scry._compiler.ir.fold import identity
 from scry._compiler.ir.nodes import Subgroup
 from scry._compiler.ir.operations import Op, SubgroupOp, Type
@@ -24,7 +24,7 @@ _NATIVE = {
 }
 
 
-def write(code: Code, statement: Subgroup) -> None:
+def write(code: WgslCode, statement: Subgroup) -> None:
     op, args = statement.op, [code[arg] for arg in statement.args]
     if op is SubgroupOp.BALLOT:
         ballot = code.let(f"subgroupBallot({args[0]})")
@@ -41,7 +41,7 @@ def write(code: Code, statement: Subgroup) -> None:
     code.define(statement.results[0], value)
 
 
-def _combine(code: Code, statement: Subgroup, combine: Op) -> str:
+def _combine(code: WgslCode, statement: Subgroup, combine: Op) -> str:
     value, type = code[statement.args[0]], statement.args[0].type
     if type is Type.BOOL:
         return f"subgroup{'All' if combine is Op.AND else 'Any'}({value})"
@@ -53,7 +53,7 @@ def _combine(code: Code, statement: Subgroup, combine: Op) -> str:
     return f"{prefix}{names[combine]}({value})"
 
 
-def _by_shuffles(code: Code, statement: Subgroup, combine: Op) -> str:
+def _by_shuffles(code: WgslCode, statement: Subgroup, combine: Op) -> str:
     """Every active lane visits every active lane, so that no shuffle is in divergent code."""
     value, type, cluster = code[statement.args[0]], statement.args[0].type, statement.cluster
     lane = "(local_index & (subgroup_size - 1u))"

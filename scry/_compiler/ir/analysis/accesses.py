@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import AtomicOp
@@ -17,6 +17,12 @@ def by_region(body: n.Body) -> dict[n.Region, list[n.Access]]:
     for access in accesses(body):
         found.setdefault(access.address.region, []).append(access)
     return found
+
+
+def regions_used(body: n.Body, inputs: Iterable[n.Value]) -> dict[n.Region, None]:
+    """Those that the body accesses, and then those that one of `inputs` measures."""
+    measured = (value.region for value in inputs if isinstance(value, n.Length))
+    return dict.fromkeys([*(access.address.region for access in accesses(body)), *measured])
 
 
 def writes(access: n.Access) -> bool:

@@ -37,6 +37,12 @@ def final_blocks(body: n.Body) -> set[n.Label]:
     return own.union(*map(final_blocks, n.bodies(body[-1])))
 
 
+def is_case(statement: n.Statement) -> bool:
+    """Whether it is an `If` whose first body ends in an exit, as each case of a `switch` does."""
+    last = statement.then[-1:] if isinstance(statement, n.If) else ()
+    return bool(last) and isinstance(last[0], n.Exit)
+
+
 def branch_depth(body: n.Body) -> int:
     """How deep `If`s nest."""
     depths = (isinstance(s, n.If) + branch_depth(inner) for s in body for inner in n.bodies(s))

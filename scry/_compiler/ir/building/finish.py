@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.accesses import regions_used
 from scry._compiler.ir.building.draft import Arm, Cycle, Frame, Jump, Scalars, Target
 
 
@@ -15,9 +16,7 @@ def finish(root: Frame, name: str, workgroup_size: tuple[int, int, int]) -> n.Fu
     live = _live_values(root)
     body = _Freezer(live).body(root)
     inputs = tuple(value for value in live if isinstance(value, n.Input | n.Length))
-    regions = [s.address.region for s in n.walk(body) if isinstance(s, n.Access)]
-    regions += [value.region for value in inputs if isinstance(value, n.Length)]
-    return n.Function(name, workgroup_size, tuple(dict.fromkeys(regions)), inputs, body)
+    return n.Function(name, workgroup_size, tuple(regions_used(body, inputs)), inputs, body)
 
 
 def _live_values(root: Frame) -> dict[n.Value, None]:

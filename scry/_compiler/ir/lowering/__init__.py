@@ -1,4 +1,4 @@
-"""SPIR-V to IR."""
+"""SPIR-V to IR. SPIR-V's instructions are understood here, and by no consumer."""
 
 from __future__ import annotations
 
@@ -20,15 +20,8 @@ from scry.errors import UnsupportedError
 _FAULTS = (LookupError, ValueError, TypeError, ArithmeticError, StopIteration, struct.error)
 
 
-def lower(
-    module: Module, slots: Sequence[tuple[int, int]], *, whole_blocks: bool = False
-) -> Function:
-    """The verified IR of a module with one entry point and no specialization constants.
-
-    `slots` lists the (set, binding) of each bound view. `whole_blocks` promises that each view
-    holds at least its `Region.size` bytes, which spares the checks on a block's fixed part.
-    Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
-    """
+def translate(module: Module, slots: Sequence[tuple[int, int]], whole_blocks: bool) -> Function:
+    """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
     try:
         (entry,) = module.entry_points

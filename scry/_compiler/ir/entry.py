@@ -1,0 +1,45 @@
+"""The one call by which every consumer gets its function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from scry._compiler.ir.lowering import translate
+from scry._compiler.ir.nodes import Function
+from scry._compiler.ir.passes.rewriting import Pass
+from scry._compiler.ir.verifier import verify
+from scry._compiler.spirv.module import Module
+
+VERIFY_PASSES = False
+"""The tests set it. Only a fault of scry's can make a pass break a valid function."""
+
+
+class Slot(Protocol):
+    """Where the shader declares something that is bound."""
+
+    @property
+    def set(self) -> int: ...
+    @property
+    def binding(self) -> int: ...
+
+
+def lower(
+    module: Module,
+    slots: Sequence[Slot],
+    *,
+    whole_blocks: bool = False,
+    passes: Iterable[Pass] = (),
+) -> Function:
+    """The IR of a module with one entry point and no specialization constants, after `passes`.
+
+    `slots` has one item for each bound view, in order. `whole_blocks` promises that each view
+    holds at least its `Region.size` bytes, which spares the checks on a block's fixed part.
+    Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
+    """
+    function = translate(module, [(slot.set, slot.binding) for slot in slots], whole_blocks)
+    for run in passes:
+        function = run(function)
+        if VERIFY_PASSES:
+            verify(function)
+    return function

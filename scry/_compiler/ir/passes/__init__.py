@@ -1,0 +1,1 @@
+"""Rewrites of a function, one in each file. `rewriting` has what they share."""
