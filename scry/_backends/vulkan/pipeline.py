@@ -133,7 +133,9 @@ class PipelineBuilder:
             return program.module
         from scry._compiler.codegen.spirv import round_trip
 
-        return round_trip(program.module, [(slot.set, slot.binding) for slot in program.slots])
+        slots = [(slot.set, slot.binding) for slot in program.slots]
+        robust = "robust_access" in self._gpu.adapter.info.features
+        return round_trip(program.module, slots, robust=robust)
 
     def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
         # Each pipeline has a cache of its own, so that processes never write over one another's.

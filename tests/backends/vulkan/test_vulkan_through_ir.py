@@ -17,9 +17,9 @@ HEAD = """#version 460
 """
 
 
-@pytest.fixture(scope="module")
-def rewriting(open_device):
-    device = open_device("vulkan", _through_ir=True)
+@pytest.fixture(scope="module", params=[(), ("robust_access",)], ids=["whole", "not robust"])
+def rewriting(open_device, request):
+    device = open_device("vulkan", _through_ir=True, disable=request.param)
     yield device
     device.close()
 
@@ -99,14 +99,12 @@ def test_exits_from_nested_loops_and_switches(run):
 
 @pytest.mark.parametrize("index", [3, -1, 1 << 30, (1 << 31) - 1])
 def test_a_bad_index_reaches_no_neighbour(run, rewriting, index):
-    if "robust_access" not in rewriting.info.features:
-        pytest.skip("Indexes are clamped instead.")
     source = """struct Row { int cells[3]; int after; };
         layout(binding = 0) buffer X { int i; int seen; Row rows[]; };
         shared int tile[3];
         void main() {
             tile[i] = 1;
-            seen = rows[0].cells[i] + rows[i].after;
+            seen = rows[0].cells[i] + rows[i].after + atomicAdd(rows[0].cells[i], 5);
             rows[0].cells[i] = rows[i].after = tile[i] - 2;
         }"""
     x = rewriting.upload(np.array([index, 9, *range(1, 9)], np.int32))
@@ -123,8 +121,9 @@ def test_only_an_index_that_may_be_bad_is_clamped(run, rows, clamped):
         x[0] = sum;"""
     x = np.zeros(1, np.int32)
     module = run(on_ints(body, f"shared int tile[{rows}][4];", "local_size_x = 32"), x)
-    minima = [inst for inst in module.instructions if inst.op == Op.ExtInst]
-    assert (any(inst.args[1] == GLSL.UMin for inst in minima), x[0]) == (clamped, 4)
+    calls = [inst.args for inst in module.instructions if inst.op == Op.ExtInst]
+    limits = [module.defs[args[-1]] for args in calls if args[1] == GLSL.UMin]
+    assert (any(limit.op == Op.Constant for limit in limits), x[0]) == (clamped, 4)
 
 
 def test_remainders_and_divisions_are_defined(run):

@@ -12,6 +12,7 @@ from scry._compiler.spirv.module import Module
 __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 
-def round_trip(module: Module, slots: Sequence[tuple[int, int]]) -> Module:
+def round_trip(module: Module, slots: Sequence[tuple[int, int]], *, robust: bool) -> Module:
     """A program's module, lowered to the IR and written out again."""
-    return write(lower(module, slots, whole_blocks=True), interface_of(module, slots))
+    function = lower(module, slots, whole_blocks=True)
+    return write(function, interface_of(module, slots, robust=robust))

@@ -2,8 +2,8 @@
 
 Each subscript is clamped before it goes into the sum, and `without_proven_clamps` then drops the
 clamps that can't matter. The backend proves by the same rules that the sum needs no clamp, so
-nothing is checked twice. As for any module, the end of a buffer's view is the backend's affair: a
-bad subscript in a storage buffer is turned into an element past that end.
+nothing is checked twice. A device with robust access checks the end of a storage buffer's view
+itself, so there any bad subscript is turned into an element past that end.
 """
 
 from __future__ import annotations
@@ -39,6 +39,13 @@ class Place(NamedTuple):
     terms: tuple[_Term, ...]
     valid: Operand | None
     """In a buffer, whether no clamp changed anything."""
+    robust: bool
+    """Whether the pointers to it reach nothing unless it is `valid`."""
+
+    @property
+    def guard(self) -> Operand | None:
+        """What must hold for an access to count."""
+        return None if self.robust else self.valid
 
 
 class Addresses:
@@ -61,10 +68,10 @@ class Addresses:
 
     def place(self, address: n.Address) -> Place:
         code, terms, checks = self._code, [], []
-        is_storage = self._regions.is_storage(address.region)
+        robust = code.interface.robust and self._regions.is_storage(address.region)
         for index in address.indices:
             value, length = self._operand(index.value), index.length
-            if is_storage and isinstance(length, n.Length) and length.region is address.region:
+            if robust and isinstance(length, n.Length) and length.region is address.region:
                 # The last element whose offsets don't wrap. Only a view of a full 4 GiB holds it.
                 last = max(length.of(_MAX_OFFSET) - 1, 0)
                 safe = self._at_most(value, last) if index.stride else value
@@ -79,7 +86,7 @@ class Addresses:
             if index.stride:
                 terms.append(_Term(safe, index.stride, last))
         valid = reduce(lambda x, y: apply(code, Op.AND, x, y), checks) if checks else None
-        return Place(address.offset, tuple(terms), valid)
+        return Place(address.offset, tuple(terms), valid, robust)
 
     def element(self, array: Array, place: Place, offset: int) -> int:
         """A pointer to the whole element that lies `offset` bytes after a place."""
@@ -106,7 +113,7 @@ class Addresses:
         if rest + sum(term.stride * term.last for term in minor) >= unit:
             element = apply(code, Op.ADD, element, self._with(Op.UDIV, within, unit // size))
             within = self._with(Op.UREM, within, unit // size)
-        if place.valid and array.storage == StorageClass.StorageBuffer:
+        if place.valid and place.robust:
             beyond = code.word(_MAX_OFFSET // unit - 1)
             element = apply(code, Op.SELECT, place.valid, element, beyond)
         return element, within

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from scry._compiler.codegen.spirv.interface import ARITHMETIC, MODES, Interface
@@ -151,6 +152,19 @@ class Code:
     def end(self, op: int, *args: int) -> None:
         self.effect(op, *args)
         self.reachable = False
+
+    @contextmanager
+    def when(self, condition: Operand | None) -> Iterator[None]:
+        """What is written inside runs only if the condition, where there is one, holds."""
+        if condition is None:
+            yield
+            return
+        inside, merge = self.label(), self.label()
+        self.effect(spv.Op.SelectionMerge, merge, spv.SelectionControl.None_)
+        self.end(spv.Op.BranchConditional, condition.id, inside, merge)
+        self.begin(inside)
+        yield
+        self.begin(merge)
 
     def finish(self, name: str, workgroup_size: tuple[int, int, int]) -> Module:
         editor = self.editor

@@ -50,9 +50,11 @@ class Interface:
     """The narrow types that are held in 32 bits, so that the device needs no arithmetic on them."""
     modes: tuple[tuple[int, ...], ...] = ()
     """Execution modes of `MODES`, each with its operands."""
+    robust: bool = False
+    """Whether the device itself reads zeros and drops stores past the end of a view."""
 
 
-def interface_of(module: Module, slots: Sequence[tuple[int, int]]) -> Interface:
+def interface_of(module: Module, slots: Sequence[tuple[int, int]], *, robust: bool) -> Interface:
     """The interface of the module that a function was lowered from, with the same `slots`."""
     aliases: dict[tuple[int, int], list[Instruction]] = {slot: [] for slot in slots}
     for variable in module.find(Op.Variable):
@@ -65,6 +67,7 @@ def interface_of(module: Module, slots: Sequence[tuple[int, int]]) -> Interface:
         tuple(_binding(module, slot, aliases[slot]) for slot in slots),
         frozenset(type for type in NARROW if ARITHMETIC[type] not in module.capabilities),
         tuple(inst.args[1:] for inst in module.find(Op.ExecutionMode) if inst.args[1] in MODES),
+        robust,
     )
 
 

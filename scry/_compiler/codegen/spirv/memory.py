@@ -11,7 +11,7 @@ from scry._compiler.codegen.spirv.scalars import apply, extract, insert, join, s
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import AtomicOp, Op, Order, Scope, Space, Type
 from scry._compiler.spirv import names as spv
-from scry._compiler.spirv.names import Capability, StorageClass
+from scry._compiler.spirv.names import Capability
 from scry._compiler.spirv.names import MemorySemantics as Semantics
 
 _SCOPES = {
@@ -72,15 +72,39 @@ class Memory:
                 values = [join(code, type, [x]) for x in self._read(s, array, pointer, count)]
             else:
                 values = [self._load_scalar(s, array, place, offset)]
-            if place.valid and array.storage == StorageClass.Uniform:
+            if place.guard:
                 zero = code.constant(type, 0)
-                values = [apply(code, Op.SELECT, place.valid, x, zero) for x in values]
+                values = [apply(code, Op.SELECT, place.guard, x, zero) for x in values]
             loaded.update({result: x for result, x in zip(results, values, strict=True) if result})
         return loaded
 
     def store(self, s: n.Store, values: Sequence[Operand]) -> None:
-        code, size = self._code, values[0].type.size
         place = self._addresses.place(s.address)
+        with self._code.when(place.guard):
+            self._store(s, place, values)
+
+    def atomic(self, s: n.Atomic, args: Sequence[Operand]) -> Operand:
+        code, place = self._code, self._addresses.place(s.address)
+        if not place.guard:
+            return self._update(s, place, args)
+        old = code.variable(code.type(s.type))
+        code.effect(spv.Op.Store, old, code.constant(s.type, 0).id)
+        with code.when(place.guard):
+            code.effect(spv.Op.Store, old, self._update(s, place, args).id)
+        return code.scalar(spv.Op.Load, s.type, old)
+
+    def barrier(self, s: n.Barrier) -> None:
+        code = self._code
+        spaces = sum(_SPACES[space] for space in s.spaces)
+        semantics = code.word(spaces and spaces | Semantics.AcquireRelease).id
+        scopes = [each for each in (s.execution, s.memory or s.execution) if each]
+        if Scope.SUBGROUP in scopes:
+            code.capabilities.add(Capability.GroupNonUniform)
+        op = spv.Op.ControlBarrier if s.execution else spv.Op.MemoryBarrier
+        code.effect(op, *(code.word(_SCOPES[scope]).id for scope in scopes), semantics)
+
+    def _store(self, s: n.Store, place: Place, values: Sequence[Operand]) -> None:
+        code, size = self._code, s.type.size
         for array, first, count in self._regions.pieces(s):
             cell, offset = array.cell, first * size
             if size < cell.size:  # The rest of the cell may be another invocation's.
@@ -98,23 +122,12 @@ class Memory:
                 pointer, _ = self._addresses.cell(array, place, offset + at * cell.size, cell.size)
                 self._write(s, pointer, [part])
 
-    def atomic(self, s: n.Atomic, args: Sequence[Operand]) -> Operand:
+    def _update(self, s: n.Atomic, place: Place, args: Sequence[Operand]) -> Operand:
         ((array, _, _),) = self._regions.pieces(s)
-        place = self._addresses.place(s.address)
         pointer, start = self._addresses.cell(array, place, 0, s.type.size)
         if array.cell is s.type:
             return self._atomic(s.op, s.type, pointer, s.scope, s.order, *args)
         return self._by_swapping(s, array.cell, pointer, start, args)
-
-    def barrier(self, s: n.Barrier) -> None:
-        code = self._code
-        spaces = sum(_SPACES[space] for space in s.spaces)
-        semantics = code.word(spaces and spaces | Semantics.AcquireRelease).id
-        scopes = [each for each in (s.execution, s.memory or s.execution) if each]
-        if Scope.SUBGROUP in scopes:
-            code.capabilities.add(Capability.GroupNonUniform)
-        op = spv.Op.ControlBarrier if s.execution else spv.Op.MemoryBarrier
-        code.effect(op, *(code.word(_SCOPES[scope]).id for scope in scopes), semantics)
 
     def _load_scalar(self, s: n.Load, array: Array, place: Place, offset: int) -> Operand:
         size, cells = min(s.type.size, array.cell.size), []

@@ -240,14 +240,9 @@ class _Writer:
         code, construct = self._code, self._constructs.pop()
         code.begin(construct.merge)
         for label in construct.passing:
-            onward, after = code.label(), code.label()
-            flag = code.scalar(spv.Op.Load, Type.BOOL, self._flags[label])
-            code.effect(spv.Op.SelectionMerge, after, spv.SelectionControl.None_)
-            code.end(spv.Op.BranchConditional, flag.id, onward, after)
-            code.begin(onward)
-            self._set_flag(label, False)
-            self._jump(label)
-            code.begin(after)
+            with code.when(code.scalar(spv.Op.Load, Type.BOOL, self._flags[label])):
+                self._set_flag(label, False)
+                self._jump(label)
         if not construct.reached:
             code.end(spv.Op.Unreachable)
 
