@@ -32,7 +32,7 @@ REQUIRED = [name for name in os.environ.get("SCRY_TEST_DEVICES", "").split(",") 
 # A second run of a backend, on the paths that a lesser driver would take.
 VARIANTS = {
     "vulkan": {
-        "disable": ("push_descriptors", "unified_memory", "robust_access"),
+        "disable": ("push_descriptors", "unified_memory", "robust_access", "synchronization2"),
         "limits": {"storage_alignment": 256, "uniform_alignment": 256},
     },
     "wgpu": {

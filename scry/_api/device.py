@@ -15,7 +15,7 @@ from scry._api.graph import Graph
 from scry._api.memory import Memory
 from scry._api.stream import Stream
 from scry._api.timer import Timer
-from scry._runtime import selection, views
+from scry._runtime import host_memory, selection, views
 from scry._runtime.data.convert import NUMBERS, as_array, checked_dtype, convert
 from scry._runtime.runtime import HasRuntime, Runtime
 from scry.errors import ArgumentError
@@ -126,6 +126,18 @@ class Device(HasRuntime):
             runtime.queue.fill(view.span().part(0, (view.nbytes + 3) & -4), 0)
             runtime.router.catch_up()
         return buffer
+
+    @overload
+    def host_array(self, shape: ShapeLike, dtype: type[U] | np.dtype[U]) -> NDArray[U]: ...
+    @overload
+    def host_array(self, shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]: ...
+    def host_array(self, shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]:
+        """A NumPy array, which may hold old data, that this device uploads and downloads directly.
+
+        It stays valid after the device is closed.
+        """
+        element = checked_dtype(dtype)
+        return host_memory.allocate(self.__scry__, element.base, as_shape(shape) + element.shape)
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for all work so far, on every stream. Past `timeout` seconds, raise TimeoutError."""

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from scry._api.buffer import Buffer
     from scry._api.device import Device
     from scry._compiler.frontends import Shader
-    from scry._runtime.calls.fast_path import Shortcut
-    from scry._runtime.calls.launch import Launcher, Shape
+    from scry._runtime.calls.launch import Launcher
+    from scry._runtime.calls.shortcuts import Shortcut
     from scry._runtime.grids import Grid
     from scry._runtime.views import View
 
@@ -61,7 +61,7 @@ class Kernel:
     It is immutable and picklable, and belongs to no device.
     """
 
-    __slots__ = ("__scry__", "__weakref__", "_launcher", "_shortcuts", "_size", "_variants")
+    __slots__ = ("__scry__", "__weakref__", "_launcher", "_shortcut", "_size", "_variants")
 
     def __init__(
         self,
@@ -203,11 +203,11 @@ class Kernel:
         """Run at least this many invocations, in whole workgroups. It returns before they end."""
         size = self._size
         if type(invocations) is int and 0 < invocations < _SMALL_GRID:
-            groups = (-(-invocations // size[0]), 1, 1)
+            groups = ((invocations - 1) // size[0] + 1, 1, 1)
         else:
-            groups = grids.workgroups(self.name, invocations, size, size)
-        shortcut = self._shortcuts.get((len(args), *named))
-        if not (shortcut and shortcut(groups, *args, *named.values())):
+            groups = grids.workgroups(self.__scry__.name, invocations, size, size)
+        shortcut = self._shortcut
+        if not shortcut(groups, args, named):
             self._launch(groups, args, named)
 
     def dispatch_groups(self, groups: GridLike, /, *args: Any, **named: Any) -> None:
@@ -215,9 +215,9 @@ class Kernel:
         if type(groups) is int and 0 < groups * self._size[0] < _SMALL_GRID:
             counts = (groups, 1, 1)
         else:
-            counts = grids.workgroups(self.name, groups, _ONE, self._size)
-        shortcut = self._shortcuts.get((len(args), *named))
-        if not (shortcut and shortcut(counts, *args, *named.values())):
+            counts = grids.workgroups(self.__scry__.name, groups, _ONE, self._size)
+        shortcut = self._shortcut
+        if not shortcut(counts, args, named):
             self._launch(counts, args, named)
 
     def dispatch_indirect(self, buffer: Buffer[Any], /, *args: Any, **named: Any) -> None:
@@ -259,12 +259,17 @@ class Kernel:
         self.__scry__ = compiled
         self._size = compiled.interface.workgroup_size
         self._launcher: Launcher | None = None
-        self._shortcuts: dict[Shape, Shortcut] = {}
+        self._shortcut: Shortcut = _miss
         self._variants: dict[str, Self] = {}
 
     def _launch(self, grid: Grid | View, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         if self._launcher is None:  # Making a kernel imports nothing that has to do with devices.
             from scry._runtime.calls.launch import Launcher
 
-            self._launcher = Launcher(self.__scry__, self._shortcuts)
-        self._launcher.launch(grid, args, named)
+            self._launcher = Launcher(self.__scry__)
+        self._shortcut = self._launcher.launch(grid, args, named, self._shortcut)
+
+
+def _miss(groups: Grid, args: tuple[Any, ...], named: Mapping[str, Any], /) -> bool:
+    """The shortcut of a kernel that has none yet."""
+    return False

@@ -214,6 +214,16 @@ class Queue(ABC):
     def dispatch(self, call: Call, groups: Grid, push: bytes) -> None:
         """`push` holds at least `program.push_size` bytes."""
 
+    def dispatch_at(
+        self, call: Call, groups: Grid, push: bytes, addresses: Sequence[int], stream: int
+    ) -> None:
+        """Dispatch with the spans moved, in order with the work on another library's stream.
+
+        Only a backend whose `home` is CUDA's is asked, with a call that is used for nothing else.
+        A span that is written overlaps the same unwritten ones as it does in `call`.
+        """
+        raise NotImplementedError
+
     def dispatch_indirect(self, call: Call, counts: Span, push: bytes) -> None:
         """`counts` is three u32 in an allocation of its own, within the limits, perhaps zero."""
         import numpy as np
@@ -298,8 +308,12 @@ class Backend(ABC):
         """A graph that any of this device's queues can replay."""
         return tuple(commands)
 
+    def pin(self, pages: Bytes) -> Any:
+        """Have transfers use these whole pages directly. None if that is impossible or no gain."""
+        return None
+
     def release(self, handle: Any) -> None:  # noqa: B027
-        """Destroy a pipeline or a graph that no work uses any more."""
+        """Destroy a pipeline, a graph or a pin that no work uses any more."""
 
     def open_queue(self) -> Queue:
         """A queue for a stream. It lives until `close`, and may be one that was given before."""
@@ -308,6 +322,12 @@ class Backend(ABC):
     def share(self, span: Span) -> Shared | None:
         """The span as it is at `home`."""
         return None
+
+    def address(self, span: Span) -> int:
+        """Where the span is at `home`. Only a backend that has one is asked."""
+        shared = self.share(span)
+        assert shared
+        return shared.address
 
     def borrow(self, address: int, size: int) -> Allocation:
         """Another library's memory at `home`, with its `base`, in a block that is never freed."""

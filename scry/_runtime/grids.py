@@ -12,6 +12,7 @@ from scry.errors import ArgumentError
 
 Grid = tuple[int, int, int]
 ID_RANGE = 1 << 32
+_MISSING = (1, 1, 1), (1, 1), (1,), ()
 
 
 def count_of(value: Any, what: str) -> int:
@@ -27,7 +28,7 @@ def count_of(value: Any, what: str) -> int:
 def workgroups(kernel: str, grid: Any, unit: Grid, workgroup_size: Grid) -> Grid:
     """How many workgroups cover `grid`, if each covers `unit` of it."""
     counts = grid if type(grid) is tuple and 0 < len(grid) < 4 else _counts(kernel, grid)
-    x, y, z = (*counts, 1, 1)[:3]
+    x, y, z = counts + _MISSING[len(counts)]
     if not (type(x) is type(y) is type(z) is int and x | y | z >= 0):
         x, y, z = (count_of(count, f"{kernel}: each count of the grid") for count in (x, y, z))
     groups = x, y, z = -(-x // unit[0]), -(-y // unit[1]), -(-z // unit[2])

@@ -22,8 +22,8 @@ SOURCE = """
 @pytest.fixture
 def misses(monkeypatch):
     """The calls that have taken the general path."""
-    seen, launch = [], Launcher.launch
-    monkeypatch.setattr(Launcher, "launch", lambda *args: seen.append(None) or launch(*args))
+    seen, launch = [], Launcher.check_and_run
+    monkeypatch.setattr(Launcher, "check_and_run", lambda *args: seen.append(None) or launch(*args))
     return seen
 
 

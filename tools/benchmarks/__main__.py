@@ -15,6 +15,7 @@ SUITES = [
     "rewritten",
     "cuda",
     "webgpu",
+    "calls",
     "startup",
     "graphs",
     "endurance",

@@ -38,7 +38,7 @@ def run(report: Report) -> None:
     mean = statistics.geometric_mean(ratio for _, ratio in ratios)
     report.target("CUDA kernels, geometric mean", mean, at_least=0.97)
     for name, figures, goal in (
-        ("plain dispatch, times CuPy's time", plain, {"at_most": 1.0}),
+        ("plain dispatch, times CuPy's time", plain, {"at_most": 0.8}),
         ("dispatch and wait, times CuPy's time", trip, {"at_most": 1.15}),
         ("upload, times CuPy's speed", upload, {"at_least": 2.5}),
         ("readback, times CuPy's speed", readback, {"at_least": 4.0}),

@@ -62,7 +62,7 @@ def _replay(report: Report, ours: Scry, peer: CuPy | Hephaistos | None) -> None:
     )
     if isinstance(peer, CuPy):
         report.target(
-            "CUDA replay, times a CuPy graph's time", seconds["scry"] / seconds["CuPy"], at_most=1.1
+            "CUDA replay, times a CuPy graph's time", seconds["scry"] / seconds["CuPy"], at_most=0.8
         )
     elif peer is not None:
         report.target(

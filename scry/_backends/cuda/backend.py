@@ -5,20 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
 from scry._backends.base import CUDA, Allocation, Backend, Command, Home, Program, Shared, Span
-from scry._backends.cuda.driver import Context
+from scry._backends.cuda.driver import Context, api
 from scry._backends.cuda.events import Events
-from scry._backends.cuda.graphs import Graph
+from scry._backends.cuda.graphs import Graph, IndirectLaunches
+from scry._backends.cuda.indirect import FIRST_VERSION, Setter
 from scry._backends.cuda.memory import Block, Pin, address_of
 from scry._backends.cuda.pipeline import Launch, Pipeline
 from scry._backends.cuda.properties import architecture
 from scry._backends.cuda.queue import CudaQueue
 from scry._backends.info import DeviceInfo
+from scry._backends.pinning import Pinned, Pins
 from scry._backends.pool import ALIGNMENT
 from scry._support import locks
 from scry.errors import DeviceError, ScryError
 
+if TYPE_CHECKING:
+    from scry._backends.base import Bytes
+
+_NOT_SUPPORTED = 801
 _MAX_STREAMS = 8  # As many as the driver gives hardware queues to, by default.
 
 
@@ -31,6 +38,9 @@ class CudaBackend(Backend):
         self.home: Home = Home(CUDA, context.ordinal)
         self._marks = Events(context, timed=False)
         self._stamps = Events(context, timed=True)
+        self._pins = Pins()
+        self._setter = Setter(context) if context.version >= FIRST_VERSION else None
+        self._indirect = IndirectLaunches(context, self._setter) if self._setter else None
         self._lock = locks.lock()
         self._blocks: set[Block] = set()
         self._handles: set[Pipeline | Graph] = set()
@@ -38,7 +48,7 @@ class CudaBackend(Backend):
         self._turns = count()
         self._closed = False
         try:
-            self.queue = CudaQueue(context, self._marks, self._stamps, main=True)
+            self.queue = self._new_queue(main=True)
         except ScryError:
             context.release()
             raise
@@ -67,27 +77,35 @@ class CudaBackend(Backend):
         return Launch(program, pipeline, spans)
 
     def capture(self, commands: Sequence[Command]) -> Graph:
-        graph = Graph(self._context, commands)
+        graph = Graph(self._context, self._setter, commands)
         self._handles.add(graph)
         return graph
 
-    def release(self, handle: Pipeline | Graph) -> None:
+    def pin(self, pages: Bytes) -> Pinned | None:
+        context, register = self._context, api().cuMemHostRegister
+        with self._lock:
+            (result,) = context.attempt(register, pages.ctypes.data, pages.size, 0)
+            if result and result != _NOT_SUPPORTED:
+                raise context.failure("cuMemHostRegister", result)
+            return None if result else self._pins.add(pages)
+
+    def release(self, handle: Pipeline | Graph | Pinned) -> None:
         with self._lock:
             if not self._closed:
-                self._handles.discard(handle)
-                handle.destroy()
+                self._destroy(handle)
 
     def open_queue(self) -> CudaQueue:
         with self._lock:
             turn = next(self._turns) % _MAX_STREAMS
             if turn >= len(self._streams):
-                self._streams.append(
-                    CudaQueue(self._context, self._marks, self._stamps, main=False)
-                )
+                self._streams.append(self._new_queue(main=False))
             return self._streams[min(turn, len(self._streams) - 1)]
 
     def share(self, span: Span) -> Shared:
         return Shared(self.home, address_of(span), Pin.of(span.allocation.block))
+
+    def address(self, span: Span) -> int:
+        return address_of(span)
 
     def borrow(self, address: int, size: int) -> Allocation:
         offset = address % ALIGNMENT
@@ -103,9 +121,14 @@ class CudaBackend(Backend):
             if self._closed:
                 return
             self._closed = True
-        for part in (self.queue, *self._streams, *self._handles, self._marks, self._stamps):
-            part.destroy()
-        self._handles.clear()
+        for queue in (self.queue, *self._streams):
+            queue.destroy()
+        for events in (self._marks, self._stamps):
+            events.destroy()
+        for handle in (*self._handles, *self._pins.each()):
+            self._destroy(handle)
+        if self._setter:
+            self._setter.destroy()
         while self._blocks:
             block = self._blocks.pop()
             if pin := block.pin and block.pin():
@@ -113,3 +136,17 @@ class CudaBackend(Backend):
             else:
                 context.destroy("cuMemFree", block.address)
         context.release()
+
+    def _new_queue(self, *, main: bool) -> CudaQueue:
+        events = self._marks, self._stamps
+        return CudaQueue(self._context, *events, self._pins, self._indirect, main=main)
+
+    def _destroy(self, handle: Pipeline | Graph | Pinned) -> None:
+        if isinstance(handle, Pinned):
+            self._context.destroy("cuMemHostUnregister", handle.address)
+            self._pins.remove(handle)
+            return
+        if self._indirect:
+            self._indirect.forget(handle)
+        self._handles.discard(handle)
+        handle.destroy()

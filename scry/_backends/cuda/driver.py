@@ -69,9 +69,10 @@ def failure(function: str, result: int, where: str = "CUDA") -> ScryError:
     return (OutOfMemoryError if result == OUT_OF_MEMORY else DeviceError)(message)
 
 
-def _direct(function: str) -> Callable[..., int]:
+@cache
+def direct(function: str, version: int = _API_VERSION) -> Callable[..., int]:
     """A function that never blocks, to call with the GIL held and no conversion of arguments."""
-    address = call("cuGetProcAddress", function.encode(), _API_VERSION, 0)
+    address = call("cuGetProcAddress", function.encode(), version, 0)
     return ctypes.PYFUNCTYPE(ctypes.c_int)(int(address))
 
 
@@ -88,14 +89,17 @@ class Context:
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
         self.ordinal = ordinal
+        self.version = int(call("cuDriverGetVersion"))
         self.lost = False
         self._api = api()
         self._device = call("cuDeviceGet", ordinal)
         self._refusal = ""
         self._calls: list[None] = []  # One for each call under way. No lock, for finalizers.
         # Nothing can come between reading one of these and its end, so they need no such count.
-        self.launch = _direct("cuLaunchKernelEx")
-        self.query_stream = _direct("cuStreamQuery")
+        self.launch = direct("cuLaunchKernelEx")
+        self.query_stream = direct("cuStreamQuery")
+        self.record_event = direct("cuEventRecord")
+        self.wait_event = direct("cuStreamWaitEvent")
         self.handle = call("cuDevicePrimaryCtxRetain", self._device)
 
     def call(self, function: str, *args: object) -> Any:
@@ -142,7 +146,7 @@ class Context:
 
     def refuse(self, reason: str) -> None:
         self._refusal = self._refusal or reason
-        self.launch = self.query_stream = _refused
+        self.launch = self.query_stream = self.record_event = self.wait_event = _refused
 
     def shut(self) -> None:
         """Turn further calls away, and wait for those under way."""

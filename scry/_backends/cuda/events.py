@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+from ctypes import c_void_p
 from typing import Any
 
 from scry._backends.base import Mark
 from scry._backends.cuda.driver import Context
 
 _DISABLE_TIMING = 2
+_PER_THREAD_STREAM = 2
 _SPIN = 0.004  # Seconds. Even the shortest sleep would add much to a wait that is shorter.
 _LONGEST_SLEEP = 0.001
 
@@ -23,18 +25,34 @@ class Events:
         self._all: list[Any] = []
 
     def record(self, stream: Any) -> EventMark:
-        try:
-            event = self.spare.pop()
-        except IndexError:
-            event = self.context.call("cuEventCreate", self._flags)
-            self._all.append(event)
-        mark = EventMark(self, event)
-        self.context.call("cuEventRecord", event, stream)
+        mark = EventMark(self, self._take())
+        self.context.call("cuEventRecord", mark.event, stream)
         return mark
+
+    def order(self, first: int, second: int) -> None:
+        """Hold the later work of one stream back until that of another so far is done."""
+        context, event = self.context, self._take()
+        handle = c_void_p(int(event))
+        # The default streams are named by small numbers, which mean nothing without a context.
+        if (
+            min(first, second) <= _PER_THREAD_STREAM
+            or context.record_event(handle, c_void_p(first))
+            or context.wait_event(c_void_p(second), handle, 0)
+        ):
+            context.call("cuEventRecord", event, first)
+            context.call("cuStreamWaitEvent", second, event, 0)
+        self.spare.append(event)
 
     def destroy(self) -> None:
         while self._all:
             self.context.destroy("cuEventDestroy", self._all.pop())
+
+    def _take(self) -> Any:
+        try:
+            return self.spare.pop()
+        except IndexError:
+            self._all.append(event := self.context.call("cuEventCreate", self._flags))
+            return event
 
 
 class EventMark(Mark):

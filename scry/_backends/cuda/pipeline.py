@@ -7,6 +7,7 @@ import re
 import struct
 import threading
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from scry._backends.base import Call, Grid, NativeCode, Program, Span
 from scry._backends.cuda.driver import Context, api
 from scry._backends.cuda.memory import address_of
 from scry._compiler.codegen import ptx
-from scry._compiler.codegen.ptx.abi import ENTRY, Layout
+from scry._compiler.codegen.ptx.abi import ENTRY, WAIT, Layout
 from scry._support import locks
 from scry.errors import CompileError, ScryError, UnsupportedError
 
@@ -23,7 +24,9 @@ _LOG_SIZE = 16 << 10
 # The driver's results for code that it can't compile.
 _BAD_CODE = {200, 209, 218, 222}
 
-_pack_config = struct.Struct("=7I4xQ16x").pack  # A CUlaunchConfig with no attributes.
+_pack_config = struct.Struct("=7I4x2QI4x").pack  # A CUlaunchConfig.
+# A CUlaunchAttribute: the kernel itself waits for the one before it, and so may start early.
+_START_EARLY = ctypes.create_string_buffer(struct.pack("=I4xi60x", 6, 1))
 _pack_pointer = struct.Struct("P").pack
 
 
@@ -33,6 +36,7 @@ class Function(NamedTuple):
     module: Any
     handle: int
     layout: Layout
+    starts_early: bool
 
 
 class Pipeline:
@@ -84,7 +88,7 @@ class Pipeline:
         except ScryError:
             context.destroy("cuModuleUnload", module)
             raise
-        return Function(module, int(handle), layout)
+        return Function(module, int(handle), layout, not program.native and WAIT in text)
 
     def _load_module(self, program: Program, image: bytes) -> Any:
         options, log = api().CUjit_option, bytearray(_LOG_SIZE)
@@ -104,44 +108,70 @@ class Pipeline:
 class Parameters:
     """A kernel's parameters in memory, and the driver's array of pointers to them."""
 
-    def __init__(self, call: Launch, push: bytes) -> None:
-        self._data = bytearray(call.head + push + b"\0")
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self._data))
-        self.pointers = b"".join([_pack_pointer(start + offset) for offset in call.offsets])
-        # Push constants that nothing reads may be left out of one call and given in the next.
-        used = call.program.push_size
-        self.push = memoryview(self._data)[len(call.head) : -1] if used else bytearray()
+    def __init__(self, head: bytes, offsets: Sequence[int], push: bytes) -> None:
+        self.data = bytearray(head + push + b"\0")
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self.data))
+        self.pointers = b"".join([_pack_pointer(start + offset) for offset in offsets])
+        self.push = memoryview(self.data)[len(head) : -1] if push else bytearray()
+
+
+class KernelNode:
+    """A launch as a graph takes it. `fields` is valid while this lives."""
+
+    def __init__(
+        self, function: int, groups: Grid, size: Grid, shared: int, parameters: Parameters
+    ) -> None:
+        self._parameters = parameters
+        self.fields = fields = api().CUDA_KERNEL_NODE_PARAMS()
+        fields.func = api().CUfunction(function)
+        fields.gridDimX, fields.gridDimY, fields.gridDimZ = groups
+        fields.blockDimX, fields.blockDimY, fields.blockDimZ = size
+        fields.sharedMemBytes = shared
+        fields.kernelParams = ctypes.cast(parameters.pointers, ctypes.c_void_p).value  # type: ignore[arg-type]
 
 
 class Launch(Call):
     """A call with all that doesn't change from one launch to the next."""
 
-    last: tuple[Any, ...] = (None,) * 5
+    last: tuple[Any, ...] = (None,) * 6
     """The last launch's grid, stream and thread, and what `prepare` gave."""
 
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
         super().__init__(program, pipeline, spans)
         reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
         aliased = not program.native and any(a.overlaps(b) for a, b in product(reads, self.writes))
-        _, self.handle, layout = pipeline.function(program, aliased=aliased)
-        self.shared = layout.dynamic_shared
-        self.head = layout.pack([address_of(span) for span in spans], [span.size for span in spans])
-        """What comes before the push constants."""
-        self.offsets = _offsets(program.native, layout) if program.native else [0]
-        """Of each parameter, in those two together."""
+        _, self.handle, layout, self.starts_early = pipeline.function(program, aliased=aliased)
+        self._shared = layout.dynamic_shared
+        # What comes before the push constants, and where each parameter is in the two together.
+        self._head = layout.pack(list(map(address_of, spans)), [span.size for span in spans])
+        self._offsets = _offsets(program.native, layout) if program.native else [0]
 
-    def prepare(
-        self, groups: Grid, stream: int | None, push: bytes
-    ) -> tuple[Parameters, tuple[object, ...]]:
-        """This thread's own parameters, and the arguments of cuLaunchKernelEx."""
-        _, _, owner, parameters, _ = self.last
+    def prepare(self, groups: Grid, stream: int | None, push: bytes) -> tuple[Any, ...]:
+        """This thread's own place for push constants, a function that sets the addresses there,
+        and the arguments of cuLaunchKernelEx.
+        """
+        _, _, owner, place, move, arguments = self.last
         thread = threading.get_ident()
-        if owner != thread:
-            parameters = Parameters(self, push)
-        config = _pack_config(*groups, *self.program.workgroup_size, self.shared, stream)
-        arguments = config, ctypes.c_void_p.from_param(self.handle), parameters.pointers, None
-        self.last = groups, stream, thread, parameters, arguments
-        return parameters, arguments
+        if owner == thread:
+            rest = arguments[1:]
+        else:
+            parameters = self._parameters(push)
+            place = parameters.push
+            move = partial(struct.Struct(f"={len(self.spans)}Q").pack_into, parameters.data, 0)
+            rest = ctypes.c_void_p.from_param(self.handle), parameters.pointers, None
+        attributes = ctypes.addressof(_START_EARLY), self.starts_early
+        size = self.program.workgroup_size
+        arguments = _pack_config(*groups, *size, self._shared, stream, *attributes), *rest
+        self.last = groups, stream, thread, place, move, arguments
+        return place, move, arguments
+
+    def node(self, groups: Grid, push: bytes) -> KernelNode:
+        size = self.program.workgroup_size
+        return KernelNode(self.handle, groups, size, self._shared, self._parameters(push))
+
+    def _parameters(self, push: bytes) -> Parameters:
+        # Push constants that nothing reads may be left out of one call and given in the next.
+        return Parameters(self._head, self._offsets, push if self.program.push_size else b"")
 
 
 def _offsets(native: NativeCode, layout: Layout) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from ctypes import c_void_p
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,11 @@ from scry._backends.cuda.transfers import Transfers
 
 if TYPE_CHECKING:
     from scry._backends.base import Bytes
-    from scry._backends.cuda.graphs import Graph
+    from scry._backends.cuda.graphs import Graph, IndirectLaunches
+    from scry._backends.pinning import Pins
 
 _NON_BLOCKING = 1
+_DEFAULT_STREAM = 1  # Or 0, as PyTorch and CuPy name it.
 _WRONG_CONTEXT = {201, 400}
 _POLLS = range(100)
 # The driver blocks a launch when about a thousand are pending, and then it would hold the GIL and
@@ -29,30 +32,64 @@ _BATCHES_AHEAD = 2
 class CudaQueue(Queue):
     """The main queue is ordered with CUDA's default stream, on which other libraries start out."""
 
-    def __init__(self, context: Context, marks: Events, stamps: Events, *, main: bool) -> None:
+    stream: int
+
+    def __init__(
+        self,
+        context: Context,
+        marks: Events,
+        stamps: Events,
+        pins: Pins,
+        indirect: IndirectLaunches | None,
+        *,
+        main: bool,
+    ) -> None:
         self._context = context
         self._marks = marks
         self._stamps = stamps
+        self._indirect = indirect
         self._stream = context.call("cuStreamCreate", 0 if main else _NON_BLOCKING)
         self.stream = int(self._stream)
+        self._in_order = {self.stream, 0, _DEFAULT_STREAM} if main else {self.stream}
         self._pointer = c_void_p.from_param(self.stream)
-        self._transfers = Transfers(context, self._stream)
+        self._transfers = Transfers(context, self._stream, pins)
         self._left_in_batch = _BATCH
         self._batches: deque[Mark] = deque()
 
-    def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
+    def dispatch(
+        self, call: Any, groups: Grid, push: bytes, addresses: Sequence[int] | None = None
+    ) -> None:
         # A launch like the last one only has its push constants copied into place. That place is
         # one thread's, so there is no lock.
-        last_groups, stream, thread, parameters, arguments = call.last
+        last_groups, stream, thread, place, move, arguments = call.last
         if groups != last_groups or stream is not self.stream or thread != get_ident():
-            parameters, arguments = call.prepare(groups, self.stream, push)
-        parameters.push[:] = push
+            place, move, arguments = call.prepare(groups, self.stream, push)
+        if addresses:
+            move(*addresses)
+        place[:] = push
         result = self._context.launch(*arguments)
         if result:
             self._relaunch(result, arguments)
         self._left_in_batch -= 1
         if self._left_in_batch <= 0:
             self._end_batch()
+
+    def dispatch_at(
+        self, call: Any, groups: Grid, push: bytes, addresses: Sequence[int], stream: int
+    ) -> None:
+        if stream in self._in_order:
+            self.dispatch(call, groups, push, addresses)
+        else:
+            self.follow(stream)
+            self.dispatch(call, groups, push, addresses)
+            self.precede(stream)
+
+    def dispatch_indirect(self, call: Any, counts: Span, push: bytes) -> None:
+        if self._indirect is None:
+            super().dispatch_indirect(call, counts, push)
+        else:
+            self._indirect.launch(call, counts, push, self._stream)
+            self._count(_BATCH // 16)
 
     def write(self, target: Span, data: Bytes) -> None:
         self._transfers.write(self, address_of(target), data)
@@ -76,7 +113,7 @@ class CudaQueue(Queue):
                 if isinstance(part, Command):
                     getattr(self, part.method)(*part.args)
                 else:
-                    self._context.call("cuGraphLaunch", part, self._stream)
+                    part.launch(self._stream)
                     self._count(_BATCH // 16)
 
     def mark(self) -> Mark:
@@ -97,16 +134,20 @@ class CudaQueue(Queue):
         self.mark().wait()
 
     def wait_for(self, mark: Mark) -> None:
-        self._hold(self._stream, mark)
+        if isinstance(mark, EventMark):
+            self._context.call("cuStreamWaitEvent", self._stream, mark.event, 0)
 
     def precede(self, stream: int | None) -> None:
         if stream is None:
             self.finish()
-        elif stream != self.stream:
-            self._hold(stream, self.mark())
+        elif stream not in self._in_order:
+            self._marks.order(self.stream, stream)
+            self._count(2)
 
     def follow(self, stream: int) -> None:
-        self.wait_for(self._marks.record(stream))
+        if stream not in self._in_order:
+            self._marks.order(stream, self.stream)
+            self._count(2)
 
     def timestamp(self) -> EventMark:
         return self._stamps.record(self._stream)
@@ -120,10 +161,6 @@ class CudaQueue(Queue):
         self._context.destroy("cuStreamSynchronize", self._stream)
         self._transfers.destroy()
         self._context.destroy("cuStreamDestroy", self._stream)
-
-    def _hold(self, stream: object, mark: Mark) -> None:
-        if isinstance(mark, EventMark):
-            self._context.call("cuStreamWaitEvent", stream, mark.event, 0)
 
     def _relaunch(self, result: int, arguments: tuple[object, ...]) -> None:
         """Launches don't check that the context is current, as it nearly always is."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from scry._backends.base import Mark, Queue
 from scry._backends.cuda.driver import Context
+from scry._backends.pinning import LEAST_READ, LEAST_WRITE, Pins
 from scry._backends.staging import CHUNK, Ring
 from scry._support import locks
 
@@ -35,8 +36,9 @@ class _Pinned:
 class Transfers:
     """Those of one stream. Each size of staging memory is allocated when it is first needed."""
 
-    def __init__(self, context: Context, stream: Any) -> None:
+    def __init__(self, context: Context, stream: Any, pins: Pins) -> None:
         self._context = context
+        self._pins = pins
         self._stream = stream
         self._lock = locks.lock()
         self._pinned: dict[tuple[int, int], _Pinned] = {}
@@ -46,6 +48,9 @@ class Transfers:
         if len(data) <= _INLINE:
             # Copied, since the driver would read memory that is itself pinned only later.
             call("cuMemcpyHtoDAsync", address, data.tobytes(), len(data), stream)
+            return
+        if len(data) > LEAST_WRITE and self._pins.find(data):
+            self._directly(queue, "cuMemcpyHtoDAsync", address, data.ctypes.data, len(data))
             return
 
         def move(slot: int, start: int, size: int) -> Mark:
@@ -64,6 +69,9 @@ class Transfers:
             call("cuMemcpyDtoHAsync", pinned.addresses[slot], address + start, size, stream)
             return queue.mark()
 
+        if len(out) > LEAST_READ and self._pins.find(out):
+            self._directly(queue, "cuMemcpyDtoHAsync", out.ctypes.data, address, len(out))
+            return
         if len(out) > _SMALL:
             with self._lock:
                 pinned = self._large()
@@ -79,6 +87,12 @@ class Transfers:
         with self._lock:
             while self._pinned:
                 self._context.destroy("cuMemFreeHost", self._pinned.popitem()[1].address)
+
+    def _directly(self, queue: Queue, function: str, target: int, source: int, size: int) -> None:
+        # First, so that after Ctrl-C no copy is left waiting to touch the user's array.
+        queue.finish()
+        self._context.call(function, target, source, size, self._stream)
+        queue.finish()
 
     def _large(self) -> _Pinned:
         return self._staging(_LARGE_SLOTS, CHUNK)

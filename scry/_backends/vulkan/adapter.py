@@ -30,6 +30,7 @@ _KINDS: dict[int, DeviceKind] = {
 _SWITCHES = {
     "push_descriptors": features.PUSH_DESCRIPTOR,
     "unified_memory": UNIFIED_MEMORY,
+    "synchronization2": features.SHORT_BARRIERS,
     **{name: flags.split()[0] for name, flags in features.FEATURES.items()},
 }
 

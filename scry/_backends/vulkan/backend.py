@@ -7,11 +7,12 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Backend, Call, Command, ExportedMemory, Program, Queue, Span
 from scry._backends.flusher import Flusher
 from scry._backends.info import DeviceInfo
+from scry._backends.pinning import Pinned, Pins
 from scry._backends.vulkan.adapter import UNIFIED_MEMORY, adapters
 from scry._backends.vulkan.call import VulkanCall
 from scry._backends.vulkan.commands import Commands
@@ -24,6 +25,9 @@ from scry._backends.vulkan.submitter import Submitter
 from scry._backends.vulkan.transfers import Transfers
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError
+
+if TYPE_CHECKING:
+    from scry._backends.base import Bytes
 
 
 class VulkanBackend(Backend):
@@ -46,7 +50,8 @@ class VulkanBackend(Backend):
         self._lock = locks.lock()
         # Polling would hold the GIL, which the threads that copy need.
         self._copy_engine = Submitter(self._gpu, self._gpu.copy_queue, lambda: None, polls=False)
-        self._transfers = Transfers(self._gpu, self._allocator, self._copy_engine)
+        self._pins = Pins()
+        self._transfers = Transfers(self._gpu, self._allocator, self._copy_engine, self._pins)
         self._queues: list[VulkanQueue] = []
         self._stream_indexes = itertools.cycle(range(1, MAX_QUEUES))
         self.queue = self._add_queue()
@@ -68,7 +73,15 @@ class VulkanBackend(Backend):
     def capture(self, commands: Sequence[Command]) -> Commands:
         return self._gpu.guarded(self._record, commands)
 
+    def pin(self, pages: Bytes) -> Pinned | None:
+        block = self._gpu.guarded(self._allocator.over, pages)
+        return self._pins.add(pages, block) if block else None
+
     def release(self, handle: Any) -> None:
+        if isinstance(handle, Pinned):
+            self.free(handle.block)
+            self._pins.remove(handle)
+            return
         destroy = self._builder.destroy if isinstance(handle, Pipeline) else self._destroy_graph
         self._gpu.guarded(destroy, handle)
 
@@ -97,6 +110,8 @@ class VulkanBackend(Backend):
             self._graphs.pop().destroy()
         self._builder.close()
         self._allocator.close()
+        for pinned in self._pins.each():
+            self._pins.remove(pinned)
         gpu.close()
 
     def _record(self, commands: Sequence[Command]) -> Commands:

@@ -13,6 +13,7 @@ from scry._backends.vulkan.pipeline import Pipeline
 # For each allocation that some work uses: its ranges, as (start, end, whether it is written).
 Footprint = dict[Allocation, frozenset[tuple[int, int, bool]]]
 
+_LARGE = 32 << 20  # Going through this many bytes takes a GPU as long as a submission does.
 _BUFFER_INFOS = ffi.typeof("VkDescriptorBufferInfo[]")
 _WRITES = ffi.typeof("VkWriteDescriptorSet[]")
 
@@ -31,6 +32,11 @@ class VulkanCall(Call):
         self._buffers = ffi.new(_BUFFER_INFOS, [_describe(span, robust) for span in spans])
         self._pushed = self.descriptor_writes(NULL)
         self.descriptors = argument(self._pushed)
+        self.bound: object = bytes(ffi.buffer(self._buffers))
+        """It is equal for two calls of one layout if either's descriptors serve the other."""
+        self.rival: Footprint | None = None
+        """The footprint of the last call that this one was found to conflict with."""
+        self.large = sum(span.size for span in spans) >= _LARGE
 
     def descriptor_writes(self, descriptor_set: Any) -> Any:
         kind = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET

@@ -27,11 +27,15 @@ class Extension(NamedTuple):
 CORE_FEATURES = ("robustBufferAccess", "shaderFloat64", "shaderInt64", "shaderInt16")
 PUSH_DESCRIPTOR = "VK_KHR_push_descriptor"
 EXTERNAL_MEMORY = "VK_KHR_external_memory_fd"
+HOST_MEMORY = "VK_EXT_external_memory_host"
+SHORT_BARRIERS = "synchronization2"
 
 # fmt: off
 EXTENSIONS = (
     Extension(PUSH_DESCRIPTOR),
     Extension(EXTERNAL_MEMORY),
+    Extension(HOST_MEMORY),
+    Extension("VK_KHR_synchronization2", 3, "Synchronization2Features", SHORT_BARRIERS),
     Extension("VK_KHR_portability_subset"),
     Extension("VK_EXT_shader_subgroup_ballot"),
     Extension("VK_EXT_shader_subgroup_vote"),

@@ -11,7 +11,7 @@ import numpy as np
 from scry._backends.base import ExportedMemory, Span
 from scry._backends.vulkan.adapter import UNIFIED_MEMORY, MemoryType
 from scry._backends.vulkan.api import NULL, WHOLE_SIZE, address, ffi, new, vk
-from scry._backends.vulkan.features import EXTERNAL_MEMORY
+from scry._backends.vulkan.features import EXTERNAL_MEMORY, HOST_MEMORY
 from scry._backends.vulkan.gpu import Gpu
 from scry._backends.vulkan.instance import instance
 from scry.errors import DeviceError, OutOfMemoryError
@@ -25,6 +25,7 @@ _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _SMALL_WINDOW = 256 << 20  # All that the host sees of a card without resizable BAR.
 _OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
+_HOST_PAGES = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 _ANY_USE = (
     _TRANSFER
@@ -91,6 +92,39 @@ class Allocator:
 
         return self._allocate(size, _TRANSFER, merit, True, False)
 
+    def over(self, pages: Bytes) -> Block | None:
+        """A block for transfers that is these pages of the host, where that saves a copy."""
+        gpu = self._gpu
+        too_large = pages.size > gpu.adapter.info.limits.buffer_size
+        if self._unified or HOST_MEMORY not in gpu.adapter.flags or too_large:
+            return None
+        pointer, found = (
+            ffi.cast("void *", pages.ctypes.data),
+            new("VkMemoryHostPointerPropertiesEXT"),
+        )
+        if gpu.functions.vkGetMemoryHostPointerPropertiesEXT(
+            gpu.handle, _HOST_PAGES, pointer, found
+        ):
+            return None
+        block, types = self._buffer(pages.size, _TRANSFER, _HOST_PAGES)
+        fit = [
+            type_
+            for type_ in types
+            if found.memoryTypeBits >> type_.index & 1 and type_.flags & _MAPPABLE == _MAPPABLE
+        ]
+        source = new(
+            "VkImportMemoryHostPointerInfoEXT", handleType=_HOST_PAGES, pHostPointer=pointer
+        )
+        try:
+            if fit and block.allocated == pages.size:
+                self._back(block, max(fit, key=lambda type_: type_.flags & _CACHED), source)
+                return block
+        except BaseException:
+            self.free(block)
+            raise
+        self.free(block)
+        return None
+
     def free(self, block: Block) -> None:
         self._blocks.discard(block)
         block.mapped = None
@@ -118,31 +152,11 @@ class Allocator:
         export: bool,
     ) -> Block:
         gpu, functions = self._gpu, self._gpu.functions
-        if len(self._blocks) >= gpu.adapter.max_allocations:
-            raise OutOfMemoryError(f"The driver allows {gpu.adapter.max_allocations} blocks.")
-        external = (
-            new("VkExternalMemoryBufferCreateInfo", handleTypes=_OPAQUE_FD) if export else NULL
-        )
-        families = sorted({gpu.adapter.family, gpu.adapter.copy_family})
-        shared = len(families) > 1
-        info = new(
-            "VkBufferCreateInfo",
-            pNext=external,
-            size=size,
-            usage=usage,
-            sharingMode=vk.VK_SHARING_MODE_CONCURRENT if shared else vk.VK_SHARING_MODE_EXCLUSIVE,
-            queueFamilyIndexCount=len(families),
-            pQueueFamilyIndices=families,
-        )
-        buffer = gpu.create("Buffer", info)
-        needs = ffi.new("VkMemoryRequirements *")
-        functions.vkGetBufferMemoryRequirements(gpu.handle, buffer, needs)
-        allowed = (t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1)
+        block, allowed = self._buffer(size, usage, _OPAQUE_FD if export else 0)
         type_ = max(allowed, key=merit)
-        block = Block(buffer, address(buffer), NULL, needs.size, None, False)
-        self._blocks.add(block)
         try:
-            self._back(block, type_, export)
+            exported = new("VkExportMemoryAllocateInfo", handleTypes=_OPAQUE_FD) if export else NULL
+            self._back(block, type_, exported)
             if map_it and type_.flags & _MAPPABLE == _MAPPABLE:
                 pointer = ffi.new("void **")
                 result = functions.vkMapMemory(gpu.handle, block.memory, 0, WHOLE_SIZE, 0, pointer)
@@ -154,13 +168,38 @@ class Allocator:
             raise
         return block
 
-    def _back(self, block: Block, type_: MemoryType, export: bool) -> None:
+    def _buffer(self, size: int, usage: int, handle_type: int) -> tuple[Block, list[MemoryType]]:
+        """A block with no memory yet, and the types that it can have."""
+        gpu, functions = self._gpu, self._gpu.functions
+        if len(self._blocks) >= gpu.adapter.max_allocations:
+            raise OutOfMemoryError(f"The driver allows {gpu.adapter.max_allocations} blocks.")
+        external = new("VkExternalMemoryBufferCreateInfo", handleTypes=handle_type)
+        families = sorted({gpu.adapter.family, gpu.adapter.copy_family})
+        shared = len(families) > 1
+        info = new(
+            "VkBufferCreateInfo",
+            pNext=external if handle_type else NULL,
+            size=size,
+            usage=usage,
+            sharingMode=vk.VK_SHARING_MODE_CONCURRENT if shared else vk.VK_SHARING_MODE_EXCLUSIVE,
+            queueFamilyIndexCount=len(families),
+            pQueueFamilyIndices=families,
+        )
+        buffer = gpu.create("Buffer", info)
+        needs = ffi.new("VkMemoryRequirements *")
+        functions.vkGetBufferMemoryRequirements(gpu.handle, buffer, needs)
+        allowed = [t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1]
+        block = Block(buffer, address(buffer), NULL, needs.size, None, False)
+        self._blocks.add(block)
+        return block, allowed
+
+    def _back(self, block: Block, type_: MemoryType, sharing: Any) -> None:
         gpu, functions = self._gpu, self._gpu.functions
         if block.allocated > type_.heap_size:
             raise OutOfMemoryError(f"The device's heap has {type_.heap_size:,} bytes.")
         info = new(
             "VkMemoryAllocateInfo",
-            pNext=new("VkExportMemoryAllocateInfo", handleTypes=_OPAQUE_FD) if export else NULL,
+            pNext=sharing,
             allocationSize=block.allocated,
             memoryTypeIndex=type_.index,
         )

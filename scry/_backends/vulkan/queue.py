@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Call, Grid, Mark, Queue, Span
@@ -16,6 +17,7 @@ from scry.errors import DeviceError
 if TYPE_CHECKING:
     from scry._backends.base import Bytes
 
+_MANY = 1 << 16  # Fewer invocations than this seldom go through all of a large buffer.
 _MAX_INLINE = 64 << 10  # The most that vkCmdUpdateBuffer takes.
 
 
@@ -29,13 +31,17 @@ class VulkanQueue(Queue):
         self._timestamps = "timestamps" in gpu.adapter.flags
         self._batch = submitter.take
 
-    def dispatch(self, call: Call, groups: Grid, push: bytes) -> None:
+    def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
         submitter = self.submitter
-        with self._lock:  # `submitter.take`, without the cost of calling it.
-            if submitter.count >= submitter.limit:
-                submitter.make_room()
-            submitter.count += 1
+        with self._lock:
+            if submitter.count < submitter.limit and not call.large:
+                submitter.count += 1  # `submitter.take`, without the cost of calling it.
+                self._recorder.dispatch(call, groups, push)
+                return
+            self._batch()
             self._recorder.dispatch(call, groups, push)
+            large = call.large and prod(groups) * prod(call.program.workgroup_size) >= _MANY
+            submitter.keep_busy(large=large)
 
     def dispatch_indirect(self, call: Call, counts: Span, push: bytes) -> None:
         with self._lock:

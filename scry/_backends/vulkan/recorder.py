@@ -10,9 +10,9 @@ from scry._backends.base import Grid, Span
 from scry._backends.vulkan.api import argument, new, vk
 from scry._backends.vulkan.call import Footprint, VulkanCall, footprint
 from scry._backends.vulkan.commands import Commands
-from scry._backends.vulkan.features import PUSH_DESCRIPTOR
+from scry._backends.vulkan.features import PUSH_DESCRIPTOR, SHORT_BARRIERS
 from scry._backends.vulkan.gpu import Gpu
-from scry._backends.vulkan.pipeline import COMPUTE, Pipeline
+from scry._backends.vulkan.pipeline import COMPUTE, Layout, Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _COPIES = (
@@ -44,9 +44,19 @@ class _Barrier:
     Drivers wait for everything whichever buffers are named, and naming fewer stages is no faster.
     """
 
-    def __init__(self, before: tuple[int, int], after: tuple[int, int]) -> None:
-        self._memory = new("VkMemoryBarrier", srcAccessMask=before[1], dstAccessMask=after[1])
-        self.arguments = (before[0], after[0], 0, 1, argument(self._memory), 0, None, 0, None)
+    def __init__(self, short: bool, before: tuple[int, int], after: tuple[int, int]) -> None:
+        """The `short` form has one argument for the old one's nine, which halves a call's cost."""
+        accesses = {"srcAccessMask": before[1], "dstAccessMask": after[1]}
+        self.arguments: tuple[Any, ...]
+        if short:
+            memory = new(
+                "VkMemoryBarrier2", srcStageMask=before[0], dstStageMask=after[0], **accesses
+            )
+            self._info = new("VkDependencyInfo", memoryBarrierCount=1, pMemoryBarriers=memory)
+            self.arguments = (argument(self._info),)
+        else:
+            self._info = new("VkMemoryBarrier", **accesses)
+            self.arguments = (before[0], after[0], 0, 1, argument(self._info), 0, None, 0, None)
 
 
 class Recorder:
@@ -59,12 +69,13 @@ class Recorder:
         self._gpu = gpu
         work = _COPIES if copies_only else _ALL_WORK
         writes = (work[0], work[1] & _WRITES)
-        self._between_work = _Barrier(writes, work)
-        self._before_indirect = _Barrier(writes, _INDIRECT)
-        self._before_host = _Barrier(writes, _HOST)
+        short = {SHORT_BARRIERS, "Vulkan 1.3"} <= gpu.adapter.flags
+        self._between_work = _Barrier(short, writes, work)
+        self._before_indirect = _Barrier(short, writes, _INDIRECT)
+        self._before_host = _Barrier(short, writes, _HOST)
 
         held = gpu.functions.held
-        self._cmd_barrier = held("vkCmdPipelineBarrier")
+        self._cmd_barrier = held("vkCmdPipelineBarrier2" if short else "vkCmdPipelineBarrier")
         self._cmd_bind_pipeline = held("vkCmdBindPipeline")
         self._cmd_bind_sets = held("vkCmdBindDescriptorSets")
         self._cmd_push_constants = held("vkCmdPushConstants")
@@ -83,6 +94,8 @@ class Recorder:
         self._barrier_arguments: tuple[Any, ...] = ()
         self._call: VulkanCall | None = None  # Bound, and the last thing recorded.
         self._pipeline: Pipeline | None = None
+        self._layout: Layout | None = None
+        self._bound: object = None
         self._push: bytes | None = None
         self._labelled = False
         self._pending: Footprint = {}  # The work since the last barrier.
@@ -92,7 +105,7 @@ class Recorder:
         commands.begin()
         self._commands, self._buffer = commands, commands.argument
         self._barrier_arguments = (commands.argument, *self._between_work.arguments)
-        self._call = self._pipeline = None
+        self._call = self._pipeline = self._layout = None
 
     def dispatch(self, call: VulkanCall, groups: Grid, push: bytes) -> None:
         # A loop over one call is three driver calls: no hazard check, and no binding.
@@ -101,8 +114,10 @@ class Recorder:
         elif call.stores:
             self._cmd_barrier(*self._barrier_arguments)
             self._pending, self._borrowed = call.footprint, True
-        if push != self._push:
-            self._push_constants(call, push)
+        if push != self._push and call.push_size:  # `_push_constants`, without the cost of a call.
+            self._push = None
+            self._cmd_push_constants(self._buffer, call.layout, COMPUTE, 0, call.push_size, push)
+            self._push = push
         x, y, z = groups
         self._cmd_dispatch(self._buffer, x, y, z)
 
@@ -160,25 +175,41 @@ class Recorder:
 
     def _switch(self, call: VulkanCall, uses: Footprint | None = None) -> None:
         self._call = None
-        self._order(uses or call.footprint)
+        if self._pending is call.rival and not uses:
+            self._commands.used.update(call.footprint)
+            self._cmd_barrier(*self._barrier_arguments)
+            self._pending = call.footprint
+        else:
+            lone = self._pending if self._borrowed and not uses else None
+            if self._order(uses or call.footprint) and lone:
+                call.rival = lone
         pipeline = call.pipeline
         if pipeline is not self._pipeline:
-            self._pipeline = self._push = None
+            self._pipeline = None
             self._cmd_bind_pipeline(self._buffer, _BIND_POINT, pipeline.argument)
+            if pipeline.layout is not self._layout:
+                self._bound = self._push = None
+                self._layout = pipeline.layout
             self._pipeline = pipeline
+        if call.bound != self._bound:
+            self._bound = None
+            self._bind(call)
+            self._bound = call.bound
+        if self._gpu.labels:
+            self.end_label()
+            self._gpu.functions.vkCmdBeginDebugUtilsLabelEXT(self._commands.handle, call.label)
+            self._labelled = True
+        self._call = call
+
+    def _bind(self, call: VulkanCall) -> None:
         count = len(call.spans)
-        if count and pipeline.layout.pushed:
+        if count and call.pipeline.layout.pushed:
             self._cmd_push_descriptors(
                 self._buffer, _BIND_POINT, call.layout, 0, count, call.descriptors
             )
         elif count:
             sets = self._commands.descriptor_set(call)
             self._cmd_bind_sets(self._buffer, _BIND_POINT, call.layout, 0, 1, sets, 0, None)
-        if self._gpu.labels:
-            self.end_label()
-            self._gpu.functions.vkCmdBeginDebugUtilsLabelEXT(self._commands.handle, call.label)
-            self._labelled = True
-        self._call = call
 
     def _transfer(self, uses: Footprint) -> None:
         self._call = None
@@ -186,7 +217,8 @@ class Recorder:
             self.end_label()
         self._order(uses)
 
-    def _order(self, uses: Footprint) -> None:
+    def _order(self, uses: Footprint) -> bool:
+        """Whether that took a barrier."""
         self._commands.used.update(uses)
         pending = self._pending
         if pending and _conflict(pending, uses):
@@ -199,8 +231,9 @@ class Recorder:
                 pending[allocation] = (
                     ranges | pending[allocation] if allocation in pending else ranges
                 )
-            return
+            return False
         self._pending, self._borrowed = uses, True
+        return bool(pending)
 
 
 def _conflict(pending: Footprint, uses: Footprint) -> bool:

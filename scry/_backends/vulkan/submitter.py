@@ -16,7 +16,11 @@ from scry._backends.vulkan.gpu import DeviceQueue, Gpu
 from scry._backends.vulkan.recorder import Recorder
 from scry.errors import DeviceError
 
+# A submission costs as much as several dispatches, so work goes in batches. They start small and
+# grow, which keeps an idle device from waiting long.
+FIRST_BATCH_SIZE = 16
 BATCH_SIZE = 128
+_RESTED_SECONDS = 200e-6  # This long after a submission, the program is in no tight loop.
 _MAX_IN_FLIGHT = 32  # Past this, recording waits for the device, so that memory stays flat.
 # Waking from a blocking wait takes 30 to 250 µs, so a wait polls first: briefly with the GIL
 # held, and then without it for as long as that delay would show.
@@ -41,8 +45,8 @@ class Point(Mark):
 class Submitter:
     """To record, hold `lock` and call `take`.
 
-    `limit` is 0 whenever anything else needs attention first, so that one comparison is all that
-    a dispatch pays.
+    `limit` is 0 whenever anything else needs attention first, as a batch's first dispatch does, so
+    that one comparison is all that the others pay.
     """
 
     def __init__(
@@ -55,6 +59,8 @@ class Submitter:
         self.batch: Batch | None = None
         self.submitted = 0
         self._finished = 0
+        self._size = FIRST_BATCH_SIZE
+        self._submitted_at = 0.0
         self._gpu = gpu
         self._family = queue.family
         self._wake = wake
@@ -94,7 +100,8 @@ class Submitter:
         """Leave an open batch with room in it. This may let go of the lock meanwhile."""
         while True:
             self._check()
-            if self.count >= BATCH_SIZE:
+            if self.count >= self._size:
+                self._size = min(self._size + FIRST_BATCH_SIZE, BATCH_SIZE)
                 self.flush()
             if len(self._flying) < _MAX_IN_FLIGHT or self._finished >= self._flying[0].serial:
                 break
@@ -106,8 +113,20 @@ class Submitter:
                 self.lock.acquire()
         batch = self.batch or self._open()
         self._wake()
-        self.limit = BATCH_SIZE
         return batch
+
+    def keep_busy(self, *, large: bool) -> None:
+        """After a dispatch: submit now if the device would otherwise wait for it."""
+        flying = self._flying
+        if large:
+            due = len(flying) < 2 or self._has_finished(flying[-2])
+        else:
+            rested = time.perf_counter() - self._submitted_at > _RESTED_SECONDS
+            due = rested and not self.limit and (not flying or self._has_finished(flying[-1]))
+        if due:
+            self.flush()
+        else:
+            self.limit = self._size
 
     def pause(self) -> None:
         """Send the next recording through `make_room`."""
@@ -125,7 +144,6 @@ class Submitter:
         self.recorder.end_label()
         if self._host_reads:
             self.recorder.show_host()
-        limit = self.limit
         self.batch, self.count, self.limit = None, 0, 0
         batch.serial = self.submitted = self.submitted + 1
         # Ctrl-C can land after any call, and recorded work must not be lost to it.
@@ -142,15 +160,15 @@ class Submitter:
         if result:
             self._gpu.lose(str(failure(result, "vkQueueSubmit")).rstrip("."))
         self._open()  # While the device works, rather than in the next call.
-        if len(self._flying) < _MAX_IN_FLIGHT:
-            self.limit = limit
+        self._submitted_at = time.perf_counter()
 
     def mark(self) -> Point:
         with self.lock:
             self.flush()
             return Point(self, self.submitted)
 
-    def wait(self, serial: int, timeout: float | None) -> bool:
+    def wait(self, serial: int, timeout: float | None, *, spin: bool = False) -> bool:
+        """`spin` is for a short wait on a submitter that otherwise doesn't poll."""
         if serial <= self._finished:
             return True
         start, thread = time.perf_counter(), threading.get_ident()
@@ -169,7 +187,9 @@ class Submitter:
                     return finished
                 waiters = batch.waiters
                 waiters.add(thread)
-            return self._block(batch, None if timeout is None else start + timeout)
+            return self._block(
+                batch, None if timeout is None else start + timeout, spin or self._polls
+            )
         finally:
             waiters.discard(thread)
 
@@ -213,7 +233,7 @@ class Submitter:
                 self._made.pop().destroy_all()
             self._flying.clear()
             self._spare.clear()
-            self.batch, self.count = None, 0
+            self.batch, self.count, self.limit = None, 0, 0
 
     def _check(self) -> None:
         if self._gpu.refusal:
@@ -248,9 +268,9 @@ class Submitter:
         self._note_finished(batch)
         return True
 
-    def _block(self, batch: Batch, deadline: float | None) -> bool:
+    def _block(self, batch: Batch, deadline: float | None, spin: bool) -> bool:
         gpu, wait = self._gpu, self._gpu.functions.vkWaitForFences
-        spin_until = time.perf_counter() + _SPIN_SECONDS * self._polls
+        spin_until = time.perf_counter() + _SPIN_SECONDS * spin
         while True:
             now = time.perf_counter()
             left = _SLICE_SECONDS if deadline is None else max(deadline - now, 0)
@@ -275,3 +295,4 @@ class Submitter:
             self._finished = batch.serial
             if batch.serial == self.submitted and not self.count:
                 self.recorder.forget_hazards()
+                self._size = FIRST_BATCH_SIZE

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scry._backends.base import Allocation, Mark, Span
+from scry._backends.pinning import LEAST_READ, LEAST_WRITE, Pins
 from scry._backends.staging import Ring
 from scry._backends.vulkan.gpu import Gpu
 from scry._backends.vulkan.memory import Allocator, Block
@@ -48,7 +49,8 @@ class _Staging:
 
 
 class Transfers:
-    def __init__(self, gpu: Gpu, allocator: Allocator, copy_engine: Submitter) -> None:
+    def __init__(self, gpu: Gpu, allocator: Allocator, copy_engine: Submitter, pins: Pins) -> None:
+        self._pins = pins
         self._gpu = gpu
         self._copy_engine = copy_engine
         self._going = _Staging(allocator.for_uploads, *_UPLOAD_SLOTS)
@@ -57,6 +59,10 @@ class Transfers:
         self._free_small: list[Span] = []
 
     def write(self, queue: Submitter, target: Span, data: Bytes) -> None:
+        if target.size > LEAST_WRITE and (pinned := self._pinned(data)):
+            queue.wait_for_use(target.allocation)
+            self._directly(target, pinned, to_host=False)
+            return
         staging, large = self._going, target.size >= _LARGE
         carrier = self._copy_engine if large else queue
         if large:  # Waits on the host stand in for semaphores to and from the copy engine.
@@ -77,6 +83,9 @@ class Transfers:
         if source.size <= SMALL and self._read_small(queue, source, out):
             return
         queue.mark().wait()  # Not under the lock: others can read while a long kernel ends.
+        if source.size > LEAST_READ and (pinned := self._pinned(out)):
+            self._directly(pinned, source, to_host=True)
+            return
         staging = self._coming
         carrier = self._copy_engine if source.size >= _LARGE else queue
 
@@ -90,6 +99,21 @@ class Transfers:
             except BaseException:
                 carrier.mark().wait()  # Nothing may still read the source once it is returned.
                 raise
+
+    def _pinned(self, data: Bytes) -> Span | None:
+        if found := self._pins.find(data):
+            pinned, offset = found
+            return Span(Allocation(pinned.block, 0, pinned.size), offset, data.size)
+        return None
+
+    def _directly(self, target: Span, source: Span, *, to_host: bool) -> None:
+        try:
+            self._copy_engine.wait(
+                self._copy_engine.send(target, source, to_host).serial, None, spin=True
+            )
+        except BaseException:
+            self._copy_engine.mark().wait()  # Nothing may still use the array once it is returned.
+            raise
 
     def _read_small(self, queue: Submitter, source: Span, out: Bytes) -> bool:
         """One copy, in the batch of the work before it. False if other threads have all slots."""

@@ -1,8 +1,8 @@
 """The general path of a dispatch: check everything, then issue the work.
 
-A call comes here when the fast path misses: the first time with a set of buffers, with an array or
-a tensor, or when it needs more than one piece of work. Nothing reaches the device until every check
-has passed.
+A call comes here when the fast path misses: the first time with such buffers or tensors, with a
+NumPy array, or when it needs more than one piece of work. Nothing reaches the device until every
+check has passed.
 """
 
 from __future__ import annotations
@@ -15,11 +15,13 @@ import numpy as np
 from scry._backends.base import Backend, Call, Grid, Span
 from scry._runtime import grids, views
 from scry._runtime.calls import indirect, placement
-from scry._runtime.calls.fast_path import FastPath, Given, Ready, Shortcut, Uniforms
+from scry._runtime.calls.fast_path import BufferPath, Ready, TensorPath, Uniforms
 from scry._runtime.calls.host_arrays import HostArray, HostArrays
-from scry._runtime.calls.signature import Members, Plan, Signature, Source, Values
+from scry._runtime.calls.shortcuts import Given, Shape, Shortcut, Sort
+from scry._runtime.calls.signature import Members, Plan, Signature, Source, Values, Whole
 from scry._runtime.data import typecheck
 from scry._runtime.exchange.importing import Tensors, is_tensor
+from scry._runtime.exchange.libraries import Library, library_of
 from scry._runtime.pipelines import CallCache
 from scry._runtime.selection import default_runtime
 from scry._runtime.views import HasView, View
@@ -33,28 +35,39 @@ if TYPE_CHECKING:
 
 _MAX_CHECKED = 4096
 
-Shape = tuple[object, ...]
-"""Of a call: how many positionals it has, and then its keywords."""
 Argument = View | HostArray | bytes | None
-_GIVEN = {View: Given.VIEW, bytes: Given.BYTES, type(None): Given.NONE}
+_GIVEN = {View: Sort.VIEW, bytes: Sort.BYTES, type(None): Sort.NONE}
 
 
 class Launcher:
-    """Runs one kernel's calls, and puts a way around itself into `shortcuts` where there is one."""
+    """Runs one kernel's calls, and makes a shortcut around itself where there is one."""
 
-    def __init__(self, kernel: Compiled, shortcuts: dict[Shape, Shortcut]) -> None:
+    def __init__(self, kernel: Compiled) -> None:
         self._name = kernel.name
         self._programs = kernel.programs
         self._constants = kernel.specialized.values
         self._signature = Signature(kernel.name, kernel.interface, kernel.parameter_order)
-        self._shortcuts = shortcuts
         self._plans: dict[Shape, Plan] = {}
-        self._fast_paths: dict[tuple[Shape, tuple[Given, ...]], FastPath] = {}
+        self._fast_paths: dict[Shape, dict[tuple[Given, ...], BufferPath | TensorPath]] = {}
         self._checked: set[tuple[Any, ...]] = set()
         self._offsets: CallCache[tuple[Backend, bytes], tuple[Span, Lease]] = CallCache()
 
-    def launch(self, grid: Grid | View, args: tuple[Any, ...], named: Mapping[str, Any]) -> None:
-        """`grid` is counts of workgroups, or the view that holds them."""
+    def launch(
+        self, grid: Grid | View, args: tuple[Any, ...], named: Mapping[str, Any], tried: Shortcut
+    ) -> Shortcut:
+        """Run a call that `tried` missed, and give the shortcut to try first next time.
+
+        `grid` is counts of workgroups, or the view that holds them.
+        """
+        if type(grid) is tuple and (paths := self._fast_paths.get((len(args), *named))):
+            for path in list(paths.values()):
+                if path.shortcut is not tried and path.shortcut(grid, args, named):
+                    return path.shortcut
+        return self.check_and_run(grid, args, named) or tried
+
+    def check_and_run(
+        self, grid: Grid | View, args: tuple[Any, ...], named: Mapping[str, Any]
+    ) -> Shortcut | None:
         shape, values = (len(args), *named), (*args, *named.values())
         plan = self._plans.get(shape) or self._plans.setdefault(shape, self._plan(len(args), named))
         push = plan.push.pack(values) if plan.push else b""
@@ -79,7 +92,7 @@ class Launcher:
             for at, resource in plan.used
         ]
         if isinstance(grid, tuple) and 0 in grid:
-            return
+            return None
 
         # These views must outlive the issuing of the work, or the pool could hand them out.
         held: dict[int, View] = {}
@@ -90,7 +103,7 @@ class Launcher:
             wanted.append(whole if size == whole.size else whole.part(0, size))
             if span := placement.direct(resource, wanted[-1], info):
                 spans.append(span)
-        most = self._programs.most_groups(runtime)
+        most, shortcut = self._programs.most_groups(runtime), None
         if len(spans) < len(wanted):
             copies = placement.ScratchCopies(runtime, [each for _, each in plan.used], wanted)
             call = self._programs.bind(runtime, program, copies.spans)
@@ -100,12 +113,13 @@ class Launcher:
         else:
             call = self._programs.bind(runtime, program, spans)
             self._issue(runtime, call, most, grid, push)
-            if not (arrays.arrays or tensors.taken):
-                self._remember(shape, arguments, held, Ready(call, *most, None))
+            if not arrays.arrays:
+                shortcut = self._remember(args, named, arguments, held, Ready(call, *most, None))
         runtime.router.catch_up()
         tensors.hand_back()
         for array in arrays.arrays:
             array.write_back()
+        return shortcut
 
     def _plan(self, positionals: int, keywords: Iterable[str]) -> Plan:
         for keyword in keywords:
@@ -196,25 +210,51 @@ class Launcher:
         return block
 
     def _remember(
-        self, shape: Shape, arguments: Sequence[Argument], held: Mapping[int, View], ready: Ready
-    ) -> None:
-        """Hand a call to the fast path, if a buffer decides its device."""
+        self,
+        args: tuple[Any, ...],
+        named: Mapping[str, Any],
+        arguments: Sequence[Argument],
+        held: Mapping[int, View],
+        ready: Ready,
+    ) -> Shortcut | None:
+        """Hand a call to the fast path, if a buffer or a tensor decides its device."""
+        shape, values = (len(args), *named), (*args, *named.values())
+        plan = self._plans[shape]
         viewed = [argument for argument in arguments if isinstance(argument, View)]
         blocks = {at: data for at, data in enumerate(arguments) if isinstance(data, bytes)}
-        if not viewed:
-            return
+        given = _given(plan, values, arguments)
+        if not viewed or given is None:
+            return None
+        runtime, tensors = viewed[0].runtime, any(isinstance(each, Library) for each in given)
+        # A graph or a stream owns the memory of the blocks, and has to see that of the tensors.
+        if (blocks or tensors) and runtime.queue is runtime.router:
+            return None
+        spans = zip(held.values(), ready.call.spans, strict=True)
+        if tensors and not all(view.nbytes == span.size > 0 for view, span in spans):
+            return None
         if blocks:
-            runtime = viewed[0].runtime
-            if runtime.queue is runtime.router:  # A graph or a stream now owns their memory.
-                return
             uniforms = Uniforms(list(blocks.values()), [held.get(at) for at in blocks])
             ready = ready._replace(uniforms=uniforms)
-        given = tuple(_GIVEN[type(argument)] for argument in arguments)
-        path = self._fast_paths.get((shape, given))
-        if path is None:
-            path = self._fast_paths[shape, given] = FastPath(self._plans[shape], given)
-        path.remember(viewed, ready)
-        self._shortcuts[shape] = path.shortcut
+        paths = self._fast_paths.setdefault(shape, {})
+        if given not in paths:
+            paths[given] = (TensorPath if tensors else BufferPath)(shape, plan, given)
+        path = paths[given]
+        if isinstance(path, TensorPath):
+            path.remember(runtime, ready, args, named)
+        else:
+            path.remember(viewed, ready)
+        return path.shortcut
+
+
+def _given(plan: Plan, values: Values, arguments: Sequence[Argument]) -> tuple[Given, ...] | None:
+    """What each argument is. None unless all its tensors are of one library that scry can read."""
+    given: list[Given | None] = []
+    for (_, source), argument in zip(plan.sources, arguments, strict=True):
+        value = values[source.index] if isinstance(source, Whole) else None
+        is_foreign = isinstance(argument, View) and not isinstance(value, HasView)
+        given.append(library_of(value) if is_foreign else _GIVEN[type(argument)])
+    streams = {each.current_stream for each in given if isinstance(each, Library)}
+    return None if None in given or len(streams) > 1 else tuple(filter(None, given))
 
 
 def _nbytes(argument: Argument) -> int:

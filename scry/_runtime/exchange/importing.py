@@ -53,11 +53,6 @@ class Tensors:
         self._views: dict[tuple[object, ...], View] = {}
         self._streams: set[tuple[Runtime, int | None]] = set()
 
-    @property
-    def taken(self) -> bool:
-        """Whether any is bound in place."""
-        return bool(self._views)
-
     def add(self, what: object, value: Any, written: bool) -> View | np.ndarray[Any, Any]:
         """A buffer over a tensor's own memory, or for one on the host, an array."""
         start = f"{self._kernel}: the tensor for {what}"

@@ -63,13 +63,13 @@ def test_a_cupy_argument_is_ordered_both_ways_with_its_stream(cupy):
             assert float((array * 2)[0]) == 2 * round_
 
 
-def test_a_tensor_is_kept_until_its_work_is_done(cupy):
+def test_an_import_is_kept_until_its_work_is_done(cupy):
     out, array = scry.zeros(4, np.float32), cupy.ones(4, cupy.float32)
     AXPY.prepare()
     pool = cupy.get_default_memory_pool()
     held = pool.used_bytes()
     SLOW.dispatch(1, out, steps=LONG)
-    AXPY.dispatch(4, array, out, a=1.0)
+    AXPY.dispatch(4, scry.from_dlpack(array), out, a=1.0)
     del array
     assert pool.used_bytes() == held
     assert out.download().tolist() == [2, 1, 1, 1]

@@ -245,3 +245,42 @@ def test_copies_by_shader_at_any_offsets(open_device, limits):
         model[target : target + size] = model[source : source + size].copy()
         assert np.array_equal(buffer.download(), model)
     device.close()
+
+
+@pytest.fixture
+def submitter(vulkan, buffers):
+    vulkan.__scry__.backend._flusher.stop()
+    return vulkan.__scry__.backend.queue.submitter
+
+
+def test_a_device_that_has_rested_gets_work_at_once(vulkan, kernel, buffers, submitter):
+    time.sleep(0.01)
+    before = submitter.submitted
+    kernel.dispatch(64, *buffers[:2])
+    assert (submitter.submitted, submitter.count) == (before + 1, 0)
+
+
+def test_a_tight_loop_goes_in_growing_batches(kernel, buffers, submitter, monkeypatch):
+    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED_SECONDS", 1e12)
+    before = submitter.submitted
+    for _ in range(16 + 32 + 5):
+        kernel.dispatch(64, *buffers[:2])
+    assert (submitter.submitted, submitter.count) == (before + 2, 5)
+
+
+def test_large_work_is_submitted_at_once(vulkan, kernel, submitter, monkeypatch):
+    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED_SECONDS", 1e12)
+    x, y = vulkan.empty(4 << 20, np.uint32), vulkan.empty(4 << 20, np.uint32)
+    kernel.dispatch(64, x, y)  # It can touch little of them.
+    assert submitter.count == 1
+    kernel.dispatch(1 << 16, x, y)
+    assert submitter.count == 0
+
+
+def test_kernels_in_turn_keep_their_own_buffers_and_order(vulkan, kernel, buffers):
+    other = scry.Kernel(COPY.replace("+ 1", "* 2"))
+    a, b, c, _ = buffers
+    for _ in range(3):
+        for each, source, target in ((kernel, a, b), (other, a, b), (kernel, b, c), (kernel, c, a)):
+            each.dispatch(64, source, target)
+    assert [buffer.download()[0] for buffer in (a, b, c)] == [14, 12, 13]

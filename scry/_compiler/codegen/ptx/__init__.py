@@ -17,6 +17,27 @@ from scry.errors import ArgumentError, UnsupportedError
 _PTX_VERSIONS = {70: 63, 75: 63, 80: 70, 86: 71, 89: 78, 90: 78}
 OLDEST_ARCH = min(_PTX_VERSIONS)
 
+# From sm_90, a kernel may be launched while the one before it runs, which hides most of a launch's
+# latency. The loop never repeats: it keeps ptxas from moving a read-only load above the wait.
+# A large grid doesn't let the next start early, as that would crowd it onto the first free cores.
+_FIRST_EARLY_ARCH = 90
+_PROLOGUE = f"""{{
+\t.reg .pred %again, %small;
+\t.reg .b32 %across, %other;
+$wait:
+\t{abi.WAIT}
+\tmov.u32 %other, %dynamic_smem_size;
+\tsetp.eq.u32 %again, %other, -1;
+\t@%again bra.uni $wait;
+\tmov.u32 %across, %nctaid.x;
+\tmov.u32 %other, %nctaid.y;
+\tmul.lo.u32 %across, %across, %other;
+\tmov.u32 %other, %nctaid.z;
+\tmul.lo.u32 %across, %across, %other;
+\tsetp.le.u32 %small, %across, 16;
+\t@%small griddepcontrol.launch_dependents;
+"""
+
 _preloaded: dict[str, str] = {}
 
 _machine = lru_cache(maxsize=8)(llvm.target_machine)
@@ -80,4 +101,8 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
     machine = _machine("nvptx64-nvidia-cuda", f"sm_{arch}", features)
     module = llvm.parse(text, machine)
     llvm.optimize(module, machine)
-    return layout.header() + str(machine.emit_assembly(module))
+    text = str(machine.emit_assembly(module))
+    if arch >= _FIRST_EARLY_ARCH:
+        body = text.index("\n{\n", text.index(f".entry {abi.ENTRY}"))
+        text = text[: body + 1] + _PROLOGUE + text[body + 3 :]
+    return layout.header() + text

@@ -16,6 +16,9 @@ WARP_SIZE = 32
 ALIGNMENT = 16
 """Of every bound view. Vector loads rely on it."""
 
+WAIT = "griddepcontrol.wait;"
+"""A kernel that begins with this waits for the one before it, and so may be launched early."""
+
 _PREFIX = "// scry "
 
 
