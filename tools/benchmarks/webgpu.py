@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import statistics
 
 import scry
-from benchmarks import twins
-from benchmarks.harness import Report, medians
+from benchmarks import kernels
+from benchmarks.harness import Report
 from benchmarks.overheads import per_call, transfer_rates
 from benchmarks.peers import Contender, Scry, WgpuPy
-
-_REPEATS = 10
 
 
 def run(report: Report) -> None:
@@ -39,23 +37,9 @@ def run(report: Report) -> None:
 
 def _kernels(report: Report, devices: dict[str, scry.Device]) -> None:
     """What it costs a GLSL kernel to reach the driver as WGSL."""
-    on_gpu = devices["wgpu"].info.is_gpu and not report.quick
-    for make in (twins.saxpy, twins.tiled_matmul, twins.histogram, twins.nbody, twins.stencil):
-        twin = make(2 if on_gpu else 16)
-        cases = {name: _repeated(twin, device) for name, device in devices.items()}
-        seconds = medians(cases, 3)
-        report.row(twin.name, "ms", {name: 1e3 * each / _REPEATS for name, each in seconds.items()})
-
-
-def _repeated(twin: twins.Twin, device: scry.Device) -> Callable[[], None]:
-    arrays = [array for _, array in twin.arrays.values()]
-    kernel, buffers = scry.Kernel(twin.glsl, name=twin.name), list(map(device.upload, arrays))
-
-    def run_all(repeats: int = _REPEATS) -> None:
-        for _ in range(repeats):
-            kernel.dispatch_groups(twin.groups, *buffers, **twin.scalars)
-        device.synchronize()
-
-    run_all(1)
-    twin.check(buffers[-1].download(), *arrays)
-    return run_all
+    ratios = []
+    for twin in kernels.everyday(devices["wgpu"].info, quick=report.quick):
+        seconds = kernels.compare(report, twin, devices, wall_clock=True)
+        ratios.append(seconds["wgpu"] / seconds["Vulkan"])
+    mean = statistics.geometric_mean(ratios)
+    report.target("wgpu: GLSL kernels, geometric mean of times Vulkan's time", mean, at_most=1.15)

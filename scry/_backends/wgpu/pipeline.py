@@ -78,7 +78,8 @@ class Builder:
             chain = {"sType": lib.WGPUSType_ShaderSourceWGSL}
             source = new("ShaderSourceWGSL", chain=chain, code=text(shader.text))
         descriptor = new("ShaderModuleDescriptor", nextInChain=ffi.addressof(source, "chain"))
-        checks = lib.WGPUShaderRuntimeChecks_BoundsChecks  # But no counter in every loop.
+        # Never a counter in every loop.
+        checks = 0 if shader.bounded else lib.WGPUShaderRuntimeChecks_BoundsChecks
         with self.gpu.in_use():
             self.gpu.check()
             raw = lib.wgpuDeviceCreateShaderModuleTrusted(self.gpu.raw, descriptor, checks)

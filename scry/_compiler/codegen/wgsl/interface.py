@@ -45,3 +45,5 @@ class Shader:
     bindings: tuple[Binding, ...]
     fenced: bool = False
     """WGSL has no fence. If set, each `textureBarrier()` stands for one, and must be replaced."""
+    bounded: bool = False
+    """Whether it keeps all its own indices in range, so that wgpu need not check them again."""

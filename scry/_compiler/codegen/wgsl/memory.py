@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from scry._compiler.codegen.wgsl import scalars
 from scry._compiler.codegen.wgsl.code import WgslCode
 from scry._compiler.codegen.wgsl.regions import Array, covers
 from scry._compiler.codegen.wgsl.scalars import NAMES
-from scry._compiler.ir.nodes import Address, Atomic, Const, Load, Region, Store
+from scry._compiler.ir.nodes import Access, Atomic, Const, Index, Load, Region, Store
 from scry._compiler.ir.operations import AtomicOp, Op, Space, Type
 
 _NATIVE = {
@@ -25,45 +25,52 @@ _WORD = 0xFFFFFFFF
 
 
 class Memory:
-    def __init__(self, code: WgslCode, arrays: Mapping[Region, Array], push_size: int) -> None:
+    def __init__(
+        self,
+        code: WgslCode,
+        arrays: Mapping[Region, Array],
+        push_size: int,
+        proven: Container[tuple[Access, Index]],
+    ) -> None:
         self._code = code
         self._arrays = arrays
         self._push_words = push_size // 4
+        self._proven = proven
 
     def load(self, load: Load) -> None:
-        address, type, count = load.address, load.type, load.width
-        array, valid = self._arrays[address.region], self._in_bounds(address)
+        type, count = load.type, load.width
+        array, valid = self._arrays[load.address.region], self._in_bounds(load)
         if covers(load, array.unit):
             cells = []
             for step in range(type.size * count // array.unit):
-                index = self._index(address, array.unit, step * array.unit, valid)
+                index = self._index(load, array.unit, step * array.unit, valid)
                 cells += _lanes(array, self._code.let(self._read(array, index)))
             values = _split(cells, array.cell, type)
         else:
-            values = [self._scalar(array, address, type, i, valid) for i in range(count)]
+            values = [self._scalar(array, load, type, i, valid) for i in range(count)]
         for result, value in zip(load.results, values, strict=True):
             if result is not None:
                 zero = self._code[Const(type, 0)]
                 self._code.define(result, f"select({zero}, {value}, {valid})" if valid else value)
 
     def store(self, store: Store) -> None:
-        address, type = store.address, store.type
-        array, values = self._arrays[address.region], [self._code[each] for each in store.values]
-        with self._guarded(address):
+        type, array = store.type, self._arrays[store.address.region]
+        values = [self._code[each] for each in store.values]
+        with self._guarded(store):
             if not covers(store, array.unit):
                 for step, value in enumerate(values):
-                    self._update(array, address, type, step, lambda _, new=value: new)  # type: ignore[misc]
+                    self._update(array, store, type, step, lambda _, new=value: new)  # type: ignore[misc]
                 return
             cells = _join(values, type, array.cell)
             for step, first in enumerate(range(0, len(cells), array.lanes)):
                 value = f"{array.element}({', '.join(cells[first : first + array.lanes])})"
-                index = self._index(address, array.unit, step * array.unit)
+                index = self._index(store, array.unit, step * array.unit)
                 self.write(array, index, cells[first] if array.lanes == 1 else value)
 
     def atomic(self, atomic: Atomic) -> None:
         code, type = self._code, atomic.type
         old = code.variable(type, code[Const(type, 0)])
-        with self._guarded(atomic.address):
+        with self._guarded(atomic):
             code.add(f"{old} = {self._perform(atomic) or old};")
         if atomic.result is not None:
             code.define(atomic.result, old)
@@ -76,13 +83,13 @@ class Memory:
 
     def _perform(self, atomic: Atomic) -> str:
         """Gives what the memory held, or nothing for a store."""
-        op, type, address = atomic.op, atomic.type, atomic.address
-        array, args = self._arrays[address.region], [self._code[arg] for arg in atomic.args]
+        op, type = atomic.op, atomic.type
+        array, args = self._arrays[atomic.address.region], [self._code[arg] for arg in atomic.args]
         if op is AtomicOp.LOAD:
-            return self._scalar(array, address, type, 0, "")
+            return self._scalar(array, atomic, type, 0, "")
         native = "atomicAdd" if op is AtomicOp.FADD and array.cell is type else _NATIVE.get(op)
         if type.size == array.cell.size and (native or op is AtomicOp.STORE):
-            index, (value,) = self._index(address, array.unit), _join(args, type, array.cell)
+            index, (value,) = self._index(atomic, array.unit), _join(args, type, array.cell)
             if not native:
                 self.write(array, index, value)
                 return ""
@@ -96,15 +103,15 @@ class Memory:
                 return args[0]
             return scalars.operation(Op(op.value), (old, args[0]), type, type)
 
-        return self._update(array, address, type, 0, change)
+        return self._update(array, atomic, type, 0, change)
 
     def _update(
-        self, array: Array, address: Address, type: Type, step: int, change: Callable[[str], str]
+        self, array: Array, access: Access, type: Type, step: int, change: Callable[[str], str]
     ) -> str:
         """Change one scalar that lies within a cell, and give its old value."""
         code, cell = self._code, NAMES[array.cell]
-        index = code.let(self._index(address, array.unit, step * type.size))
-        shift = code.let(self._shift(array, address, step * type.size))
+        index = code.let(self._index(access, array.unit, step * type.size))
+        shift = code.let(self._shift(array, access, step * type.size))
         held, old = code.variable(array.cell, self._read(array, index)), code.variable(type)
         mask = f"({code[Const(array.cell, type.mask)]} << {shift})"
         with code.block("loop" if array.atomic else ""):
@@ -120,11 +127,11 @@ class Memory:
                 self.write(array, index, new)
         return old
 
-    def _scalar(self, array: Array, address: Address, type: Type, step: int, valid: str) -> str:
+    def _scalar(self, array: Array, access: Access, type: Type, step: int, valid: str) -> str:
         """Read one scalar of an access that isn't of whole elements."""
         start, cells = step * type.size, []
         for offset in range(start, start + type.size, array.cell.size):
-            index = self._index(address, array.cell.size, offset, valid)
+            index = self._index(access, array.cell.size, offset, valid)
             if array.lanes == 1:
                 cells.append(self._code.let(self._read(array, index)))
             else:
@@ -132,7 +139,7 @@ class Memory:
                 cells.append(self._code.let(f"{element}[({index}) % {array.lanes}u]"))
         if type.size >= array.cell.size:
             return _split(cells, array.cell, type)[0]
-        return _extract(cells[0], self._shift(array, address, start), array.cell, type)
+        return _extract(cells[0], self._shift(array, access, start), array.cell, type)
 
     def _read(self, array: Array, index: str) -> str:
         if array.region.space is Space.PUSH and array.access != "uniform":
@@ -142,15 +149,16 @@ class Memory:
             return f"array({words})[{index}]"
         return f"atomicLoad(&{array.name}[{index}])" if array.atomic else f"{array.name}[{index}]"
 
-    def _shift(self, array: Array, address: Address, extra: int) -> str:
+    def _shift(self, array: Array, access: Access, extra: int) -> str:
         """The first bit of a scalar within its cell."""
         size = array.cell.size
-        if address.align % size == 0:
+        if access.address.align % size == 0:
             return f"{extra % size * 8}u"
-        return f"(({self._index(address, 1, extra)}) % {size}u * 8u)"
+        return f"(({self._index(access, 1, extra)}) % {size}u * 8u)"
 
-    def _index(self, address: Address, unit: int, extra: int = 0, valid: str = "") -> str:
-        """An address, plus `extra` bytes, in units. Unless `valid` holds it is 0."""
+    def _index(self, access: Access, unit: int, extra: int = 0, valid: str = "") -> str:
+        """Its address, plus `extra` bytes, in units. Unless `valid` holds it is 0."""
+        address = access.address
         offset, terms = address.offset + extra, []
         for index in address.indices:
             known = self._code.resolve(index.value)
@@ -161,6 +169,8 @@ class Memory:
                 offset += index.value.bits * index.stride
             elif isinstance(known, Const):  # WGSL refuses a constant offset that overflows.
                 terms.append((scalars.at_run_time(value, known.type), index.stride))
+            elif (access, index) in self._proven:
+                terms.append((value, index.stride))
             elif address.region.space is not Space.BUFFER and isinstance(index.length, Const):
                 terms.append((f"min({value}, {index.length.bits - 1}u)", index.stride))
             elif index.stride:
@@ -172,18 +182,17 @@ class Memory:
         text = " + ".join(parts) if scale == unit else f"({' + '.join(parts)}) / {unit}u"
         return f"select(0u, {text}, {valid})" if valid else text
 
-    def _in_bounds(self, address: Address) -> str:
+    def _in_bounds(self, access: Access) -> str:
         """Outside buffers, indexes are clamped instead."""
-        if address.region.space is not Space.BUFFER or not address.indices:
+        code, address = self._code, access.address
+        doubtful = [index for index in address.indices if (access, index) not in self._proven]
+        if address.region.space is not Space.BUFFER or not doubtful:
             return ""
-        code = self._code
-        return code.let(
-            " & ".join(f"({code[i.value]} < {code[i.length]})" for i in address.indices)
-        )
+        return code.let(" & ".join(f"({code[i.value]} < {code[i.length]})" for i in doubtful))
 
     @contextmanager
-    def _guarded(self, address: Address) -> Iterator[None]:
-        valid = self._in_bounds(address)
+    def _guarded(self, access: Access) -> Iterator[None]:
+        valid = self._in_bounds(access)
         if valid:
             with self._code.block(f"if {valid}"):
                 yield

@@ -16,6 +16,7 @@ from scry._compiler.codegen.wgsl.memory import Memory
 from scry._compiler.codegen.wgsl.outlining import outline
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis import unrolling
+from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.operations import Builtin, Op, Space
 
 _PARAMETERS = {
@@ -53,7 +54,8 @@ class _Writer:
         self._code = WgslCode()
         self._barriers = Barriers(function)
         self._arrays = regions.plan(function, options, coherent=self._barriers.between_lanes)
-        self._memory = Memory(self._code, self._arrays, options.push_size)
+        self._proofs = Proofs(function)
+        self._memory = Memory(self._code, self._arrays, options.push_size, self._proofs.proven)
         # Only in one dimension do drivers fill subgroups in the order that the IR promises.
         self._flat = any(isinstance(each, n.Subgroup) for each in n.walk(function.body))
 
@@ -90,7 +92,7 @@ class _Writer:
             text = "enable f16;\n" + text
         bound = (array for array in arrays if array.region.space is Space.BUFFER)
         bindings = tuple(regions.binding(array, function, options) for array in bound)
-        return Shader(text, bindings, fenced=FENCE in code)
+        return Shader(text, bindings, fenced=FENCE in code, bounded=True)
 
     def _input(self, value: n.Input) -> str:
         x, y, _ = self._function.workgroup_size
@@ -147,8 +149,12 @@ class _Writer:
                 assert_never(statement)
 
     def _compute(self, compute: n.Compute) -> None:
+        if known := self._proofs.constant(compute.result):
+            self._code.assume(compute.result, known)
+            return
         operands = [self._code.resolve(arg) for arg in compute.args]
-        op, type, last = compute.op, compute.result.type, operands[-1]
+        op = self._proofs.unsigned_ops.get(compute, compute.op)
+        type, last = compute.result.type, operands[-1]
         args = [self._code[arg] for arg in operands]
         constant = [isinstance(arg, n.Const) for arg in operands]
         if all(constant) or (op in _DIVISIONS and constant[-1]):

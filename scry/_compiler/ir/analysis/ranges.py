@@ -8,7 +8,7 @@ from scry._compiler.ir import fold
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import Op, Type
 
-_HIGHEST = 2**31 - 1
+HIGHEST = 2**31 - 1
 _UNSIGNED = {Op.SDIV: Op.UDIV, Op.SREM: Op.UREM, Op.ASHR: Op.LSHR}
 _FALSE = fold.integer(Type.BOOL, 0)
 
@@ -35,21 +35,29 @@ class Ranges:
         self._constants: dict[n.Value, n.Const] = {}
         self._most = dict(given)
         for s in n.walk(body):
-            if not isinstance(s, n.Compute) or s.result.type not in (Type.I32, Type.BOOL):
-                continue
-            if known := self._fold(s):
-                self._constants[s.result] = known
-            elif s.result.type is Type.I32 and (bound := _BOUNDS.get(self.unsigned(s))):
-                self._most[s.result] = min(bound(*map(self._bound, s.args[-2:])), Type.I32.mask)
+            if isinstance(s, n.Compute):
+                self._note(s)
 
     def constant(self, value: n.Value) -> n.Const | None:
         return value if isinstance(value, n.Const) else self._constants.get(value)
 
     def unsigned(self, s: n.Compute) -> Op:
         """Its operation, as an unsigned one where that gives the same."""
-        if s.op in _UNSIGNED and all(self._bound(arg) <= _HIGHEST for arg in s.args):
+        if s.op in _UNSIGNED and all(self._bound(arg) <= HIGHEST for arg in s.args):
             return _UNSIGNED[s.op]
         return s.op
+
+    def _note(self, s: n.Compute) -> None:
+        if s.result.type not in (Type.I32, Type.BOOL):
+            return
+        if known := self._fold(s):
+            self._constants[s.result] = known
+        elif s.result.type is Type.I32:
+            self._most[s.result] = min(self._result_bound(s), Type.I32.mask)
+
+    def _result_bound(self, s: n.Compute) -> int:
+        bound = _BOUNDS.get(self.unsigned(s))
+        return bound(*map(self._bound, s.args[-2:])) if bound else Type.I32.mask
 
     def _bound(self, value: n.Value) -> int:
         known = self.constant(value)
@@ -60,5 +68,5 @@ class Ranges:
         if len(known) == len(s.args):
             return fold.fold(s.op, s.result.type, known)
         if s.op is Op.SLT and s.args[0].type is Type.I32 and not self._bound(s.args[1]):
-            return _FALSE if self._bound(s.args[0]) <= _HIGHEST else None
+            return _FALSE if self._bound(s.args[0]) <= HIGHEST else None
         return _FALSE if s.op is Op.AND and _FALSE in known else None
