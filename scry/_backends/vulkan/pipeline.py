@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
@@ -13,7 +13,6 @@ from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.analysis.nesting import check_depth
 from scry._compiler.spirv.kinds import STORAGE, UNIFORM
-from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.passes.array_lengths import fix_lengths
 from scry._compiler.spirv.passes.bounds import clamp_indices
@@ -72,14 +71,17 @@ class PipelineBuilder:
         self._layouts: dict[tuple[tuple[Descriptors, ...], int], Layout] = {}
         self._pipelines: set[Pipeline] = set()
 
-    def build(self, program: Program, sizes: Mapping[tuple[int, int], int] = {}) -> Pipeline:
-        """`sizes` gives the bytes that will be bound at some slots."""
+    def build(self, program: Program, sizes: Sequence[int] = ()) -> Pipeline:
+        """`sizes` gives the bytes that will be bound at each slot, or 0 for any number."""
+        if self._through_ir or program.emulation:
+            program = self._rewritten(program)
         adapter = self._gpu.adapter
         software = adapter.info.kind == "software"
-        module = mend_subgroup_barriers(strip_debug(self._module(program)))
+        module = mend_subgroup_barriers(strip_debug(program.module))
         measures = any(inst.op == Op.ArrayLength for inst in module.instructions)
         if sizes:
-            module = fix_lengths(module, sizes)
+            known = {(s.set, s.binding): n for s, n in zip(program.slots, sizes, strict=True) if n}
+            module = fix_lengths(module, known)
         module = limit_unrolling(module, software=software)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
@@ -111,8 +113,7 @@ class PipelineBuilder:
             return pipeline
         key = tuple(span.size if span.size >= HUGE else 0 for span in spans)
         if key not in pipeline.by_sizes:
-            sizes = {(s.set, s.binding): n for s, n in zip(program.slots, key, strict=True) if n}
-            pipeline.by_sizes.setdefault(key, self.build(program, sizes))
+            pipeline.by_sizes.setdefault(key, self.build(program, key))
         return pipeline.by_sizes[key]
 
     def destroy(self, pipeline: Pipeline) -> None:
@@ -128,14 +129,13 @@ class PipelineBuilder:
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
 
-    def _module(self, program: Program) -> Module:
-        if not self._through_ir:
-            return program.module
+    def _rewritten(self, program: Program) -> Program:
+        """The same program by way of the IR, with a binding of its own for each slot."""
         from scry._compiler.codegen.spirv import round_trip
 
-        slots = [(slot.set, slot.binding) for slot in program.slots]
-        robust = "robust_access" in self._gpu.adapter.info.features
-        return round_trip(program.module, slots, robust=robust)
+        module = round_trip(program, robust="robust_access" in self._gpu.adapter.info.features)
+        slots = (replace(s, set=0, binding=at, element=0) for at, s in enumerate(program.slots))
+        return replace(program, module=module, slots=tuple(slots), emulation=None)
 
     def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
         # Each pipeline has a cache of its own, so that processes never write over one another's.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from scry._compiler.spirv.images import Emulation
+    from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
 
 
@@ -15,6 +16,8 @@ class Slot(Protocol):
     def set(self) -> int: ...
     @property
     def binding(self) -> int: ...
+    @property
+    def kind(self) -> Kind: ...
     @property
     def stores(self) -> bool: ...
 

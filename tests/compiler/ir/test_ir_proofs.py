@@ -29,7 +29,7 @@ def is_proven(body, length):
         ("USE(u >> 28);", 15),
         ("USE(clamp(n, 0, 9));", 9),
         ("if (t < 5) USE(t);", 4),
-        ("if (t > 5 || u > 3) return; USE(t + u);", 8),
+        ("uint v = u; if (t > 5 || v > 3) return; USE(t + v);", 8),
         ("if (t < 5) barrier(); USE(t);", 63),
         ("if (t < 5) barrier(); else USE(t);", 63),
         ("for (int i = 0; i < 10; i++) USE(i);", 9),

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from scry._compiler.codegen.source import Source
 from scry._compiler.codegen.spirv.interface import Binding, Interface, interface_of
 from scry._compiler.codegen.spirv.writer import write
 from scry._compiler.ir import lower
@@ -12,7 +11,7 @@ from scry._compiler.spirv.module import Module
 __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 
-def round_trip(module: Module, slots: Sequence[tuple[int, int]], *, robust: bool) -> Module:
+def round_trip(program: Source, *, robust: bool) -> Module:
     """A program's module, lowered to the IR and written out again."""
-    function = lower(module, slots, whole_blocks=True)
-    return write(function, interface_of(module, slots, robust=robust))
+    function = lower(program.module, program.slots, whole_blocks=True)
+    return write(function, interface_of(program, robust=robust))

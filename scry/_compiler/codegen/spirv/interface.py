@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scry._compiler.codegen.source import Slot, Source
 from scry._compiler.ir.operations import Type
+from scry._compiler.spirv.kinds import UNIFORM
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Capability, Decoration, ExecutionMode, Op, StorageClass
 
@@ -35,8 +38,6 @@ _BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
 
 @dataclass(frozen=True)
 class Binding:
-    set: int
-    binding: int
     uniform: bool = False
     decorations: frozenset[int] = frozenset()
     """Of NonWritable, NonReadable, Restrict and Aliased. The function must bear them out."""
@@ -45,7 +46,7 @@ class Binding:
 @dataclass(frozen=True)
 class Interface:
     bindings: tuple[Binding, ...]
-    """One for each `Region.slot`."""
+    """One for each `Region.slot`, which is also its binding, in set 0."""
     emulated: frozenset[Type] = NARROW
     """The narrow types that are held in 32 bits, so that the device needs no arithmetic on them."""
     modes: tuple[tuple[int, ...], ...] = ()
@@ -54,32 +55,33 @@ class Interface:
     """Whether the device itself reads zeros and drops stores past the end of a view."""
 
 
-def interface_of(module: Module, slots: Sequence[tuple[int, int]], *, robust: bool) -> Interface:
-    """The interface of the module that a function was lowered from, with the same `slots`."""
-    aliases: dict[tuple[int, int], list[Instruction]] = {slot: [] for slot in slots}
+def interface_of(program: Source, *, robust: bool) -> Interface:
+    """The interface of the program that a function was lowered from."""
+    module = program.module
+    aliases: dict[tuple[int, int], list[Instruction]] = defaultdict(list)
     for variable in module.find(Op.Variable):
         if variable.args[0] in _BUFFERS:
             marks = module.decorations(variable.id)
             (group,) = marks.get(Decoration.DescriptorSet, (0,))
             (binding,) = marks.get(Decoration.Binding, (0,))
-            aliases.get((group, binding), []).append(variable)
+            aliases[group, binding].append(variable)
     return Interface(
-        tuple(_binding(module, slot, aliases[slot]) for slot in slots),
+        tuple(_binding(module, slot, aliases[slot.set, slot.binding]) for slot in program.slots),
         frozenset(type for type in NARROW if ARITHMETIC[type] not in module.capabilities),
         tuple(inst.args[1:] for inst in module.find(Op.ExecutionMode) if inst.args[1] in MODES),
         robust,
     )
 
 
-def _binding(module: Module, slot: tuple[int, int], variables: Sequence[Instruction]) -> Binding:
+def _binding(module: Module, slot: Slot, variables: Sequence[Instruction]) -> Binding:
     """A promise holds for a binding if it holds for each member of each of its variables."""
-    uniform, promises, aliased = False, set(_PROMISES), set[int]()
+    promises, aliased = set(_PROMISES), set[int]()
     for variable in variables:
         block = module.defs[module.defs[variable.type].args[1]]
-        is_block = Decoration.Block in module.decorations(block.id)
-        uniform = is_block and variable.args[0] == StorageClass.Uniform
+        if block.op != Op.TypeStruct:  # An array of buffers.
+            block = module.defs[block.args[0]]
         for member in range(len(block.args)):
             marks = {*module.decorations(variable.id), *module.decorations(block.id, member)}
             promises &= marks
             aliased |= marks & {Decoration.Aliased}
-    return Binding(*slot, uniform, frozenset(promises | aliased if variables else ()))
+    return Binding(slot.kind is UNIFORM, frozenset(promises | aliased if variables else ()))

@@ -169,9 +169,8 @@ class Regions:
         code.editor.annotate(spv.Op.MemberDecorate, block, 0, Decoration.Offset, 0)
         variable = code.global_variable(storage, block, region.name)
         if region.space is Space.BUFFER:
-            binding = code.interface.bindings[region.slot]
-            code.decorate(variable, Decoration.DescriptorSet, binding.set)
-            code.decorate(variable, Decoration.Binding, binding.binding)
+            code.decorate(variable, Decoration.DescriptorSet, 0)
+            code.decorate(variable, Decoration.Binding, region.slot)
         return Array(variable, storage, cell, lanes)
 
     def _table(self, region: n.Region, cell: Type, lanes: int) -> Array:

@@ -70,7 +70,7 @@ class Proofs(Ranges):
         for s in body:
             if isinstance(s, n.Compute):
                 self._note(s)
-                if (op := self.unsigned(s)) is not s.op:
+                if s.result.type is Type.I32 and (op := self.unsigned(s)) is not s.op:
                     self.unsigned_ops[s] = op
             elif isinstance(s, n.Access):
                 indices = (i for i in s.address.indices if isinstance(i.length, n.Const))
