@@ -15,6 +15,7 @@ from scry._backends.base import Backend, Mark, Queue, Span
 from scry._backends.pool import Pool
 from scry._runtime.deadlines import deadline_of, remaining
 from scry._runtime.pipelines import Pipelines
+from scry._runtime.plans import Plans
 from scry._runtime.queues.profiler import profilers
 from scry._runtime.queues.refused_grids import RefusedGrids
 from scry._runtime.queues.router import Router
@@ -46,6 +47,7 @@ class Runtime:
         self.info = backend.info
         self.router = Router(backend)
         self.pipelines = Pipelines(backend)
+        self.plans = Plans()
         self.pool = Pool(backend, self.router.marks, self.pipelines.forget_calls)
         self.queue: Queue = backend.queue
         """Where work goes: the backend's queue, or the router while anything needs that."""

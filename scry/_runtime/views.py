@@ -96,15 +96,23 @@ class HasView:
 def allocate(runtime: Runtime, dtype: DType, shape: tuple[int, ...], typed: bool = True) -> View:
     """New memory, which may hold old data."""
     nbytes, most = prod(shape) * dtype.itemsize, runtime.info.limits.buffer_size
-    if runtime.refusal or runtime.backend.lost or nbytes > most:
+    if nbytes > most:
         runtime.check()
         raise OutOfMemoryError(
             f"{runtime.info.id}: can't allocate {nbytes:,} bytes; "
             f"the limit for one buffer is {most:,}."
         )
+    return allocate_as(runtime, (0, dtype, shape, typed), nbytes)
+
+
+def allocate_as(runtime: Runtime, layout: Layout, nbytes: int) -> View:
+    """The same, for a size that is known to be within the limit."""
     router = runtime.router
-    recording = router.make_room() if runtime.queue is router else None
-    view = View(runtime, runtime.pool.allocate(nbytes), (0, dtype, shape, typed), nbytes)
+    if runtime.queue is not router and not runtime.backend.lost:
+        return View(runtime, runtime.pool.allocate(nbytes), layout, nbytes)
+    runtime.check()
+    recording = router.make_room()
+    view = View(runtime, runtime.pool.allocate(nbytes), layout, nbytes)
     if recording:
         router.adopt(recording, view, view.lease)
     return view

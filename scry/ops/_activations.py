@@ -18,12 +18,12 @@ _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 
 def bias(x: Input[Any], b: Factor, *, out: Buffer[Any] | None = None) -> Buffer[Any]:
     """`x + b`. A `b` of shape `(n,)` is added to each row of `(m, n)`."""
-    return evaluate("bias", "x + b", {"x": x, "b": b}, out)
+    return evaluate("bias", "x + b", out=out, x=x, b=b)
 
 
 def scale(x: Input[Any], factor: Factor, *, out: Buffer[Any] | None = None) -> Buffer[Any]:
     """`x * factor`."""
-    return evaluate("scale", "x * factor", {"x": x, "factor": factor}, out)
+    return evaluate("scale", "x * factor", out=out, x=x, factor=factor)
 
 
 def relu(x: Input[T], *, out: Buffer[T] | None = None) -> Buffer[T]:
@@ -69,11 +69,11 @@ def gelu_grad(
 
 
 def _activate(name: str, x: object, out: Buffer[Any] | None) -> Buffer[Any]:
-    return evaluate(name, f"{name}(x)", {"x": x}, out)
+    return evaluate(name, f"{name}(x)", out=out, x=x)
 
 
 def _derive(name: str, x: object, grad: object, out: Floats | None) -> Floats:
-    return evaluate(f"{name}_grad", f"{name}_grad(x) * grad", {"x": x, "grad": grad}, out)
+    return evaluate(f"{name}_grad", f"{name}_grad(x) * grad", out=out, x=x, grad=grad)
 
 
 def _gelu(approximate: object) -> str:

@@ -15,6 +15,7 @@ from scry.ops import _common
 from scry.ops._common import DTYPES, SCALARS, DType, Shape
 from scry.ops._expression import Term, Translator, parse
 from scry.ops._operands import Declarations, Kind, gather
+from scry.ops._planned import planned
 from scry.ops._tuning import tuning_for
 
 _PIECE_MULTIPLE = 1024  # Elements: it keeps each piece of a split buffer aligned.
@@ -35,6 +36,7 @@ class _Plan(NamedTuple):
     """What each operand is called in the shader. None if it is the result's own buffer."""
 
 
+@planned(numbers_for="elementwise")
 def elementwise(
     expression: str, /, *, out: Buffer[Any] | None = None, **operands: object
 ) -> Buffer[Any]:
@@ -42,10 +44,18 @@ def elementwise(
 
     `elementwise("a * x + y", a=2.0, x=x, y=y)`. Buffers broadcast as in NumPy.
     """
-    return evaluate("elementwise", expression, operands, out)
+    return _evaluate("elementwise", expression, operands, out)
 
 
+@planned(numbers_for="elementwise")
 def evaluate(
+    op: str, expression: str, /, *, out: Buffer[Any] | None, **operands: object
+) -> Buffer[Any]:
+    """`elementwise` for another built-in, which errors then name."""
+    return _evaluate(op, expression, operands, out)
+
+
+def _evaluate(
     op: str, expression: str, operands: Mapping[str, object], out: Buffer[Any] | None
 ) -> Buffer[Any]:
     if not isinstance(expression, str):
@@ -67,7 +77,7 @@ def evaluate(
         _common.check_out(op, out, shape, plan.dtype)
         if any(isinstance(v, Buffer) and v is not out and v.overlaps(out) for v in values):
             target = device.empty(shape, plan.dtype)
-            out.copy_from(evaluate(op, expression, operands, target))
+            out.copy_from(_evaluate(op, expression, operands, target))
             return out
     if size <= most:
         named = {key: value for key, value in zip(plan.keywords, values, strict=True) if key}
@@ -105,7 +115,7 @@ def _split(
             name: target if buffers[name] is out else view[piece if len(view) > 1 else 0]
             for name, view in shaped.items()
         }
-        evaluate(op, expression, {**operands, **ones, **pieces}, target)
+        _evaluate(op, expression, {**operands, **ones, **pieces}, target)
 
 
 @lru_cache(maxsize=1024)

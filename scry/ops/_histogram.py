@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scry import ArgumentError, Buffer
 from scry.ops import _common, _reduce
 from scry.ops._common import F32, U32, DType, Input, Output, ceil_div, words
+from scry.ops._planned import planned
 from scry.ops._reduce import Indices
 from scry.ops._tuning import tuning_for
 
@@ -17,6 +18,7 @@ _SHARED_BINS = 2048
 _ITEMS = 64
 
 
+@planned()
 def histogram(
     x: Input[Any],
     bins: SupportsIndex | ArrayLike = 10,

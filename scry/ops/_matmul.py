@@ -11,6 +11,7 @@ from scry import ArgumentError, Buffer
 from scry.ops import _common
 from scry.ops._common import F32, QUADS, SCALARS, Input, Lines, Output, Shape, T, ceil_div
 from scry.ops._elementwise import elementwise
+from scry.ops._planned import planned
 from scry.ops._reduce import add_up
 from scry.ops._transpose import transpose
 from scry.ops._tuning import tuning_for
@@ -32,6 +33,7 @@ class _Sizes(NamedTuple):
     k: int
 
 
+@planned()
 def matmul(a: Input[T], b: Input[T], *, out: Buffer[T] | None = None) -> Buffer[T]:
     """`a @ b`. Vectors and stacks of matrices work as in NumPy."""
     a = _common.operand("matmul", "a", a, b, out)
@@ -49,6 +51,7 @@ def matmul(a: Input[T], b: Input[T], *, out: Buffer[T] | None = None) -> Buffer[
     return output.finish()
 
 
+@planned()
 def pairwise_distance(
     x: Input[np.float32],
     y: Input[np.float32] | None = None,

@@ -22,6 +22,7 @@ from scry.ops._common import (
     ceil_div,
     words,
 )
+from scry.ops._planned import planned, standing
 from scry.ops._tuning import Tile, tuning_for
 
 Axis = SupportsIndex | None
@@ -29,9 +30,11 @@ Indices = Buffer[np.uint32]
 
 # What one invocation folds alone. It keeps the partial results under 1% of the input.
 _SERIAL = 256
+_MOST_GATHERED = 1024
 _FLAT_INDEX, _VALUE, _AXIS_INDEX = range(3)  # What a step gives, as in reduce.comp.
 
 
+@planned()
 def sum(
     x: Input[T], axis: Axis = None, *, out: Buffer[T] | None = None, keepdims: bool = False
 ) -> Buffer[T]:
@@ -43,6 +46,7 @@ def sum(
     return output.finish()
 
 
+@planned()
 def min(
     x: Input[T], axis: Axis = None, *, out: Buffer[T] | None = None, keepdims: bool = False
 ) -> Buffer[T]:
@@ -50,6 +54,7 @@ def min(
     return _extreme("min", x, axis, out, keepdims)
 
 
+@planned()
 def max(
     x: Input[T], axis: Axis = None, *, out: Buffer[T] | None = None, keepdims: bool = False
 ) -> Buffer[T]:
@@ -57,6 +62,7 @@ def max(
     return _extreme("max", x, axis, out, keepdims)
 
 
+@planned()
 def argmin(
     x: Input[Any], axis: Axis = None, *, out: Indices | None = None, keepdims: bool = False
 ) -> Indices:
@@ -64,6 +70,7 @@ def argmin(
     return _extreme("argmin", x, axis, out, keepdims)
 
 
+@planned()
 def argmax(
     x: Input[Any], axis: Axis = None, *, out: Indices | None = None, keepdims: bool = False
 ) -> Indices:
@@ -76,11 +83,10 @@ def add_up(x: Buffer[Any], lines: Lines, target: Buffer[Any]) -> None:
     if not x.nbytes:
         target.fill(0)
         return
-    x, target, device = _common.summable(x), _common.summable(target), x.device
-    tuning = tuning_for(device)
-    *early, last = plan("sum", lines, x.dtype, tuning.reduce, tuning.lanes)
+    x, target = _common.summable(x), _common.summable(target)
+    *early, last = _steps("sum", lines, x)
     for step in early:
-        partial = device.empty(step.results, x.dtype)
+        partial = x.device.empty(step.results, x.dtype)
         step.run(partial, x)
         x = partial
     last.run(target, x)
@@ -95,8 +101,8 @@ def _extreme(
         raise ArgumentError(f"ops.{op}: x has shape {x.shape}, so there is no element to pick.")
     output = Output(op, out, shape, U32 if op.startswith("arg") else x.dtype, x.device, x)
     if x.nbytes:
-        tuning, bits, winners = tuning_for(x.device), words(x), list[Indices]()
-        *early, last = plan(op, lines, x.dtype, tuning.reduce, tuning.lanes)
+        bits, winners = words(x), list[Indices]()
+        *early, last = _steps(op, lines, x)
         for step in early:
             partial = x.device.empty(step.results, U32)
             step.run(partial, bits, *winners)
@@ -112,13 +118,24 @@ class Step(NamedTuple):
     invocations: int
     results: int
     parameters: dict[str, int]
+    gathers: bool
 
     def run(self, *buffers: Buffer[Any]) -> None:
+        if self.gathers:
+            buffers += (standing(buffers[0].device, "reduce", 2 * _MOST_GATHERED),)
         self.kernel.dispatch(self.invocations, *buffers, **self.parameters)
 
 
+def _steps(op: str, lines: Lines, x: Buffer[Any]) -> tuple[Step, ...]:
+    tuning = tuning_for(x.device)
+    tile = tuning.pick(tuning.reduce, ceil_div(x.size, 4))
+    return plan(op, lines, x.dtype, tile, tuning.lanes, tuning.look_back)
+
+
 @lru_cache(maxsize=1024)
-def plan(op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int) -> tuple[Step, ...]:
+def plan(
+    op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int, may_wait: bool = False
+) -> tuple[Step, ...]:
     """The steps that bring each line down to one element. `tile` counts quads."""
     outer, count, inner = lines
     scalar = SCALARS[dtype if op == "sum" else U32]
@@ -130,6 +147,9 @@ def plan(op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int) -> tuple[S
             defines.update(INDIRECT=indirect, ORDER=ORDERS[dtype])
         across = inner > 1 or (count <= _SERIAL and outer > 1)
         width = 1 if across or indirect or count % 4 else 4
+        chunks = ceil_div(count, _SERIAL if across else tile.size * 4)
+        one_line = outer == 1 and not (across or indirect)
+        gathers = may_wait and one_line and 1 < chunks <= tile.group
         kernel = _common.kernel(
             "reduce",
             GROUP=tile.group,
@@ -137,19 +157,20 @@ def plan(op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int) -> tuple[S
             ITEMS=_SERIAL if across else tile.items * 4 // width,
             WIDTH=width,
             ACROSS=across,
+            GATHER=gathers,
             T=scalar,
             CELL=f"cell_{scalar}",
             **defines,
         )
-        chunks = ceil_div(count, _SERIAL if across else tile.size * 4)
-        results = outer * chunks * inner
-        gives = _FLAT_INDEX if chunks > 1 else _AXIS_INDEX if op.startswith("arg") else _VALUE
+        results, left = outer * chunks * inner, 1 if gathers else chunks
+        gives = _FLAT_INDEX if left > 1 else _AXIS_INDEX if op.startswith("arg") else _VALUE
         parameters = {"count": count, "inner": inner, "chunks": chunks, "results": results}
         parameters.update(
             gives=gives, axis_length=lines.length, flip=0xFFFFFFFF * op.endswith("min")
         )
-        steps.append(Step(kernel, results * (1 if across else tile.group), results, parameters))
-        count = chunks
+        invocations = results * (1 if across else tile.group)
+        steps.append(Step(kernel, invocations, results, parameters, gathers))
+        count = left
     return tuple(steps)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, SupportsIndex
 
+import numpy as np
+
 from scry import ArgumentError, Buffer, Kernel, UnsupportedError
 from scry.ops import _common
 from scry.ops._common import (
@@ -20,12 +22,15 @@ from scry.ops._common import (
     ceil_div,
     words,
 )
+from scry.ops._planned import planned, standing
 from scry.ops._reduce import Indices, plan
 from scry.ops._tuning import Tile, tuning_for
 
 _COMPACT_ITEMS = 16
+_STANDING_TILES = 1024  # With more, clearing a new board costs little beside the scan.
 
 
+@planned()
 def cumsum(
     x: Input[T], axis: SupportsIndex | None = None, *, out: Buffer[T] | None = None
 ) -> Buffer[T]:
@@ -47,10 +52,14 @@ def scan(x: Buffer[Any], target: Buffer[Any]) -> None:
     """Write the running sums of float32 or uint32 to `target`, which may be `x`."""
     device, count = x.device, x.size
     tuning = tuning_for(device)
-    tile, tiles = tuning.scan, ceil_div(count, tuning.scan.size * 4)
+    tile = tuning.pick(tuning.scan, ceil_div(count, 4))
+    tiles, side = ceil_div(count, tile.size * 4), 0
     helpers: list[Buffer[Any]] = []
     if tiles == 1:
         method = "ALONE"
+    elif tuning.look_back and tiles <= _STANDING_TILES:
+        method, side = "LOOK_BACK", 2 * _STANDING_TILES
+        helpers.append(standing(device, "scan", 2 + 2 * side))
     elif tuning.look_back:
         method = "LOOK_BACK"
         helpers.append(device.zeros(2 + 2 * tiles, U32))
@@ -60,7 +69,7 @@ def scan(x: Buffer[Any], target: Buffer[Any]) -> None:
         helpers.append(device.empty(tiles, x.dtype))
         scan(totals, helpers[0])
     kernel = _scan_kernel(tile, tuning.lanes, 1 if count % 4 else 4, method, x.dtype)
-    kernel.dispatch(tiles * tile.group, target, x, *helpers, count=count)
+    kernel.dispatch(tiles * tile.group, target, x, *helpers, count=count, side=side)
 
 
 @cache
@@ -93,9 +102,19 @@ def compact(
         raise ArgumentError(
             f"ops.compact: out is a Buffer or (kept, count), not {len(outs)} items."
         )
-    values = _common.operand("compact", "values", values, mask, *outs)
+    kept, count = outs
+    if count is None:
+        count = _common.device_of("compact", values, mask, kept).empty(1, np.uint32)
+    return _compact(values, mask, count, out=kept), count
+
+
+@planned()
+def _compact(
+    given: object, chosen: object, counted: Indices, *, out: Buffer[Any] | None
+) -> Buffer[Any]:
+    values = _common.operand("compact", "values", given, chosen, out, counted)
     device, size = values.device, values.size
-    mask = _common.as_buffer("compact", "mask", mask, device)
+    mask = _common.as_buffer("compact", "mask", chosen, device)
     bytewise = mask.dtype.itemsize == 1 and mask.dtype.kind in "biu"
     if not bytewise and mask.dtype not in SCALARS:
         raise ArgumentError(
@@ -106,13 +125,13 @@ def compact(
         raise ArgumentError(
             f"ops.compact: the values have shape {values.shape}, but the mask has {mask.shape}."
         )
-    kept = Output("compact", outs[0], (size,), values.dtype, device, values, mask)
-    count = Output("compact", outs[1], (1,), U32, device)
+    kept = Output("compact", out, (size,), values.dtype, device, values, mask)
+    count = Output("compact", counted, (1,), U32, device)
     if not size:
         count.target.fill(0)
-        return kept.finish(), count.finish()
-    if outs[0] is not None and kept.target is not outs[0]:
-        kept.target.copy_from(outs[0])  # What isn't written stays as it was.
+        return kept.finish()
+    if out is not None and kept.target is not out:
+        kept.target.copy_from(out)  # What isn't written stays as it was.
 
     tuning = tuning_for(device)
     group, bits = tuning.elementwise, mask.untyped()
@@ -133,4 +152,4 @@ def compact(
     run(ends, words(values), words(kept.target), counting=False)
     result = kept.finish()
     count.target.copy_from(ends[-1:])
-    return result, count.finish()
+    return result

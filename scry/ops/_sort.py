@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 from scry import Buffer, Kernel
 from scry.ops import _common
 from scry.ops._common import U32, Input, Output, T, ceil_div, words
+from scry.ops._planned import planned
 from scry.ops._reduce import Indices
 from scry.ops._scan import scan
 from scry.ops._transpose import swap
@@ -16,9 +17,10 @@ from scry.ops._tuning import tuning_for
 # Rows of up to this many times the radix are sorted by comparing all pairs. For longer ones, the
 # digits' counts take little room beside the keys.
 _SHORT = 4
-_SPAN = 8  # The tiles that one workgroup counts.
+_SPAN = 8  # The tiles that one workgroup counts, where that leaves enough workgroups.
 
 
+@planned()
 def sort(
     x: Input[T], axis: SupportsIndex | None = -1, *, out: Buffer[T] | None = None
 ) -> Buffer[T]:
@@ -26,6 +28,7 @@ def sort(
     return _sort("sort", x, axis, out)
 
 
+@planned()
 def argsort(
     x: Input[Any], axis: SupportsIndex | None = -1, *, out: Indices | None = None
 ) -> Indices:
@@ -70,7 +73,8 @@ class _Rows:
         self._tuning = tuning = tuning_for(like.device)
         self._order = _common.ORDERS[like.dtype]
         self._shifts = range(0, 32, tuning.digit_bits)
-        self._tiles = ceil_div(length, tuning.sort.size)
+        self._tile = tuning.pick(tuning.sort, like.size)
+        self._tiles = ceil_div(length, self._tile.size)
         self._rows = like.size // (length or 1)
         self.short = length <= _SHORT << tuning.digit_bits
 
@@ -113,8 +117,9 @@ class _Rows:
     def _ends(self, shift: int, keys: Indices) -> Indices:
         """For each digit of each tile, where its keys end in the result."""
         counts = self._counts
-        kernel = self._kernel("sort_count", WIDTH=1 if self._length % 4 else 4, SPAN=_SPAN)
-        self._run(kernel, ceil_div(self._tiles, _SPAN), shift, counts, keys)
+        span = _SPAN if self._rows * self._tiles >= _SPAN * self._tuning.busy_groups else 1
+        kernel = self._kernel("sort_count", WIDTH=1 if self._length % 4 else 4, SPAN=span)
+        self._run(kernel, ceil_div(self._tiles, span), shift, counts, keys)
         scan(counts, counts)
         return counts
 
@@ -126,9 +131,9 @@ class _Rows:
         tuning = self._tuning
         return _common.kernel(
             name,
-            GROUP=tuning.sort.group,
+            GROUP=self._tile.group,
             LANES=tuning.lanes,
-            ITEMS=tuning.sort.items,
+            ITEMS=self._tile.items,
             BITS=tuning.digit_bits,
             ORDER=self._order,
             **defines,

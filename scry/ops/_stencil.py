@@ -15,6 +15,7 @@ from scry.ops import _common
 from scry.ops._common import DTYPES, F32, SCALARS, DType, Input, Output, Shape, ceil_div
 from scry.ops._expression import Term, Translator, parse
 from scry.ops._operands import Declarations, Kind, gather
+from scry.ops._planned import planned
 from scry.ops._tuning import Tile, tuning_for
 
 _EDGES = ("clamp", "wrap", "constant")
@@ -55,20 +56,41 @@ def stencil(
     `weights` is an array centred on the element, or an expression such as `"x[-1, 0] - x[1, 0]"`
     with further `operands`. Past a constant `edge`, the grid holds `value`.
     """
-    x = _common.operand("stencil", "x", x, weights, out, *operands.values())
-    device = x.device
+    if not isinstance(weights, str):
+        x = _grid(x, weights, out, *operands.values())
+        if operands:
+            raise ArgumentError(f"ops.stencil: weights take no operand {next(iter(operands))!r}.")
+        weights, operands = _from_weights(weights, x)
+    return _stencil(x, weights, edge, (value,), out=out, **operands)
+
+
+def _grid(given: object, *others: object) -> Buffer[Any]:
+    x = _common.operand("stencil", "x", given, *others)
     if not 1 <= x.ndim <= 3:
         raise ArgumentError(f"ops.stencil: a grid has 1, 2 or 3 axes, but x has shape {x.shape}.")
+    return x
+
+
+@planned(numbers_for="stencil")
+def _stencil(
+    given: object,
+    weights: str | Buffer[Any],
+    edge: str,
+    outside: tuple[float],
+    /,
+    *,
+    out: Buffer[Any] | None,
+    **operands: object,
+) -> Buffer[Any]:
+    """`outside` has the grid's type, so it is in a tuple, which is part of the signature."""
+    x = _grid(given, weights, out, *operands.values())
+    device = x.device
     if not isinstance(edge, str) or edge not in _EDGES:
         raise ArgumentError(f"ops.stencil: edge is one of {', '.join(_EDGES)}, not {edge!r}.")
     wanted = SCALARS.get(out.dtype) if isinstance(out, Buffer) else None
     tile, memory = tuning_for(device).stencil, device.info.limits.workgroup_memory
     setting = _Setting(x.shape, SCALARS[x.dtype], edge, wanted, tile, memory)
 
-    if not isinstance(weights, str):
-        if operands:
-            raise ArgumentError(f"ops.stencil: weights take no operand {next(iter(operands))!r}.")
-        weights, operands = _from_weights(weights, x)
     if isinstance(weights, str):
         grid = _grid_name(weights)
         kinds, values = gather(
@@ -81,7 +103,8 @@ def stencil(
     buffers = [each for each in values if isinstance(each, Buffer)]
     output = Output("stencil", out, x.shape, plan.dtype, device, x, *buffers)
     named = {f"operand{position}": each for position, each in enumerate(values)}
-    plan.kernel.dispatch_groups(plan.groups, output.target, x, outside=value, **plan.sizes, **named)
+    named.update(plan.sizes, outside=outside[0])
+    plan.kernel.dispatch_groups(plan.groups, output.target, x, **named)
     return output.finish()
 
 

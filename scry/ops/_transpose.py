@@ -9,9 +9,11 @@ from typing import Any, SupportsIndex
 from scry import ArgumentError, Buffer
 from scry.ops import _common
 from scry.ops._common import Input, Output, T, ceil_div, words
+from scry.ops._planned import planned
 from scry.ops._tuning import tuning_for
 
 
+@planned()
 def transpose(
     x: Input[T], axes: Sequence[SupportsIndex] | None = None, *, out: Buffer[T] | None = None
 ) -> Buffer[T]:

@@ -40,9 +40,10 @@ class Tuning:
     busy_groups: int
     """About how many workgroups it takes to fill the device."""
     elementwise: int
-    reduce: Tile
-    scan: Tile
-    sort: Tile
+    reduce: tuple[Tile, ...]
+    """Largest first, as for `scan` and `sort`."""
+    scan: tuple[Tile, ...]
+    sort: tuple[Tile, ...]
     digit_bits: int
     stencil: Tile
     transpose: Tile
@@ -51,6 +52,10 @@ class Tuning:
     vector_tiles: bool
     """Whether invocations may store to different parts of one vector in workgroup memory."""
 
+    def pick(self, tiles: tuple[Tile, ...], items: int) -> Tile:
+        """The largest tile of which so many items make enough to fill the device."""
+        return next((each for each in tiles if items >= each.size * self.busy_groups), tiles[-1])
+
 
 # Within the least that Vulkan and WebGPU promise: 128 invocations and 16 KiB for a workgroup.
 PORTABLE = Tuning(
@@ -58,9 +63,9 @@ PORTABLE = Tuning(
     look_back=False,
     busy_groups=32,
     elementwise=128,
-    reduce=Tile(128, 8),
-    scan=Tile(128, 4),
-    sort=Tile(64, 16),
+    reduce=(Tile(128, 8),),
+    scan=(Tile(128, 4),),
+    sort=(Tile(64, 16),),
     digit_bits=4,
     stencil=Tile(128, 2),
     transpose=Tile(128, 8),
@@ -74,9 +79,9 @@ NVIDIA = Tuning(
     look_back=True,
     busy_groups=128,
     elementwise=256,
-    reduce=Tile(256, 16),
-    scan=Tile(256, 16),
-    sort=Tile(256, 20),
+    reduce=(Tile(256, 16), Tile(256, 4)),
+    scan=(Tile(256, 16), Tile(256, 4)),
+    sort=(Tile(256, 20), Tile(256, 8)),
     digit_bits=8,
     stencil=Tile(128, 4),
     transpose=Tile(512, 8),

@@ -11,9 +11,9 @@ layout(local_size_x = GROUP) in;
 layout(binding = 0) buffer Result { RESULT result[]; };
 OPERANDS
 layout(PARAMETERS) uniform Parameters {
+    SCALARS  // They come first, where a plan puts each call's own.
     uint first;
     uint end;
-    SCALARS
 };
 
 void main() {

@@ -6,7 +6,13 @@
 //
 // With SUM, the elements are added. Otherwise it finds the first maximum, or with `flip` the first
 // minimum. The steps then hand on indices into `x`, which the later ones (INDIRECT) read.
+//
+// With GATHER, there is one line of at most GROUP chunks, and no later step: the last workgroup
+// waits for the others' results, and folds them.
 
+#if GATHER
+#include "include/board.glsl"
+#endif
 #include "include/teams.glsl"
 #include "include/cells.glsl"
 
@@ -22,6 +28,10 @@ layout(push_constant) uniform Parameters {
     uint flip;  // All ones reverses the order.
 };
 
+#if GATHER
+const uint POSTED = 1u << 16;
+#endif
+
 #if SUM
 #define State T
 const State NOTHING = State(0);
@@ -35,6 +45,10 @@ State fold(State state, uint i) {
 #endif
 }
 T finish(State state) { return state; }
+#if GATHER
+uint word_of(State state) { return to_bits(state); }
+State state_of(uint word) { return FROM_BITS(word); }
+#endif
 
 #else
 #include "include/order.glsl"
@@ -60,6 +74,8 @@ T finish(State state) {
     if (gives == AXIS_INDEX) return state.y / inner % axis_length;
     return ELEMENT(x[state.y / WIDTH], state.y % WIDTH);
 }
+uint word_of(State state) { return state.y; }
+State state_of(uint i) { return State(extremity(ELEMENT(x[i / WIDTH], i % WIDTH)), i); }
 #endif
 
 #if ACROSS
@@ -77,18 +93,8 @@ void main() {
 const uint RUN = min(TEAMS, 8u);
 shared State states[TEAMS];
 
-void main() {
-    uint id = gl_WorkGroupID.x, cells = count / WIDTH;
-    uint start = id % chunks * (GROUP * ITEMS), first = id / chunks * cells + start + THREAD;
-    State state = NOTHING;
-    if (cells - start >= GROUP * ITEMS) {
-        [[unroll]] for (uint i = 0u; i < ITEMS; i++) state = fold(state, first + i * GROUP);
-    } else {
-        for (uint i = THREAD; i < cells - start; i += GROUP) {
-            state = fold(state, first - THREAD + i);
-        }
-    }
-
+// Only the first invocation gets the result.
+State fold_group(State state) {
 #if LANES > 1
     [[unroll]] for (uint apart = 1u; apart < LANES; apart *= 2u) {
         state = combine(state, subgroupShuffleXor(state, apart));
@@ -108,7 +114,37 @@ void main() {
 #endif
     if (THREAD == 0u) {
         [[unroll]] for (uint i = 1u; i < RUN; i++) state = combine(state, states[i]);
-        result[id] = finish(state);
     }
+    return state;
+}
+
+void main() {
+    uint id = gl_WorkGroupID.x, cells = count / WIDTH;
+    uint start = id % chunks * (GROUP * ITEMS), first = id / chunks * cells + start + THREAD;
+    State state = NOTHING;
+    if (cells - start >= GROUP * ITEMS) {
+        [[unroll]] for (uint i = 0u; i < ITEMS; i++) state = fold(state, first + i * GROUP);
+    } else {
+        for (uint i = THREAD; i < cells - start; i += GROUP) {
+            state = fold(state, first - THREAD + i);
+        }
+    }
+    state = fold_group(state);
+
+#if GATHER
+    if (THREAD == 0u) post(2u * id, word_of(state), POSTED);
+    if (id < chunks - 1u) return;
+    uint word = 0u, flag = THREAD < chunks ? 0u : POSTED;
+    while (flag == 0u) flag = peek(2u * THREAD, word);
+    state = NOTHING;
+    if (THREAD < chunks) {
+        post(2u * THREAD, 0u, 0u);  // The next dispatch finds zeros again.
+        state = state_of(word);
+    }
+    barrier();
+    state = fold_group(state);
+    id = 0u;
+#endif
+    if (THREAD == 0u) result[id] = finish(state);
 }
 #endif

@@ -9,7 +9,7 @@
 #define LOOK_BACK 2
 
 #if METHOD == LOOK_BACK
-#extension GL_KHR_memory_scope_semantics : require
+#include "include/board.glsl"
 #endif
 #include "include/teams.glsl"
 #include "include/cells.glsl"
@@ -17,7 +17,10 @@
 
 layout(binding = 0) writeonly buffer Result { CELL result[]; };
 layout(binding = 1) readonly buffer X { CELL x[]; };
-layout(push_constant) uniform Parameters { uint count; };
+layout(push_constant) uniform Parameters {
+    uint count;
+    uint side;  // With LOOK_BACK, the words in each of the board's two sides. 0 if it has one.
+};
 
 QUAD load(uint quad) {
     QUAD values = QUAD(0);
@@ -45,56 +48,50 @@ void store(uint quad, QUAD values) {
 layout(binding = 2) readonly buffer Carries { T carries[]; };
 
 #elif METHOD == LOOK_BACK
-// It starts as zeros. Word 0 hands out tiles, so a workgroup waits only for ones that have begun.
-// Then each tile has two words: half of a sum and a flag in each, so that they need no fence.
-layout(binding = 2) buffer Board { uint board[]; };
-const uint OWN_TOTAL = 1u << 16, RUNNING_TOTAL = 2u << 16, HALF = 0xFFFFu;
-#define RELAXED gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed
+// The board starts as zeros. Word 0 hands out tiles, so a workgroup waits only for ones that have
+// begun. Then each tile has a value. Where dispatches share a board, they use its sides in turn,
+// as the top bit of word 0 says, and each clears the other side.
+const uint OWN_TOTAL = 1u << 16, RUNNING_TOTAL = 2u << 16, SECOND_SIDE = 1u << 31;
 shared uint ticket;
 shared T carried;
 
-uint to_bits(float sum) { return floatBitsToUint(sum); }
-uint to_bits(uint sum) { return sum; }
-void from_bits(uint bits, out float sum) { sum = uintBitsToFloat(bits); }
-void from_bits(uint bits, out uint sum) { sum = bits; }
-
-void publish(uint tile, T sum, uint flag) {
-    uint word = flag | (to_bits(sum) >> 16u * (LANE % 2u) & HALF);
-    if (LANE < 2u) atomicStore(board[2u + 2u * tile + LANE], word, RELAXED);
+// Gives this workgroup's tile, and where the value of tile 0 is.
+uint take_tile(out uint origin) {
+    if (THREAD == 0u) ticket = atomicAdd(board[0], 1u);
+    barrier();
+    uint tile = ticket & ~SECOND_SIDE, second = ticket >> 31;
+    origin = 2u + second * side;
+    if (tile == gl_NumWorkGroups.x - 1u) {
+        if (THREAD == 0u) atomicStore(board[0], ~ticket & SECOND_SIDE, RELAXED);
+        for (uint i = THREAD; i < side; i += GROUP) board[2u + (1u - second) * side + i] = 0u;
+    }
+    return tile;
 }
 
 // For one team. Each lane reads an earlier tile, back to the nearest with a running total.
-T look_back(uint tile, T total) {
-    publish(tile, total, OWN_TOTAL);
+T look_back(uint origin, uint tile, T total) {
+    if (LANE == 0u) post(origin + 2u * tile, to_bits(total), OWN_TOTAL);
     T before = T(0);
     uint end = tile, finished = 0u;
     while (finished == 0u) {
-        uint low = RUNNING_TOTAL, high = RUNNING_TOTAL;
-        if (LANE < end) {
-            low = atomicLoad(board[2u * (end - LANE)], RELAXED);
-            high = atomicLoad(board[2u * (end - LANE) + 1u], RELAXED);
-        }
-        uint flag = low & high & ~HALF;
+        uint bits = 0u, flag = RUNNING_TOTAL;
+        if (LANE < end) flag = peek(origin + 2u * (end - 1u - LANE), bits);
         uint running = subgroupBallot(flag == RUNNING_TOTAL).x, needed = running ^ (running - 1u);
         bool ready = (subgroupBallot(flag == 0u).x & needed) == 0u;
-        T sum;
-        from_bits(high << 16 | (low & HALF), sum);
-        before += subgroupAdd(ready && (needed >> LANE & 1u) != 0u ? sum : T(0));
+        before += subgroupAdd(ready && (needed >> LANE & 1u) != 0u ? FROM_BITS(bits) : T(0));
         if (ready) {
             finished = running;
             end -= LANES;
         }
     }
-    publish(tile, before + total, RUNNING_TOTAL);
+    if (LANE == 0u) post(origin + 2u * tile, to_bits(before + total), RUNNING_TOTAL);
     return before;
 }
 #endif
 
 void main() {
 #if METHOD == LOOK_BACK
-    if (THREAD == 0u) ticket = atomicAdd(board[0], 1u);
-    barrier();
-    uint tile = ticket;
+    uint origin, tile = take_tile(origin);
 #else
     uint tile = gl_WorkGroupID.x;
 #endif
@@ -117,7 +114,7 @@ void main() {
     if (tile > 0u) before += carries[tile - 1u];
 #elif METHOD == LOOK_BACK
     if (TEAM == 0u) {
-        T earlier = look_back(tile, total);
+        T earlier = look_back(origin, tile, total);
         if (LANE == 0u) carried = earlier;
     }
     barrier();

@@ -18,11 +18,11 @@ layout(binding = 0) writeonly buffer Result { RESULT result[]; };
 layout(binding = 1) readonly buffer Grid { CELL grid[]; };
 OPERANDS
 layout(PARAMETERS) uniform Parameters {
+    SCALARS  // They come first, where a plan puts each call's own.
     int size_x;
     int size_y;
     int size_z;
     T outside;
-    SCALARS
 };
 
 const uvec3 TILE = uvec3(TILE_X, TILE_Y, TILE_Z);

@@ -59,7 +59,9 @@ def imports(tree):
 
 def wrong_imports(module, tree):
     for target, _ in imports(tree):
-        if module.startswith("scry.ops"):  # Built on the public API alone.
+        if module == "scry.ops._planned":  # The built-ins' fast path.
+            wrong = layer_of(target) >= LAYERS.index("_api")
+        elif module.startswith("scry.ops"):  # The rest is built on the public API alone.
             wrong = "._" in target and not target.startswith("scry.ops.")
         elif layer_of(target) < 0:  # The public names, which are above all but the command.
             wrong = layer_of(module) < LAYERS.index("_api")

@@ -59,9 +59,9 @@ def test_the_defaults_for_nvidia_under_the_sanitizer(open_device, monkeypatch):
         check_all(40_000)
 
 
-def test_many_levels_and_a_long_look_back(device, monkeypatch):
-    tuning = _tuning.tuning_for(device)
-    small = _tuning.Tile(8 * tuning.lanes, 1)
+def test_many_levels_and_a_long_look_back(own_device, monkeypatch):
+    tuning = _tuning.tuning_for(own_device)
+    small = (_tuning.Tile(8 * tuning.lanes, 1),)
     for name in ("PORTABLE", "NVIDIA"):
         monkeypatch.setattr(_tuning, name, replace(tuning, scan=small, reduce=small))
     data = sample(40_001 * tuning.lanes**2, np.uint32)

@@ -6,6 +6,7 @@ With none of them, a device sends work straight to its backend, so they cost not
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from scry._backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
@@ -19,9 +20,12 @@ from scry.errors import ArgumentError, DeviceError
 if TYPE_CHECKING:
     from scry._backends.base import Bytes
     from scry._backends.pool import Lease
+    from scry._runtime.plans import Trace
 
 # The `record` and `stream` blocks that this thread or task is in.
 scopes: Blocks[tuple[Router, Recording | Queue]] = Blocks("scry.scopes")
+# While a built-in is being planned: what hears of the work that this thread or task runs.
+tracing: ContextVar[Trace | None] = ContextVar("scry.tracing", default=None)
 
 
 class Router(Queue):
@@ -206,6 +210,8 @@ class Router(Queue):
                 step(self._ordering, queue, reads, writes)
 
     def _run(self, queue: Queue, name: str, command: Command) -> None:
+        if trace := tracing.get():
+            trace.note(command)
         start = queue.timestamp() if profilers else None
         if command.method == "replay":
             graph, times = command.args

@@ -1,0 +1,209 @@
+"""The fast path of the built-ins: each is planned once for a signature, as a dispatch is.
+
+The first call runs the function itself, which checks everything, while its work is traced. A later
+one with the same signature allocates what that one did, and issues the same work. So a planned
+function must decide its work from its arguments alone. A miss does nothing, and leaves it to the
+function to run the call or say what is wrong with it.
+
+This is the only module of `scry.ops` that reaches below the public API.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, wraps
+from itertools import combinations
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from scry import Buffer, Device, OutOfMemoryError
+from scry._backends.base import Allocation, Span
+from scry._backends.pool import ALIGNMENT
+from scry._runtime import views
+from scry._runtime.data.packing import PLAIN
+from scry._runtime.plans import Key, Plan, Recipe, Site, Trace
+from scry._runtime.queues.router import tracing
+from scry._runtime.runtime import Runtime
+from scry._runtime.views import BYTE, View, allocate_as
+
+F = TypeVar("F", bound=Callable[..., Buffer[Any]])
+
+# How each type of number is packed. A whole number's range decides its type in the shader.
+_CODES = {float: "f", np.float32: "f", np.float64: "f", np.int32: "i", np.uint32: "I"}
+_RANGES = {-1: "i", 0: "i", 1: "I"}
+_WHOLE = (int, bool, np.int64)
+
+
+def planned(*, numbers_for: str = "") -> Callable[[F], F]:
+    """For a function that gives a new buffer, or its keyword `out`.
+
+    Numbers are part of the signature, unless they are `numbers_for` the shader of that name, whose
+    push constants begin with them, in order. Those may change from call to call.
+    """
+
+    def decorate(general: F) -> F:
+        @wraps(general)
+        def call(*args: Any, **named: Any) -> Buffer[Any]:
+            # One function with two look-ups, since each further call would add a tenth to its cost.
+            key: list[object] = [general, len(args), *named]
+            numbers, buffer = [], None
+            for value in (*args, *named.values()) if named else args:
+                kind = type(value)
+                if kind is Buffer:
+                    buffer, view = value, value.__scry__
+                    key += view.lease.allocation, view.layout
+                elif kind is str or value is None or (kind is int and not numbers_for):
+                    key.append(value)
+                elif numbers_for and kind in _CODES:
+                    key.append(kind)
+                    numbers.append(value)
+                elif numbers_for and kind in _WHOLE and int(value) >> 31 in _RANGES:
+                    key.append(int(value) >> 31)
+                    numbers.append(value)
+                elif setting := _setting(value, plain=not numbers_for):
+                    key.append(setting)
+                else:
+                    return general(*args, **named)
+            if buffer is None:
+                return general(*args, **named)
+            runtime, place = view.runtime, tuple(key)
+            site = runtime.plans.sites.get(place)
+            if site is None:
+                found = _Call(runtime, place, (*args, *named.values()))
+                site = found.site()
+                if site is None:
+                    run = partial(general, *args, **named)
+                    return found.learn(run, named.get("out"), numbers, numbers_for)
+
+            recipe, queue = site.recipe, runtime.queue
+            if queue is runtime.router and (recipe.plan.uploads or tracing.get()):
+                return general(*args, **named)  # A graph would keep what it uploads.
+            made, spot = [], [site]
+            try:
+                packed = recipe.pack(*numbers)
+                for layout, nbytes in recipe.made:
+                    view = allocate_as(runtime, layout, nbytes)
+                    made.append(view)
+                    spot.append(view.lease.allocation)
+            except (OverflowError, OutOfMemoryError):
+                spot.clear()
+            if not spot:
+                made = view = None
+                return general(*args, **named)
+            steps = runtime.plans.steps.get(tuple(spot)) or _bind(runtime, *spot)
+            for method, arguments, rest in steps:
+                if rest is None:
+                    getattr(queue, method)(*arguments)
+                else:
+                    queue.dispatch(arguments[0], arguments[1], packed + rest)
+            if runtime.queue is runtime.router:
+                runtime.router.catch_up()
+            return Buffer(buffer.device, made[0]) if recipe.gives_new else named["out"]
+
+        return cast(F, call)
+
+    return decorate
+
+
+def standing(device: Device, name: str, words: int) -> Buffer[np.uint32]:
+    """Memory that starts as zeros, and that all dispatches of one kernel on a device share.
+
+    Each must leave it fit for the next. It goes when the device gives memory back.
+    """
+    runtime = device.__scry__
+    lease = runtime.plans.standing.get(name)
+    if lease is None:
+        token = tracing.set(None)
+        try:
+            lease = views.constant(runtime, bytes(4 * words)).lease
+        finally:
+            tracing.reset(token)
+        runtime.pool.discharge(lease)
+        runtime.pipelines.remember(runtime.plans.standing, name, lease)
+    if trace := tracing.get():
+        trace.standing.add(lease)
+    return Buffer(device, View(runtime, lease, (0, np.dtype(np.uint32), (words,), True), 4 * words))
+
+
+def _setting(value: Any, *, plain: bool) -> Key | None:
+    """What stands for a sequence of numbers, or if `plain`, for one. -0.0 is not 0.0 here."""
+    items = value if type(value) in (tuple, list) else (value,) if plain else (None,)
+    types = tuple(map(type, items))
+    return (repr(value), types) if PLAIN.issuperset(types) else None
+
+
+def _bind(runtime: Runtime, site: Site, *made: Allocation) -> Any:
+    memory = site.given + [(allocation, allocation.offset) for allocation in made]
+    steps = site.recipe.plan.bind(runtime.backend, memory)
+    runtime.pipelines.remember(runtime.plans.steps, (site, *made), steps)
+    return steps
+
+
+class _Call:
+    """A call on buffers that no earlier one had, or not at these places."""
+
+    def __init__(self, runtime: Runtime, place: Key, values: Iterable[object]) -> None:
+        self._runtime, self._place = runtime, place
+        self._spans: list[Span] = []
+        self._signature: Key | None = None
+        given = [value.__scry__ for value in values if type(value) is Buffer]
+        signature: list[object] = []
+        parts = iter(place)
+        for part in parts:
+            if isinstance(part, Allocation):
+                offset, *form = cast(views.Layout, next(parts))
+                offset += part.offset
+                self._spans.append(Span(part, offset, given[len(self._spans)].nbytes))
+                signature.append((offset % ALIGNMENT, *form))
+            else:
+                signature.append(part)
+        # A freed buffer has no allocation.
+        if len(self._spans) == len(given) and all(view.runtime is runtime for view in given):
+            self._signature = (*signature, *(_relation(*p) for p in combinations(self._spans, 2)))
+
+    def site(self) -> Site | None:
+        runtime = self._runtime
+        recipe = self._signature and runtime.plans.recipes.get(self._signature)
+        if not recipe:
+            return None
+        site = Site(recipe, [(span.allocation, span.offset) for span in self._spans])
+        runtime.pipelines.remember(runtime.plans.sites, self._place, site)
+        return site
+
+    def learn(
+        self, run: Callable[[], Buffer[Any]], out: object, numbers: Sequence[Any], numbers_for: str
+    ) -> Buffer[Any]:
+        """Run the call, and make a recipe of its work if that is still to be tried."""
+        runtime, signature = self._runtime, self._signature
+        if signature is None or signature in runtime.plans.recipes or tracing.get():
+            return run()
+        router, trace = runtime.router, Trace()
+        if runtime.queue is router and (runtime.refusal or router.current()[1]):
+            return run()  # A graph holds all its temporaries at once.
+        token = tracing.set(trace)
+        try:
+            router.enter(runtime.backend.queue, runtime.reroute)
+            result = run()
+        finally:
+            tracing.reset(token)
+            router.leave(runtime.backend.queue)
+            runtime.reroute()
+
+        recipe, new = None, None if result is out else result.__scry__
+        if trace.repeatable(with_uploads=not numbers):  # An upload may hold the numbers.
+            codes = [_CODES.get(type(each)) or _RANGES[int(each) >> 31] for each in numbers]
+            packer, name = struct.Struct("<" + "".join(codes)), f"ops.{numbers_for}"
+            plan = Plan(trace, self._spans, new and new.lease, name, packer.size)
+            made = [(new.layout, new.nbytes)] if new else []
+            made += [((0, BYTE, (size,), False), size) for size in plan.scratch]
+            recipe = Recipe(plan, made, new is not None, packer.pack)
+        runtime.pipelines.remember(runtime.plans.recipes, signature, recipe)
+        return result
+
+
+def _relation(first: Span, second: Span) -> int | None:
+    """How far apart two buffers are, where that can matter."""
+    related = first.allocation is second.allocation or first.overlaps(second)
+    return first.distance(second) if related else None
