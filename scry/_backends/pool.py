@@ -11,6 +11,7 @@ import weakref
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -26,44 +27,55 @@ _MIN_SPARE = 256 << 20
 
 
 class Lease:
-    """The use of an allocation, which ends at `release` or when the lease is collected."""
+    """The use of an allocation, which ends at `release` or when the lease is collected.
 
-    __slots__ = ("__weakref__", "_held", "_returned", "allocation", "exported")
+    It has no `__init__` or `__del__`, each of which would add a fifth to an allocation's cost.
+    """
 
-    def __init__(self, allocation: Allocation | None, returned: deque[Any] | _Loan | None) -> None:
-        self.allocation = allocation
-        self.exported = False  # Another library shares the memory, and holds this lease.
-        self._held = [allocation]
-        self._returned = returned
+    __slots__ = ("__weakref__", "allocation", "exported", "ticket")
+    allocation: Allocation | None
+    exported: bool
+    """Whether another library shares the memory, and holds this lease."""
+    ticket: _Ticket
 
     def release(self) -> None:
-        self.allocation = None
-        if not self.exported:
-            self.__del__()
+        if self.allocation is not None:
+            self.allocation = None
+            if not self.exported:
+                self.ticket.__callback__(self.ticket)
 
     @staticmethod
     def ended() -> Lease:
-        return Lease(None, None)
+        lease = Lease()
+        lease.allocation, lease.exported = None, False
+        return lease
+
+
+class _Ticket(weakref.ref[Lease]):
+    """Comes back to the pool when its lease ends: on any thread, at any point, perhaps twice."""
+
+    __slots__ = ("allocation",)
+    allocation: _Pooled
+    """Whoever deletes this has it, since only one thread can."""
+
+
+class _Loan(Lease):
+    """Keeps another library's memory alive until it has ended and the work on it is done."""
+
+    __slots__ = ("_owner", "_unwanted")
+
+    def __init__(self, allocation: Allocation, owner: object, unwanted: deque[Any]) -> None:
+        self.allocation, self.exported = allocation, True
+        self._owner, self._unwanted = owner, unwanted
 
     def __del__(self) -> None:
-        # This runs on any thread, at any point, so it takes no lock. Only one pop can succeed.
-        try:
-            allocation = self._held.pop()
-        except (IndexError, AttributeError):
-            return
-        if self._returned is not None:
-            self._returned.append(allocation)
+        with suppress(AttributeError):  # Ctrl-C may have cut `__init__` short.
+            self._unwanted.append(_Owner(self._owner))
 
 
-class _Loan:
-    """Keeps another library's memory alive until its lease has ended and the work on it is done."""
-
-    def __init__(self, owner: object, unwanted: deque[Any]) -> None:
+class _Owner:
+    def __init__(self, owner: object) -> None:
         self._owner = owner
-        self._unwanted = unwanted
-
-    def append(self, allocation: Allocation | None) -> None:
-        self._unwanted.append(self)
 
     def end(self) -> None:
         self._owner = None
@@ -124,7 +136,9 @@ class Pool:
         self._freeing = freeing
         self._lock = locks.lock()
         self._used = 0
-        self._returned: deque[_Pooled] = deque()
+        self._returned: deque[_Ticket] = deque()
+        self._give_back = self._returned.append
+        self._made: set[_Pooled] = set()  # A ticket that went in one cycle with its lease is lost.
         self._spare: dict[int, list[_Pooled]] = defaultdict(list)
         self._arenas: list[_Arena] = []
         self._cooling: deque[tuple[Sequence[Mark], list[Callable[[], None]]]] = deque()
@@ -141,23 +155,26 @@ class Pool:
 
     def allocate(self, nbytes: int, *, charge: bool = True) -> Lease:
         """With `charge` off, the bytes are scry's own and don't show in `used`."""
-        # Eight size classes to each power of two waste an eighth at most.
-        step = 1 << nbytes.bit_length() - 4 if nbytes > 4096 else ALIGNMENT
-        size = (nbytes + step - 1) & -step or ALIGNMENT
-        with self._lock:
-            if self._returned:
-                self._collect()
-            if self.limit is not None and self._used + nbytes > self.limit:
-                self._trim()
-                raise self._exhausted(nbytes)
-            spare = self._spare.get(size)
-            allocation = spare.pop() if spare else self._make(size, nbytes)
-            allocation.charged = nbytes if charge else 0
-            self._used += allocation.charged
-            if self._used > self.peak:
-                self.peak = self._used
-        lease = Lease(allocation, self._returned)
-        allocation.lease = weakref.ref(lease)
+        allocation = None
+        if self._returned and charge and self.limit is None and self._backend.recycles:
+            # A loop asks for what it has just dropped. No count changes, so that needs no lock.
+            try:
+                ticket = self._returned.pop()
+                last = ticket.allocation
+                if last.charged == nbytes > 0:
+                    del ticket.allocation
+                    allocation, last.base = last, None
+                else:
+                    self._returned.append(ticket)
+            except (IndexError, AttributeError):  # Another thread was quicker.
+                pass
+        if allocation is None:
+            allocation = self._take(nbytes, nbytes if charge else 0)
+        lease = Lease()
+        lease.allocation, lease.exported = allocation, False
+        ticket = _Ticket(lease, self._give_back)
+        ticket.allocation = allocation
+        allocation.lease = lease.ticket = ticket
         return lease
 
     def discharge(self, lease: Lease) -> None:
@@ -172,8 +189,7 @@ class Pool:
         """A lease on another library's memory, which is valid while `owner` lives."""
         self.tidy()
         allocation = self._backend.borrow(address, size)
-        lease = Lease(allocation, _Loan(owner, self.unwanted))
-        lease.exported = True
+        lease = _Loan(allocation, owner, self.unwanted)
         allocation.lease = weakref.ref(lease)
         return lease
 
@@ -197,15 +213,43 @@ class Pool:
             self._spare.clear()
             self._arenas.clear()
             self._cooling.clear()
+            self._made.clear()
             self._returned = deque()
+            self._give_back = self._returned.append
             self._used = self.reserved = 0
 
     def after_fork(self) -> None:
         self._lock = locks.lock()
 
+    def _take(self, nbytes: int, charged: int) -> _Pooled:
+        # Eight size classes to each power of two waste an eighth at most.
+        step = 1 << nbytes.bit_length() - 4 if nbytes > 4096 else ALIGNMENT
+        size = (nbytes + step - 1) & -step or ALIGNMENT
+        with self._lock:
+            if self._returned:
+                self._collect()
+            if self.limit is not None and self._used + nbytes > self.limit:
+                self._trim()
+                raise self._exhausted(nbytes)
+            if spare := self._spare.get(size):
+                allocation = spare.pop()
+            else:
+                allocation = self._make(size, nbytes)
+                self._made.add(allocation)
+            allocation.charged = charged
+            self._used += charged
+            if self._used > self.peak:
+                self.peak = self._used
+        return allocation
+
     def _collect(self) -> None:
         while self._returned:
-            allocation = self._returned.popleft()
+            try:
+                ticket = self._returned.popleft()
+                allocation = ticket.allocation
+                del ticket.allocation
+            except (IndexError, AttributeError):
+                continue
             self._used -= allocation.charged
             allocation.base = None
             if self._backend.recycles:
@@ -279,7 +323,7 @@ class Pool:
         actions: list[Callable[[], None]] = [partial(self._dispose, a) for a in allocations]
         while self.unwanted:
             item = self.unwanted.popleft()
-            is_loan = isinstance(item, _Loan)
+            is_loan = isinstance(item, _Owner)
             actions.append(item.end if is_loan else partial(self._backend.release, item))
         if actions:
             self._cooling.append((self._marks(), actions))
@@ -288,6 +332,7 @@ class Pool:
                 action()
 
     def _dispose(self, allocation: _Pooled) -> None:
+        self._made.discard(allocation)
         if allocation.arena is None:
             self._free(allocation.block, allocation.size)
         else:

@@ -48,11 +48,11 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
         def call(*args: Any, **named: Any) -> Buffer[Any]:
             # One function with two look-ups, since each further call would add a tenth to its cost.
             key: list[object] = [general, len(args), *named]
-            numbers, buffer = [], None
+            numbers, view = [], None
             for value in (*args, *named.values()) if named else args:
                 kind = type(value)
                 if kind is Buffer:
-                    buffer, view = value, value.__scry__
+                    view = value.__scry__
                     key += view.lease.allocation, view.layout
                 elif kind is str or value is None or (kind is int and not numbers_for):
                     key.append(value)
@@ -66,7 +66,7 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
                     key.append(setting)
                 else:
                     return general(*args, **named)
-            if buffer is None:
+            if view is None:
                 return general(*args, **named)
             runtime, place = view.runtime, tuple(key)
             site = runtime.plans.sites.get(place)
@@ -80,19 +80,19 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
             recipe, queue = site.recipe, runtime.queue
             if queue is runtime.router and (recipe.plan.uploads or tracing.get()):
                 return general(*args, **named)  # A graph would keep what it uploads.
-            made, spot = [], [site]
+            made: list[View] = []
+            spot: tuple[Any, ...] = (site,)
             try:
-                packed = recipe.pack(*numbers)
+                packed = recipe.pack(*numbers) if numbers else b""
                 for layout, nbytes in recipe.made:
                     view = allocate_as(runtime, layout, nbytes)
                     made.append(view)
-                    spot.append(view.lease.allocation)
+                    spot += (view.lease.allocation,)
             except (OverflowError, OutOfMemoryError):
-                spot.clear()
+                spot, made, view = (), [], None
             if not spot:
-                made = view = None
                 return general(*args, **named)
-            steps = runtime.plans.steps.get(tuple(spot)) or _bind(runtime, *spot)
+            steps = runtime.plans.steps.get(spot) or _bind(runtime, *spot)
             for method, arguments, rest in steps:
                 if rest is None:
                     getattr(queue, method)(*arguments)
@@ -100,7 +100,7 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
                     queue.dispatch(arguments[0], arguments[1], packed + rest)
             if runtime.queue is runtime.router:
                 runtime.router.catch_up()
-            return Buffer(buffer.device, made[0]) if recipe.gives_new else named["out"]
+            return Buffer(runtime.handle(), made[0]) if recipe.gives_new else named["out"]
 
         return cast(F, call)
 

@@ -68,3 +68,19 @@ def test_many_levels_and_a_long_look_back(own_device, monkeypatch):
     same(ops.cumsum(data), data.cumsum(dtype=np.uint32))
     same(ops.sum(data), data.sum(dtype=np.uint32))
     same(ops.argmin(data), data.argmin(), np.uint32)
+
+
+@pytest.mark.parametrize("name", ["interpreter", "cuda", "vulkan", "wgpu"])
+def test_each_dispatch_leaves_the_board_fit_for_the_next(open_device, monkeypatch, name):
+    device = open_device(name, limits={})
+    if name == "interpreter":
+        monkeypatch.setattr(_tuning, "PORTABLE", _tuning.NVIDIA)
+    elif not _tuning.tuning_for(device).look_back:
+        pytest.skip("its workgroups don't wait for each other")
+    for seed, size in enumerate([30_000, 9_001, 30_000, 30_000, 5_000, 9_001]):
+        data = summable(size, seed=seed)
+        x = device.upload(data)
+        same(ops.cumsum(x), data.cumsum())
+        same(ops.sum(x), data.sum())
+        same(ops.argmin(x), data.argmin(), np.uint32)
+    device.close()
