@@ -195,7 +195,7 @@ class _Call:
         if trace.repeatable(with_uploads=not numbers):  # An upload may hold the numbers.
             codes = [_CODES.get(type(each)) or _RANGES[int(each) >> 31] for each in numbers]
             packer, name = struct.Struct("<" + "".join(codes)), f"ops.{numbers_for}"
-            plan = Plan(trace, self._spans, new and new.lease, name, packer.size)
+            plan = Plan(trace, self._spans, new.lease if new else None, name, packer.size)
             made = [(new.layout, new.nbytes)] if new else []
             made += [((0, BYTE, (size,), False), size) for size in plan.scratch]
             recipe = Recipe(plan, made, new is not None, packer.pack)

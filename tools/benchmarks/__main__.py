@@ -20,6 +20,7 @@ SUITES = [
     "graphs",
     "endurance",
     "ops",
+    "small_ops",
     "cpu",
     "interpreter",
     "build",

@@ -39,7 +39,7 @@ def run(report: Report) -> None:
     real = all(device.info.is_gpu for device in present)
     size = 1 << (16 if report.quick else 26 if real else 20)
     report.section(f"scry.ops on {present[0].info.name}, {size:,} elements")
-    peers = {name: report.optional(name, partial(_load, name)) for name in ("torch", "cupy")}
+    peers = {name: report.optional(name, partial(load, name)) for name in ("torch", "cupy")}
     for case in cases(size):
         _measure(report, case, present, peers.get(case.peer))
 
@@ -80,15 +80,15 @@ def cases(size: int) -> Iterator[Case]:
     yield Case("histogram", (x,), count, counts, "torch", lambda t, x: x.histc(256, 0, 1))
 
 
-def _load(name: str) -> Any:
+def load(name: str) -> Any:
     module = import_module(name)
     if name == "torch":
         module.backends.cuda.matmul.allow_tf32 = False
-    _place(module, np.zeros(1))  # This fails without a GPU.
+    place(module, np.zeros(1))  # This fails without a GPU.
     return module
 
 
-def _place(peer: Any, array: NDArray[Any]) -> Any:
+def place(peer: Any, array: NDArray[Any]) -> Any:
     return peer.asarray(array, device="cuda") if peer.__name__ == "torch" else peer.asarray(array)
 
 
@@ -105,7 +105,7 @@ def _measure(report: Report, case: Case, devices: list[scry.Device], peer: Any) 
         )
     rival = "a device copy" if case.theirs.__name__ == "copy" else case.peer
     if peer:
-        call = partial(case.theirs, peer, *(_place(peer, array) for array in case.arrays))
+        call = partial(case.theirs, peer, *(place(peer, array) for array in case.arrays))
         timers[rival] = partial(_peer_seconds, peer, call)
 
     times = medians(timers, 3 if report.quick else 9, self_timed=True)
