@@ -112,11 +112,18 @@ def is_private(name):
     return name.startswith("_") and not name.endswith("__")
 
 
+def alternatives(pattern):
+    if isinstance(pattern, ast.MatchAs):
+        return alternatives(pattern.pattern)
+    return pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]
+
+
 def open_matches(tree):
     """The line of each `match` over the IR in which the type checker would miss a new node."""
     nodes = {n.name for n in SOURCES["scry._compiler.ir.nodes"].body if isinstance(n, ast.ClassDef)}
     for match in (node for node in ast.walk(tree) if isinstance(node, ast.Match)):
-        classes = (n.cls for n in ast.walk(match) if isinstance(n, ast.MatchClass))
+        patterns = (each for case in match.cases for each in alternatives(case.pattern))
+        classes = (each.cls for each in patterns if isinstance(each, ast.MatchClass))
         if any(ast.unparse(each).rpartition(".")[2] in nodes for each in classes):
             closing = f"case _:\n    assert_never({ast.unparse(match.subject)})"
             if ast.unparse(match.cases[-1]).strip() != closing:
