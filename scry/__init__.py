@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from scry._api.device import Device, device, devices, gpu_count
     from scry._api.event import Event
     from scry._api.graph import Graph
+    from scry._api.image import Image
     from scry._api.kernel import Binding, Kernel
     from scry._api.library import Library, libraries, load
     from scry._api.memory import Memory
     from scry._api.profile import Profile, ProfileEntry
-    from scry._api.shortcuts import empty, from_dlpack, profile, upload, zeros
+    from scry._api.sampler import Sampler
+    from scry._api.shortcuts import empty, empty_image, from_dlpack, image, profile, upload, zeros
     from scry._api.stream import Stream
     from scry._api.timer import Timer
     from scry._backends.info import DeviceInfo, Limits
@@ -49,6 +51,7 @@ __all__ = [
     "DeviceInfo",
     "Event",
     "Graph",
+    "Image",
     "Kernel",
     "Library",
     "Limits",
@@ -56,6 +59,7 @@ __all__ = [
     "OutOfMemoryError",
     "Profile",
     "ProfileEntry",
+    "Sampler",
     "SanitizerError",
     "ScryError",
     "Stream",
@@ -65,8 +69,10 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "empty_image",
     "from_dlpack",
     "gpu_count",
+    "image",
     "libraries",
     "load",
     "profile",
@@ -82,20 +88,24 @@ _LAZY = {
     "DeviceInfo": "scry._backends.info",
     "Event": "scry._api.event",
     "Graph": "scry._api.graph",
+    "Image": "scry._api.image",
     "Kernel": "scry._api.kernel",
     "Library": "scry._api.library",
     "Limits": "scry._backends.info",
     "Memory": "scry._api.memory",
     "Profile": "scry._api.profile",
     "ProfileEntry": "scry._api.profile",
+    "Sampler": "scry._api.sampler",
     "Stream": "scry._api.stream",
     "Timer": "scry._api.timer",
     "autotune": "scry._api.autotune",
     "device": "scry._api.device",
     "devices": "scry._api.device",
     "empty": "scry._api.shortcuts",
+    "empty_image": "scry._api.shortcuts",
     "from_dlpack": "scry._api.shortcuts",
     "gpu_count": "scry._api.device",
+    "image": "scry._api.shortcuts",
     "libraries": "scry._api.library",
     "load": "scry._api.library",
     "profile": "scry._api.shortcuts",

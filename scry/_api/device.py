@@ -21,6 +21,7 @@ from scry._runtime.runtime import HasRuntime, Runtime
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from scry._api.image import Image
     from scry._backends.info import DeviceInfo
 
 _shared: dict[str, Device] = {}  # By id, so that a name gives the same object each time.
@@ -138,6 +139,24 @@ class Device(HasRuntime):
         """
         element = checked_dtype(dtype)
         return host_memory.allocate(self.__scry__, element.base, as_shape(shape) + element.shape)
+
+    def image(
+        self, data: object, format: str | None = None, *, kind: str = "2d", levels: int | str = 1
+    ) -> Image:
+        """A new image from an array, a tensor or a buffer. Further levels are generated."""
+        from scry._api.image import Image
+        from scry._runtime.images import sources
+
+        return Image(self, sources.create(self.__scry__, data, format, kind, levels))
+
+    def empty_image(
+        self, size: ShapeLike, format: str, *, kind: str = "2d", levels: int | str = 1
+    ) -> Image:
+        """A new image, which may hold old data. `size` is in NumPy's order, without channels."""
+        from scry._api.image import Image
+        from scry._runtime.images import sources
+
+        return Image(self, sources.empty(self.__scry__, as_shape(size), format, kind, levels))
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for all work so far, on every stream. Past `timeout` seconds, raise TimeoutError."""

@@ -43,6 +43,8 @@ class Binding(Versioned):
     """One slot of a kernel. `dtype` is that of an element, as `Kernel.dtype` gives it.
 
     It is uint8 for an element of 2 GiB or more, which NumPy can't describe: bind an untyped view.
+    An image's is that of a texel, as the shader reads it. `count` is the length of an array of
+    resources, or 0 if each call decides that.
     """
 
     name: str
@@ -227,7 +229,7 @@ class Kernel:
         self._launch(check_counts(self.name, buffer), args, named)
 
     def __repr__(self) -> str:
-        parts = [f"{r.name}: {r.blocks[0].content}" for r in self.__scry__.interface.resources]
+        parts = [f"{r.name}: {r.type_of(r.blocks[0])}" for r in self.__scry__.interface.resources]
         if self.__scry__.interface.push:
             parts += (f"{m.name}: {m.type}" for m in self.__scry__.interface.push.fields.members)
         facts = [f"{self.name}({', '.join(parts)})", self.language, f"workgroup {self._size}"]

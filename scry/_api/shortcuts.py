@@ -12,6 +12,7 @@ from scry._api.device import Device, default_device
 from scry._runtime.exchange import importing
 
 if TYPE_CHECKING:
+    from scry._api.image import Image
     from scry._api.profile import Profile
 
 
@@ -50,6 +51,21 @@ def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
 def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
     """A new buffer of zeros."""
     return default_device().zeros(shape, dtype)
+
+
+def image(
+    data: object, format: str | None = None, *, kind: str = "2d", levels: int | str = 1
+) -> Image:
+    """A new image from an array, a tensor or a buffer, whose axes are (height, width, channels).
+
+    Without a `format`, the dtype decides. Further levels are generated: `levels="all"` is all.
+    """
+    return default_device().image(data, format, kind=kind, levels=levels)
+
+
+def empty_image(size: ShapeLike, format: str, *, kind: str = "2d", levels: int | str = 1) -> Image:
+    """A new image, which may hold old data. `size` is in NumPy's order, without channels."""
+    return default_device().empty_image(size, format, kind=kind, levels=levels)
 
 
 def from_dlpack(

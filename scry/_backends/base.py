@@ -12,7 +12,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from scry.errors import UnsupportedError
 
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from scry._backends.images import ImageLayout, ImagePart
     from scry._backends.info import DeviceInfo
-    from scry._compiler.spirv.images import Emulation, ImageType
+    from scry._compiler.spirv.images import Emulation, ImageType, SamplerState
     from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
 
@@ -75,6 +76,40 @@ class Span(NamedTuple):
     def overlaps(self, other: Span) -> bool:
         distance = self.distance(other)
         return distance is not None and -other.size < distance < self.size
+
+
+NOWHERE = Allocation(None, 0, 0)
+"""What the span of a sampler lies in."""
+
+
+class ImageSpan(Span):
+    """From the first byte of a part of an image to the last. A sampler's is empty."""
+
+    image: ImagePart
+    samplers: tuple[SamplerState, ...]
+    """A sampler's or a combined image's own, or all that a call reads this image with."""
+
+    @classmethod
+    def of(
+        cls, allocation: Allocation, part: ImagePart, samplers: tuple[SamplerState, ...] = ()
+    ) -> Self:
+        span = cls(allocation, allocation.offset + part.starts[0], part.end - part.starts[0])
+        span.image, span.samplers = part, samplers
+        return span
+
+    @classmethod
+    def of_sampler(cls, state: SamplerState) -> Self:
+        span = cls(NOWHERE, 0, 0)
+        span.samplers = (state,)
+        return span
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and super().__eq__(other) and vars(self) == vars(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = Span.__hash__
 
 
 @dataclass(frozen=True)
@@ -148,7 +183,7 @@ class Call:
 
 
 class Command(NamedTuple):
-    """A captured call of `Queue.dispatch`, `dispatch_indirect`, `copy` or `fill`."""
+    """A captured call of `Queue.dispatch`, `dispatch_indirect`, `copy`, `copy_image` or `fill`."""
 
     method: str
     args: tuple[Any, ...]
@@ -234,6 +269,16 @@ class Queue(ABC):
         if x and y and z:
             self.dispatch(call, (x, y, z), push)
 
+    def copy_image(self, target: Span, source: Span) -> None:
+        """One is the `ImageSpan` of a level of an opaque image, and the other a buffer's span.
+
+        That has the same size, and starts at a multiple of the size of a texel.
+        """
+        raise NotImplementedError
+
+    def prepare_image(self, image: ImageSpan) -> None:  # noqa: B027
+        """This comes before all other work on an opaque image, each time that it is handed out."""
+
     def mark(self) -> Mark:
         """Start all work so far, and return the point after it."""
         return Mark()
@@ -270,12 +315,45 @@ class Queue(ABC):
         return float(end - start)
 
 
+class Images:
+    """A device's support for images. This base has none, so that all are emulated."""
+
+    opaque = False
+    """Whether the blocks from `create` are opaque, or else ordinary memory."""
+    textures = False
+    """Whether `texture` gives any."""
+
+    def holds(self, layout: ImageLayout) -> bool:
+        """Whether such an image gets a block from `create`."""
+        return False
+
+    def create(self, layout: ImageLayout) -> Any:
+        """A block for one image, which `Backend.free` frees. Raises OutOfMemoryError."""
+        raise NotImplementedError
+
+    def runs(self, program: Program) -> bool:
+        """Whether `Backend.build` takes this program, whose images are not emulated."""
+        return False
+
+    def binds(self, program: Program, spans: Sequence[ImageSpan]) -> bool:
+        """Whether a program that it runs can have these opaque images, and samplers, as they are.
+
+        There is a span for each slot that is no buffer.
+        """
+        return False
+
+    def texture(self, span: ImageSpan) -> int:
+        """A handle by which an emulated program samples an image from `create`, or 0."""
+        return 0
+
+
 class Backend(ABC):
     """An open device."""
 
     info: DeviceInfo
     queue: Queue
     """The queue of all work outside a stream."""
+    images = Images()
 
     suballocates = True
     """Whether the pool may put several buffers in one block, at multiples of 256 bytes."""

@@ -30,6 +30,10 @@ class Limits(Versioned):
     storage_alignment: int
     """A slice at another offset is bound through a scratch copy."""
     uniform_alignment: int
+    image_size: int = 32768
+    """Texels along a side of an image."""
+    image_size_3d: int = 2048
+    image_layers: int = 2048
 
 
 @public

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 from scry._backends.base import Allocation, Backend, Mark
+from scry._backends.images import ImageLayout
 from scry._support import locks
 from scry.errors import OutOfMemoryError
 
@@ -24,6 +25,7 @@ _LARGEST_SHARED = 16 << 20  # A larger allocation gets a block of its own.
 _MIN_BLOCK = 4 << 20
 _MAX_BLOCK = 128 << 20
 _MIN_SPARE = 256 << 20
+_MOST_LISTS = 512  # Each size of image has one, and drivers allow only thousands of blocks.
 
 
 class Lease:
@@ -114,9 +116,13 @@ class _Arena:
 
 
 class _Pooled(Allocation):
-    __slots__ = ("arena", "charged")
+    __slots__ = ("arena", "charged", "image", "serves")
     arena: _Arena | None
     charged: int
+    image: ImageLayout | None
+    """Set if its block is one of `Images.create`, which serves only such an image again."""
+    serves: int
+    """The size of buffer that can take it over with no change in any count, or 0."""
 
 
 class Pool:
@@ -139,7 +145,7 @@ class Pool:
         self._returned: deque[_Ticket] = deque()
         self._give_back = self._returned.append
         self._made: set[_Pooled] = set()  # A ticket that went in one cycle with its lease is lost.
-        self._spare: dict[int, list[_Pooled]] = defaultdict(list)
+        self._spare: dict[int | ImageLayout, list[_Pooled]] = defaultdict(list)
         self._arenas: list[_Arena] = []
         self._cooling: deque[tuple[Sequence[Mark], list[Callable[[], None]]]] = deque()
 
@@ -161,7 +167,7 @@ class Pool:
             try:
                 ticket = self._returned.pop()
                 last = ticket.allocation
-                if last.charged == nbytes > 0:
+                if last.serves == nbytes > 0:
                     del ticket.allocation
                     allocation, last.base = last, None
                 else:
@@ -177,13 +183,22 @@ class Pool:
         allocation.lease = lease.ticket = ticket
         return lease
 
+    def allocate_image(self, layout: ImageLayout) -> Lease:
+        """One that the backend `holds`. It counts as the bytes of its texels."""
+        lease = Lease()
+        allocation = lease.allocation = self._take(layout.nbytes, layout.nbytes, layout)
+        ticket = _Ticket(lease, self._give_back)
+        lease.exported, ticket.allocation = False, allocation
+        allocation.lease = lease.ticket = ticket
+        return lease
+
     def discharge(self, lease: Lease) -> None:
         """Make an allocation scry's own, as if it had been made with `charge` off."""
         allocation = lease.allocation
         if isinstance(allocation, _Pooled):
             with self._lock:
                 self._used -= allocation.charged
-                allocation.charged = 0
+                allocation.charged = allocation.serves = 0
 
     def borrow(self, address: int, size: int, owner: object) -> Lease:
         """A lease on another library's memory, which is valid while `owner` lives."""
@@ -221,7 +236,7 @@ class Pool:
     def after_fork(self) -> None:
         self._lock = locks.lock()
 
-    def _take(self, nbytes: int, charged: int) -> _Pooled:
+    def _take(self, nbytes: int, charged: int, image: ImageLayout | None = None) -> _Pooled:
         # Eight size classes to each power of two waste an eighth at most.
         step = 1 << nbytes.bit_length() - 4 if nbytes > 4096 else ALIGNMENT
         size = (nbytes + step - 1) & -step or ALIGNMENT
@@ -231,12 +246,12 @@ class Pool:
             if self.limit is not None and self._used + nbytes > self.limit:
                 self._trim()
                 raise self._exhausted(nbytes)
-            if spare := self._spare.get(size):
+            if spare := self._spare.get(image or size):
                 allocation = spare.pop()
             else:
-                allocation = self._make(size, nbytes)
+                allocation = self._make(size, nbytes, image)
                 self._made.add(allocation)
-            allocation.charged = charged
+            allocation.charged, allocation.serves = charged, 0 if image else charged
             self._used += charged
             if self._used > self.peak:
                 self.peak = self._used
@@ -253,22 +268,22 @@ class Pool:
             self._used -= allocation.charged
             allocation.base = None
             if self._backend.recycles:
-                self._spare[allocation.size].append(allocation)
+                self._spare[allocation.image or allocation.size].append(allocation)
             else:
                 self._cool([allocation])
 
-    def _make(self, size: int, nbytes: int) -> _Pooled:
+    def _make(self, size: int, nbytes: int, image: ImageLayout | None) -> _Pooled:
         backend = self._backend
         exact = -(-nbytes // ALIGNMENT) * ALIGNMENT or ALIGNMENT
-        if size > backend.info.limits.buffer_size:
+        if image or size > backend.info.limits.buffer_size:
             size = exact
         shared = backend.suballocates and backend.recycles and size <= _LARGEST_SHARED
         try:
-            return self._carve(size) if shared else self._dedicate(size)
+            return self._carve(size) if shared and not image else self._dedicate(size, image)
         except OutOfMemoryError:
             self._trim()
         try:
-            return self._find_gap(exact) or self._dedicate(exact)
+            return (None if image else self._find_gap(exact)) or self._dedicate(exact, image)
         except OutOfMemoryError as error:
             raise self._exhausted(nbytes, error) from None
 
@@ -296,19 +311,19 @@ class Pool:
                 return _pooled(arena.block, offset, size, arena)
         return None
 
-    def _dedicate(self, size: int) -> _Pooled:
+    def _dedicate(self, size: int, image: ImageLayout | None) -> _Pooled:
         # Spare blocks of other sizes may add up to the peak; past that, sizes aren't recurring.
         # One allocation speaks for its list: they are of one kind, unless memory has run out.
         lists = (spare for spare in self._spare.values() if spare and spare[0].arena is None)
         idle = sum(spare[0].size * len(spare) for spare in lists)
-        excess = idle > max(self.peak, _MIN_SPARE)
+        excess = idle > max(self.peak, _MIN_SPARE) or (image and len(self._spare) > _MOST_LISTS)
         self._cool(self._take_spare(lambda allocation: allocation.arena is None) if excess else [])
-        return _pooled(self._reserve(size), 0, size, None)
+        return _pooled(self._reserve(size, image), 0, size, None, image)
 
-    def _reserve(self, size: int) -> Any:
+    def _reserve(self, size: int, image: ImageLayout | None = None) -> Any:
         if self.limit is not None and self.reserved + size > self.limit:
             raise OutOfMemoryError("The pool's blocks would pass the limit.")
-        block = self._backend.allocate(size)
+        block = self._backend.images.create(image) if image else self._backend.allocate(size)
         self.reserved += size
         return block
 
@@ -359,7 +374,9 @@ class Pool:
         )
 
 
-def _pooled(block: Any, offset: int, size: int, arena: _Arena | None) -> _Pooled:
+def _pooled(
+    block: Any, offset: int, size: int, arena: _Arena | None, image: ImageLayout | None = None
+) -> _Pooled:
     allocation = _Pooled(block, offset, size)
-    allocation.arena = arena
+    allocation.arena, allocation.image = arena, image
     return allocation

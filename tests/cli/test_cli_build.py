@@ -157,8 +157,8 @@ def test_bad_usage(arguments):
 def test_all_errors_are_reported_and_the_old_output_stays():
     cli("build", "shaders")
     old = Path("kernels.scry").read_bytes()
-    image = "layout(binding = 0, r32f) uniform image2D picture;\n"
-    image += "void main() { imageStore(picture, ivec2(0), vec4(0)); }"
+    image = "layout(binding = 0, r32f) uniform image2DMS picture;\n"
+    image += "void main() { imageStore(picture, ivec2(0), 0, vec4(0)); }"
     shared = "layout(binding = 0) buffer B { int b; }; layout(binding = 0) uniform U { int u; };"
     broken = {
         "two.comp": "void main() {\n  first;\n  second;\n}",
@@ -180,7 +180,7 @@ def test_all_errors_are_reported_and_the_old_output_stays():
         "two.comp:3:3: 'second'",
         "common/params.wgsl:1:20: .*f33",
         "empty.comp:1:1: the shader is empty",
-        "image.comp:1:1: 'picture' is an image",
+        "image.comp:1:1: 'picture' is a multisampled image",
         "mixed.comp:1:1: .*share a binding",
         r"pixel.glsl:2:\d+: this is a vertex or fragment shader",
         r"common/loop.glsl:1:\d+: include cycle",

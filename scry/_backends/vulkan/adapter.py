@@ -30,6 +30,7 @@ _KINDS: dict[int, DeviceKind] = {
 _SWITCHES = {
     "push_descriptors": features.PUSH_DESCRIPTOR,
     "unified_memory": UNIFIED_MEMORY,
+    "images": features.ROBUST_IMAGES,
     "synchronization2": features.SHORT_BARRIERS,
     **{name: flags.split()[0] for name, flags in features.FEATURES.items()},
 }
@@ -56,6 +57,8 @@ class Adapter:
     memory_types: tuple[MemoryType, ...]
     max_push_descriptors: int
     max_allocations: int
+    descriptor_limits: dict[str, int]
+    """For images and samplers, by the ends of the names `maxPerStageDescriptor...`."""
     tick_seconds: float
     tick_bits: int
     uuid: bytes
@@ -154,6 +157,10 @@ def _query(handle: Any) -> Adapter | None:
         memory_types=memory_types,
         max_push_descriptors=more["PushDescriptor"].maxPushDescriptors,
         max_allocations=core.limits.maxMemoryAllocationCount,
+        descriptor_limits={
+            name: getattr(core.limits, f"maxPerStageDescriptor{name}")
+            for name in ("SampledImages", "StorageImages", "Samplers")
+        },
         tick_seconds=core.limits.timestampPeriod * 1e-9,
         tick_bits=families[family].timestampValidBits,
         uuid=bytes(more["ID"].deviceUUID),
@@ -219,4 +226,7 @@ def _limits(limits: Any, largest_buffer: int) -> Limits:
         push_constant_size=limits.maxPushConstantsSize,
         storage_alignment=max(limits.minStorageBufferOffsetAlignment, 16),
         uniform_alignment=max(limits.minUniformBufferOffsetAlignment, 16),
+        image_size=min(limits.maxImageDimension2D, Limits.image_size),
+        image_size_3d=min(limits.maxImageDimension3D, Limits.image_size),
+        image_layers=limits.maxImageArrayLayers,
     )

@@ -17,6 +17,7 @@ from scry._backends.vulkan.adapter import UNIFIED_MEMORY, adapters
 from scry._backends.vulkan.call import VulkanCall
 from scry._backends.vulkan.commands import Commands
 from scry._backends.vulkan.gpu import MAX_QUEUES, Gpu
+from scry._backends.vulkan.images import ImageBlock, VulkanImages
 from scry._backends.vulkan.memory import Allocator, Block
 from scry._backends.vulkan.pipeline import HUGE, Pipeline, PipelineBuilder
 from scry._backends.vulkan.queue import VulkanQueue
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 
 
 class VulkanBackend(Backend):
+    images: VulkanImages
+
     def __init__(self, info: DeviceInfo, options: Mapping[str, object]) -> None:
         for option in options.keys() - {"disable", "_through_ir"}:
             raise ArgumentError(f"{info.id} has no option {option!r}. It has: disable, limits.")
@@ -42,6 +45,7 @@ class VulkanBackend(Backend):
         self._gpu = Gpu(adapter)
         self._gpu.on_refusal.append(self._note_loss)
         self._allocator = Allocator(self._gpu)
+        self.images = VulkanImages(self._gpu)
         # For testing scry itself: each shader is lowered to the IR, and written out again.
         through_ir = options.get("_through_ir", os.environ.get("SCRY_VULKAN_THROUGH_IR") == "1")
         self._builder = PipelineBuilder(self._gpu, through_ir=bool(through_ir))
@@ -59,8 +63,9 @@ class VulkanBackend(Backend):
     def allocate(self, size: int) -> Block:
         return self._gpu.guarded(self._allocator.on_device, size)
 
-    def free(self, block: Block) -> None:
-        self._gpu.guarded(self._allocator.free, block)
+    def free(self, block: Any) -> None:
+        owner = self.images if isinstance(block, ImageBlock) else self._allocator
+        self._gpu.guarded(owner.free, block)
 
     def build(self, program: Program) -> Pipeline:
         return self._gpu.guarded(self._builder.build, program)
@@ -68,7 +73,10 @@ class VulkanBackend(Backend):
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
         if any(span.size >= HUGE for span in spans):
             pipeline = self._gpu.guarded(self._builder.for_huge, program, pipeline, spans)
-        return VulkanCall(program, pipeline, spans, "robust_access" in self.info.features)
+        robust = "robust_access" in self.info.features
+        if pipeline.layout.has_images:  # Their views are made as they are needed.
+            return self._gpu.guarded(VulkanCall, program, pipeline, spans, robust, self.images)
+        return VulkanCall(program, pipeline, spans, robust, self.images)
 
     def capture(self, commands: Sequence[Command]) -> Commands:
         return self._gpu.guarded(self._record, commands)
@@ -109,6 +117,7 @@ class VulkanBackend(Backend):
         while self._graphs:
             self._graphs.pop().destroy()
         self._builder.close()
+        self.images.close()
         self._allocator.close()
         for pinned in self._pins.each():
             self._pins.remove(pinned)

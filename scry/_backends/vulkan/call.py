@@ -8,6 +8,7 @@ from typing import Any
 
 from scry._backends.base import Allocation, Call, Program, Span
 from scry._backends.vulkan.api import NULL, WHOLE_SIZE, argument, ffi, new, strings, vk
+from scry._backends.vulkan.images import VulkanImages
 from scry._backends.vulkan.pipeline import Pipeline
 
 # For each allocation that some work uses: its ranges, as (start, end, whether it is written).
@@ -15,6 +16,7 @@ Footprint = dict[Allocation, frozenset[tuple[int, int, bool]]]
 
 _LARGE = 32 << 20  # Going through this many bytes takes a GPU as long as a submission does.
 _BUFFER_INFOS = ffi.typeof("VkDescriptorBufferInfo[]")
+_IMAGE_INFO = ffi.typeof("VkDescriptorImageInfo *")
 _WRITES = ffi.typeof("VkWriteDescriptorSet[]")
 
 
@@ -22,17 +24,30 @@ class VulkanCall(Call):
     pipeline: Pipeline
 
     def __init__(
-        self, program: Program, pipeline: Pipeline, spans: Sequence[Span], robust: bool
+        self,
+        program: Program,
+        pipeline: Pipeline,
+        spans: Sequence[Span],
+        robust: bool,
+        images: VulkanImages,
     ) -> None:
         super().__init__(program, pipeline, spans)
         self.footprint = footprint(self.spans, self.writes)
         self.stores = bool(self.writes)
         self.push_size = program.push_size
         self.layout = pipeline.layout.argument
-        self._buffers = ffi.new(_BUFFER_INFOS, [_describe(span, robust) for span in spans])
+        if pipeline.layout.has_images:
+            self._infos = ffi.new(_BUFFER_INFOS, len(spans))
+            for at, (slot, span) in enumerate(zip(program.slots, spans, strict=True)):
+                if slot.kind.opaque:  # An image's descriptor has the size of a buffer's.
+                    ffi.cast(_IMAGE_INFO, self._infos + at)[0] = images.describe(slot, span)
+                else:
+                    self._infos[at] = _describe(span, robust)
+        else:
+            self._infos = ffi.new(_BUFFER_INFOS, [_describe(span, robust) for span in spans])
         self._pushed = self.descriptor_writes(NULL)
         self.descriptors = argument(self._pushed)
-        self.bound: object = bytes(ffi.buffer(self._buffers))
+        self.bound: object = bytes(ffi.buffer(self._infos))
         """It is equal for two calls of one layout if either's descriptors serve the other."""
         self.rival: Footprint | None = None
         """The footprint of the last call that this one was found to conflict with."""
@@ -40,10 +55,11 @@ class VulkanCall(Call):
 
     def descriptor_writes(self, descriptor_set: Any) -> Any:
         kind = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
-        writes, buffers = [], self._buffers
+        writes, infos = [], self._infos
         for index, (type_, number) in enumerate(self.pipeline.layout.bindings):
-            writes.append((kind, NULL, descriptor_set, index, 0, number, type_, NULL, buffers))
-            buffers += number
+            images = ffi.cast(_IMAGE_INFO, infos) if self.pipeline.layout.has_images else NULL
+            writes.append((kind, NULL, descriptor_set, index, 0, number, type_, images, infos))
+            infos += number
         return ffi.new(_WRITES, writes)
 
     @cached_property

@@ -70,7 +70,7 @@ class Commands:
             result = gpu.functions.vkAllocateDescriptorSets(gpu.handle, info, out)
             gpu.check(result, "vkAllocateDescriptorSets")
             writes = call.descriptor_writes(out[0])
-            gpu.functions.vkUpdateDescriptorSets(gpu.handle, count, writes, 0, NULL)
+            gpu.functions.vkUpdateDescriptorSets(gpu.handle, len(writes), writes, 0, NULL)
             self._sets[call] = out
         return argument(self._sets[call])
 

@@ -24,7 +24,22 @@ class Extension(NamedTuple):
     features: str = ""
 
 
-CORE_FEATURES = ("robustBufferAccess", "shaderFloat64", "shaderInt64", "shaderInt16")
+CORE_FEATURES = (
+    "robustBufferAccess",
+    "shaderFloat64",
+    "shaderInt64",
+    "shaderInt16",
+    "imageCubeArray",
+    "shaderImageGatherExtended",
+    "shaderStorageImageExtendedFormats",
+    "shaderStorageImageReadWithoutFormat",
+    "shaderStorageImageWriteWithoutFormat",
+    "shaderUniformBufferArrayDynamicIndexing",
+    "shaderSampledImageArrayDynamicIndexing",
+    "shaderStorageBufferArrayDynamicIndexing",
+    "shaderStorageImageArrayDynamicIndexing",
+)
+ROBUST_IMAGES = "robustImageAccess2"
 PUSH_DESCRIPTOR = "VK_KHR_push_descriptor"
 EXTERNAL_MEMORY = "VK_KHR_external_memory_fd"
 HOST_MEMORY = "VK_EXT_external_memory_host"
@@ -67,7 +82,12 @@ EXTENSIONS = (
     Extension("VK_EXT_subgroup_size_control", 3, "SubgroupSizeControlFeatures",
               "subgroupSizeControl computeFullSubgroups"),
     Extension("VK_EXT_robustness2", None, "Robustness2FeaturesEXT",
-              "robustBufferAccess2 - nullDescriptor"),
+              "robustBufferAccess2 robustImageAccess2 nullDescriptor"),
+    Extension("VK_EXT_descriptor_indexing", 2, "DescriptorIndexingFeatures",
+              "- - - shaderUniformBufferArrayNonUniformIndexing "
+              "shaderSampledImageArrayNonUniformIndexing "
+              "shaderStorageBufferArrayNonUniformIndexing "
+              "shaderStorageImageArrayNonUniformIndexing"),
     Extension("VK_EXT_shader_atomic_float", None, "ShaderAtomicFloatFeaturesEXT",
               "shaderBufferFloat32Atomics shaderBufferFloat32AtomicAdd "
               "shaderBufferFloat64Atomics shaderBufferFloat64AtomicAdd "
@@ -128,13 +148,36 @@ FEATURES = {
     "timestamps": "timestamps",
 }
 
-# Each capability that a compute shader may declare: the flag that it needs, if any.
+# Each capability that a compute shader may declare: the flag that it needs, if any. Without one
+# of these first ones, its images are emulated.
+_IMAGE_CAPABILITIES = {
+    Capability.Image1D: "",
+    Capability.Sampled1D: "",
+    Capability.ImageCubeArray: "imageCubeArray",
+    Capability.SampledCubeArray: "imageCubeArray",
+    Capability.ImageGatherExtended: "shaderImageGatherExtended",
+    Capability.StorageImageExtendedFormats: "shaderStorageImageExtendedFormats",
+    Capability.StorageImageReadWithoutFormat: "shaderStorageImageReadWithoutFormat",
+    Capability.StorageImageWriteWithoutFormat: "shaderStorageImageWriteWithoutFormat",
+    Capability.SampledImageArrayDynamicIndexing: "shaderSampledImageArrayDynamicIndexing",
+    Capability.StorageImageArrayDynamicIndexing: "shaderStorageImageArrayDynamicIndexing",
+    Capability.SampledImageArrayNonUniformIndexing: "shaderSampledImageArrayNonUniformIndexing",
+    Capability.StorageImageArrayNonUniformIndexing: "shaderStorageImageArrayNonUniformIndexing",
+    **dict.fromkeys(
+        (Capability.ImageBuffer, Capability.SampledBuffer, Capability.MinLod), "emulated images"
+    ),
+}
 _CAPABILITIES = {
+    **_IMAGE_CAPABILITIES,
+    Capability.UniformBufferArrayDynamicIndexing: "shaderUniformBufferArrayDynamicIndexing",
+    Capability.StorageBufferArrayDynamicIndexing: "shaderStorageBufferArrayDynamicIndexing",
+    Capability.UniformBufferArrayNonUniformIndexing: "shaderUniformBufferArrayNonUniformIndexing",
+    Capability.StorageBufferArrayNonUniformIndexing: "shaderStorageBufferArrayNonUniformIndexing",
     Capability.Matrix: "",
     Capability.Shader: "",
     Capability.DeviceGroup: "",
     Capability.ImageQuery: "",
-    Capability.ShaderNonUniform: "Vulkan 1.2",
+    Capability.ShaderNonUniform: "VK_EXT_descriptor_indexing",
     Capability.Float16: "shaderFloat16",
     Capability.Float64: "shaderFloat64",
     Capability.Int8: "shaderInt8",
@@ -219,6 +262,10 @@ def missing_for(module: Module, flags: Collection[str]) -> list[str]:
         scalar = "scalarBlockLayout" in flags
         needs.update(of_operations(module), of_layouts(module, scalar=scalar))
     return sorted(flag for flag in needs if flag and flag not in flags)
+
+
+def missing_for_images(module: Module, flags: Collection[str]) -> set[str]:
+    return {_IMAGE_CAPABILITIES.get(each, "") for each in module.capabilities} - {"", *flags}
 
 
 def without_reconvergence_request(module: Module) -> Module:

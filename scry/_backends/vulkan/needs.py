@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from scry._compiler.spirv.analysis.images import element_type
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Decoration, Op, StorageClass
 from scry._compiler.spirv.types import (
@@ -58,6 +59,7 @@ def of_layouts(module: Module, *, scalar: bool) -> Iterator[str]:
     reader = TypeReader(module)
     for variable in module.find(Op.Variable):
         storage, pointee = module.defs[variable.type].args
+        pointee = element_type(module, variable).id if storage in _BLOCKS else pointee
         is_block = Decoration.Block in module.decorations(pointee)
         if storage == StorageClass.Workgroup and is_block:
             if not _is_standard(reader.read(pointee), {0}, 1):

@@ -12,7 +12,14 @@ from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.analysis.nesting import check_depth
-from scry._compiler.spirv.kinds import STORAGE, UNIFORM
+from scry._compiler.spirv.kinds import (
+    COMBINED_IMAGE,
+    SAMPLED_IMAGE,
+    SAMPLER,
+    STORAGE,
+    STORAGE_IMAGE,
+    UNIFORM,
+)
 from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.passes.array_lengths import fix_lengths
 from scry._compiler.spirv.passes.bounds import clamp_indices
@@ -31,7 +38,12 @@ HUGE = 1 << 31  # From this size of binding up, NVIDIA's driver gets an array's 
 DESCRIPTOR_TYPES = {
     STORAGE: vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
     UNIFORM: vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+    STORAGE_IMAGE: vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+    SAMPLED_IMAGE: vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+    COMBINED_IMAGE: vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    SAMPLER: vk.VK_DESCRIPTOR_TYPE_SAMPLER,
 }
+_OPAQUE = {type_ for kind, type_ in DESCRIPTOR_TYPES.items() if kind.opaque}
 
 
 class Descriptors(NamedTuple):
@@ -51,6 +63,8 @@ class Layout:
     bindings: tuple[Descriptors, ...]
     pushed: bool
     """Whether the set is pushed, rather than allocated."""
+    has_images: bool
+    """Or samplers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +106,8 @@ class PipelineBuilder:
                 f"which {adapter.info.id} ({adapter.info.name}) lacks."
             )
         # Only one set can be pushed, and drivers size a set by its highest binding.
-        dense = {(slot.set, slot.binding): (0, index) for index, slot in enumerate(program.slots)}
+        places = dict.fromkeys((slot.set, slot.binding) for slot in program.slots)
+        dense = {place: (0, index) for index, place in enumerate(places)}
         robust = "robust_access" in adapter.info.features
         clamped = clamp_indices(rebind(module, dense), buffers=not robust)
         if software:
@@ -212,4 +227,5 @@ class PipelineBuilder:
             pPushConstantRanges=[{"stageFlags": COMPUTE, "size": push_size}],
         )
         handle = gpu.create("PipelineLayout", info)
-        return Layout(handle, argument(handle), set_layout, bindings, pushed)
+        has_images = any(each.type in _OPAQUE for each in bindings)
+        return Layout(handle, argument(handle), set_layout, bindings, pushed, has_images)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from scry._backends.base import Call, Grid, Mark, Queue, Span
+from scry._backends.base import Call, Grid, ImageSpan, Mark, Queue, Span
 from scry._backends.staging import copy_bytes
 from scry._backends.vulkan.batch import MAX_REPLAYS, MAX_STAMPS, Stamp
 from scry._backends.vulkan.commands import Commands
@@ -52,6 +52,19 @@ class VulkanQueue(Queue):
         with self._lock:
             self._batch()
             self._recorder.copy(target, source)
+
+    def copy_image(self, target: Span, source: Span) -> None:
+        with self._lock:
+            self._batch()
+            self._recorder.copy_image(target, source)
+
+    def prepare_image(self, image: ImageSpan) -> None:
+        block = image.allocation.block
+        if not block.prepared:
+            with self._lock:
+                self._batch()
+                self._recorder.prepare_image(image)
+                block.prepared = True
 
     def fill(self, target: Span, word: int) -> None:
         with self._lock:

@@ -6,12 +6,13 @@ import struct
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from scry._backends.base import Grid, Span
-from scry._backends.vulkan.api import argument, new, vk
+from scry._backends.base import Grid, ImageSpan, Span
+from scry._backends.vulkan.api import NULL, argument, new, vk
 from scry._backends.vulkan.call import Footprint, VulkanCall, footprint
 from scry._backends.vulkan.commands import Commands
 from scry._backends.vulkan.features import PUSH_DESCRIPTOR, SHORT_BARRIERS
 from scry._backends.vulkan.gpu import Gpu
+from scry._backends.vulkan.images import GENERAL, copy_region, subresources
 from scry._backends.vulkan.pipeline import COMPUTE, Layout, Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
@@ -134,6 +135,31 @@ class Recorder:
         blocks = source.allocation.block.address, target.allocation.block.address
         self._cmd_copy(self._buffer, *blocks, 1, region)
 
+    def copy_image(self, target: Span, source: Span) -> None:
+        self._transfer(footprint((source,), (target,)))
+        functions, commands = self._gpu.functions, self._commands.handle
+        to, from_ = target.allocation.block, source.allocation.block
+        if isinstance(target, ImageSpan):
+            region = copy_region(target.image, source.offset)
+            functions.vkCmdCopyBufferToImage(commands, from_.buffer, to.image, GENERAL, 1, region)
+        elif isinstance(source, ImageSpan):
+            region = copy_region(source.image, target.offset)
+            functions.vkCmdCopyImageToBuffer(commands, from_.image, GENERAL, to.buffer, 1, region)
+
+    def prepare_image(self, span: ImageSpan) -> None:
+        """Bring a whole image from the undefined layout to the general one."""
+        self._transfer(footprint((), (span,)))
+        stages, accesses = _ALL_WORK
+        change = new(
+            "VkImageMemoryBarrier",
+            dstAccessMask=accesses,
+            newLayout=GENERAL,
+            image=span.allocation.block.image,
+            subresourceRange=subresources(span.image),
+        )
+        barrier = self._gpu.functions.vkCmdPipelineBarrier
+        barrier(self._commands.handle, stages, stages, 0, 0, NULL, 0, NULL, 1, change)
+
     def fill(self, target: Span, word: int) -> None:
         self._transfer(footprint((), (target,)))
         self._cmd_fill(
@@ -202,7 +228,7 @@ class Recorder:
         self._call = call
 
     def _bind(self, call: VulkanCall) -> None:
-        count = len(call.spans)
+        count = len(call.pipeline.layout.bindings)
         if count and call.pipeline.layout.pushed:
             self._cmd_push_descriptors(
                 self._buffer, _BIND_POINT, call.layout, 0, count, call.descriptors

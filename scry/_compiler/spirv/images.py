@@ -8,7 +8,7 @@ what may differ between calls of one program, such as its size, is a row of a hi
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -67,6 +67,10 @@ class SamplerState(NamedTuple):
     """Transparent black, opaque black or opaque white."""
     compare: Compare | None = None
 
+    @property
+    def is_linear(self) -> bool:
+        return "linear" in (self.filter, self.level_filter)
+
 
 class Emulated(NamedTuple):
     """All that generated code knows of one image."""
@@ -94,6 +98,12 @@ class Emulation:
     """
     table: int
     """The index of the slot that holds the rows."""
+
+
+def may_be_texture(kind: ImageKind, format_: Format, samplers: Collection[SamplerState]) -> bool:
+    """Whether an image of one level that is read with these can have `Emulated.texture`."""
+    is_plain = format_.sample_type == "f32" and not (format_.packed or format_.bgra)
+    return kind == "2d" and is_plain and [state.compare for state in samplers] == [None]
 
 
 def table_row(extent: Sequence[int], starts: Sequence[int], texture: int = 0) -> bytes:

@@ -6,9 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from scry._compiler.spirv.analysis.access import RESOURCE_CLASSES, Access, find_access
+from scry._compiler.spirv.analysis.access import RESOURCE_CLASSES, find_access
 from scry._compiler.spirv.analysis.features import required_features
-from scry._compiler.spirv.kinds import STORAGE, UNIFORM, Kind
+from scry._compiler.spirv.analysis.images import element_type, find_image_use
+from scry._compiler.spirv.constants import constant_value
+from scry._compiler.spirv.handles import read_handle
+from scry._compiler.spirv.images import ImageType
+from scry._compiler.spirv.kinds import STORAGE, STORAGE_IMAGE, UNIFORM, Kind
 from scry._compiler.spirv.module import EntryPoint, Instruction, Module, malformed, name_of
 from scry._compiler.spirv.names import (
     Capability,
@@ -22,9 +26,11 @@ from scry._compiler.spirv.passes.prune import prune
 from scry._compiler.spirv.types import (
     Array,
     Member,
+    Scalar,
     Struct,
     Type,
     TypeReader,
+    Vector,
     alignment,
     extent,
     round_up,
@@ -32,27 +38,23 @@ from scry._compiler.spirv.types import (
 )
 from scry.errors import ArgumentError, CompileError, UnsupportedError
 
-_OPAQUE = {
-    Op.TypeImage: "an image",
-    Op.TypeSampler: "a sampler",
-    Op.TypeSampledImage: "a sampled image (an image with a sampler)",
-    Op.TypeAccelerationStructureKHR: "an acceleration structure",
-    Op.TypeTensorARM: "a tensor",
-}
-
 
 class Block(NamedTuple):
-    """One declaration of a buffer or of the push constants."""
+    """One declaration of a resource or of the push constants."""
 
     names: tuple[str, ...]
     """What a keyword may call it; the first is its own name."""
     content: Type
-    """What it holds: the block, or its only member where that is all that a user sees."""
+    """What it holds: the block, or its only member where that is all that a user sees.
+
+    For an image it is a texel, as the shader reads it.
+    """
     fields: Struct
     """The members that can be given one by one."""
     used_fields: frozenset[str]
     typed: bool = True
     """False for a hand-written kernel's pointer to elements of unknown type."""
+    image: ImageType | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ class Resource:
     blocks: tuple[Block, ...]
     loads: bool = True
     count: int = 1
-    """How many of its kind it holds: more than 1 only in an array of resources."""
+    """How many of its kind it holds. 0 in an array of resources whose length each call decides."""
+    is_array: bool = False
+    samplers: frozenset[tuple[int, int, bool]] = frozenset()
+    """The set and binding of each sampler that an image is read with, and whether that compares."""
 
     @property
     def name(self) -> str:
@@ -88,6 +93,12 @@ class Resource:
         """Of the blocks' runtime arrays."""
         arrays = (runtime_array(block.fields) for block in self.blocks)
         return tuple(array.stride for array in arrays if array)
+
+    def type_of(self, block: Block) -> str:
+        """One of its declarations, for people to read."""
+        type_ = str(block.image or ("sampler" if self.kind.opaque else block.content))
+        length = f", {self.count}" * bool(self.count)
+        return f"binding_array<{type_}{length}>" if self.is_array else type_
 
     def __str__(self) -> str:
         return f"{self.name!r} (set {self.set}, binding {self.binding})"
@@ -118,7 +129,7 @@ def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True)
     used = {inst.id for inst in pruned.find(Op.Variable)}
     everything = list_unused and len(module.entry_points) == 1
     variables = [inst for inst in module.find(Op.Variable) if everything or inst.id in used]
-    reader = _Reader(module, used, find_access(pruned))
+    reader = _Reader(module, used, pruned)
 
     resources: dict[tuple[int, int], Resource] = {}
     push, push_size = None, 0
@@ -174,7 +185,8 @@ def _workgroup_size(module: Module) -> tuple[int, int, int]:
 
 
 def _merge(first: Resource, alias: Resource) -> Resource:
-    if first.kind == alias.kind:
+    alike = (first.kind, first.is_array) == (alias.kind, alias.is_array)
+    if alike and (first.used == alias.used or not first.kind.opaque):
         return replace(
             first,
             writable=first.writable or alias.writable,
@@ -182,29 +194,60 @@ def _merge(first: Resource, alias: Resource) -> Resource:
             stores=first.stores or alias.stores,
             loads=first.loads or alias.loads,
             blocks=first.blocks + alias.blocks,
+            count=first.count and alias.count and max(first.count, alias.count),
+            samplers=first.samplers | alias.samplers,
         )
     if first.used and alias.used:
         raise CompileError(
-            f"{first} and {alias.name!r} share a binding, but one is a uniform block and the "
-            "other a storage block. Give each a binding of its own."
+            f"{first} and {alias.name!r} share a binding, but one is {_noun(first)} and the "
+            f"other {_noun(alias)}. Give each a binding of its own."
         )
     return alias if alias.used else first
 
 
+def _noun(resource: Resource) -> str:
+    noun = resource.kind.name.replace("_", " ") + " block" * (not resource.kind.opaque)
+    return f"an array of {noun}s" if resource.is_array else f"a {noun}"
+
+
 class _Reader:
-    def __init__(self, module: Module, used: set[int], access: Access) -> None:
+    def __init__(self, module: Module, used: set[int], pruned: Module) -> None:
         self._module = module
         self._used = used
-        self._access = access
+        self._access = find_access(pruned)
+        self._images = find_image_use(pruned)
         self._types = TypeReader(module)
 
     def resource(self, variable: Instruction) -> Resource:
+        set_, binding = self._place(variable.id)
+        name = f"set{set_}_" * bool(set_) + f"binding{binding}"
+        is_buffer = element_type(self._module, variable).op == Op.TypeStruct
+        resource = (self._buffer if is_buffer else self._handle)(variable, name)
+        array = self._pointee(variable)
+        if array.op == Op.TypeArray:
+            count = int(constant_value(self._module, array.args[1]))
+            return replace(resource, count=count, is_array=True)
+        endless = array.op == Op.TypeRuntimeArray
+        return replace(resource, count=0, is_array=True) if endless else resource
+
+    def _handle(self, variable: Instruction, fallback_name: str) -> Resource:
+        module, use, own = self._module, self._images, variable.id
+        name = module.names.get(own) or fallback_name
+        kind, image = read_handle(module, name, element_type(module, variable))
+        texel = Vector(Scalar(image.sample_type[0] if image else "f", 4), 4)
+        image = image and image._replace(atomic=own in use.atomic)
+        block = Block((name,), texel, Struct("", ()), frozenset(), image=image)
+        writable = kind is STORAGE_IMAGE and Decoration.NonWritable not in module.decorations(own)
+        samplers = {(*self._place(s.sampler), s.compares) for s in use.samplings if s.image == own}
+        facts = writable, own in self._used, own in use.stored, (block,), own in use.loaded
+        set_, binding = self._place(own)
+        return Resource(set_, binding, kind, *facts, samplers=frozenset(samplers))
+
+    def _buffer(self, variable: Instruction, fallback_name: str) -> Resource:
         module = self._module
         decorations = module.decorations(variable.id)
-        (set_,) = decorations.get(Decoration.DescriptorSet, (0,))
-        (binding,) = decorations.get(Decoration.Binding, (0,))
-        block = self.block(variable, f"set{set_}_" * bool(set_) + f"binding{binding}")
-        struct = self._pointee(variable)
+        block = self.block(variable, fallback_name)
+        struct = element_type(module, variable)
         kind = STORAGE if self._is_storage(variable) else UNIFORM
         read_only = Decoration.NonWritable in decorations or all(
             Decoration.NonWritable in module.decorations(struct.id, index)
@@ -213,13 +256,12 @@ class _Reader:
         writable = not (kind.by_value or read_only)
         stores = writable and variable.id in self._access.stored
         used, loads = variable.id in self._used, variable.id in self._access.loaded
-        return Resource(set_, binding, kind, writable, used, stores, (block,), loads)
+        return Resource(*self._place(variable.id), kind, writable, used, stores, (block,), loads)
 
     def block(self, variable: Instruction, fallback_name: str) -> Block:
         instance = self._module.names.get(variable.id, "")
-        pointee = self._pointee(variable)
-        if pointee.op != Op.TypeStruct:
-            raise self._unsupported(instance or fallback_name, pointee)
+        pointee = element_type(self._module, variable)
+        in_array = pointee is not self._pointee(variable)
         struct = self._types.struct(pointee.id)
         only = struct.members[0] if len(struct.members) == 1 else None
         own = only.name if only and only.named and not instance else ""
@@ -242,7 +284,7 @@ class _Reader:
         used_fields = frozenset(
             starts.get(member.offset) or member.name.rpartition("_col")[0]
             for index, member in enumerate(declared.members)
-            if self._access.touches(variable.id, (*path, index))
+            if in_array or self._access.touches(variable.id, (*path, index))
         )
         return Block(names, content, fields, used_fields)
 
@@ -259,22 +301,17 @@ class _Reader:
                     total += size
         return total + aliased
 
+    def _place(self, variable: int) -> tuple[int, int]:
+        decorations = self._module.decorations(variable)
+        (set_,) = decorations.get(Decoration.DescriptorSet, (0,))
+        (binding,) = decorations.get(Decoration.Binding, (0,))
+        return set_, binding
+
     def _pointee(self, variable: Instruction) -> Instruction:
         return self._module.defs[self._module.defs[variable.type].args[1]]
 
     def _is_storage(self, variable: Instruction) -> bool:
-        decorations = self._module.decorations(self._pointee(variable).id)
+        decorations = self._module.decorations(element_type(self._module, variable).id)
         return (
             variable.args[0] == StorageClass.StorageBuffer or Decoration.BufferBlock in decorations
-        )
-
-    def _unsupported(self, name: str, type_: Instruction) -> UnsupportedError:
-        if type_.op in (Op.TypeArray, Op.TypeRuntimeArray):
-            element = _OPAQUE.get(self._module.defs[type_.args[0]].op, "a block")
-            what = f"a descriptor array (each element {element})"
-        else:
-            what = _OPAQUE.get(type_.op, name_of(Op, type_.op))
-        return UnsupportedError(
-            f"{name!r} is {what}, which scry doesn't support yet. "
-            "It binds single storage and uniform blocks."
         )

@@ -15,12 +15,14 @@ from scry._backends.base import Call, Grid, Span
 from scry._runtime.calls import shortcuts
 from scry._runtime.calls.placement import alignment_of
 from scry._runtime.calls.shortcuts import Given, Shape, Sort
-from scry._runtime.calls.signature import Plan
+from scry._runtime.calls.signature import Plan, Values
 from scry._runtime.pipelines import CallCache
 from scry._runtime.views import View
 from scry._support import locks
 
 if TYPE_CHECKING:
+    from scry._backends.pool import Lease
+    from scry._runtime.images.views import ImageView
     from scry._runtime.runtime import Runtime
 
 _Key = tuple[object, ...]
@@ -90,6 +92,31 @@ class BufferPath:
         self.remember = calls.remember
         finders = {"find": calls.by_place.get, "rebind": calls.rebind}
         self.shortcut = shortcuts.write(shape, plan, given, **finders)
+
+
+class _Keeping(Ready):
+    table: Lease | None
+    """That of its emulated images."""
+
+
+class HandlePath:
+    """The same for a kernel that has images, samplers or arrays of resources."""
+
+    def __init__(self, shape: Shape, plan: Plan, given: tuple[Given, ...]) -> None:
+        self._calls: CallCache[_Key, Ready] = CallCache()
+        self._keyed = shortcuts.keyed(plan, given)
+        finders = {"find": self._calls.get, "rebind": lambda key, views: None}
+        self.shortcut = shortcuts.write(shape, plan, given, **finders)
+
+    def remember(
+        self, views: Sequence[View | ImageView], ready: Ready, values: Values, table: Lease | None
+    ) -> None:
+        """Take a call that the general path has checked and run."""
+        key = tuple(part for index in self._keyed for part in shortcuts.key_of(values[index]))
+        kept = _Keeping(*ready)
+        kept.table = table
+        if all(view.lease.allocation for view in views):  # Another thread may have freed one.
+            views[0].runtime.pipelines.remember(self._calls, key, kept)
 
 
 class _Movable(NamedTuple):

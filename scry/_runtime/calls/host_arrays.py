@@ -18,6 +18,7 @@ from scry._runtime import views
 from scry._runtime.data import typecheck
 from scry._runtime.data.convert import Array, as_array, checked_dtype, convert, is_python, unpack
 from scry._runtime.data.layouts import DType, block_dtype, dtype_of
+from scry._runtime.images.views import HasImage
 from scry._runtime.views import View
 from scry.errors import ArgumentError
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from scry._runtime.runtime import Runtime
 
 _COPY = "Pass a copy, and take the result from that."
+_BY_KEYWORD = "Push constants and uniforms go by keyword."
+_TO_BUFFER = "Its texels are image.to_buffer()."
 _OVERLAP_EFFORT: Any = 100_000  # Exact overlap is NP-hard; past this, assume it.
 
 
@@ -79,15 +82,8 @@ class HostArrays:
         if not isinstance(value, np.ndarray):
             value = self._from_python(resource, value)
         array = as_array(value)
-        if resource.stores and not array.flags.writeable:
-            raise ArgumentError(
-                f"{self._kernel}: {resource} is written, but the array is read-only. {_COPY}"
-            )
-        if resource.stores and _repeats(array):
-            raise ArgumentError(
-                f"{self._kernel}: {resource} is written, but the array repeats its own memory. "
-                + _COPY
-            )
+        if resource.stores:
+            check_writable(self._kernel, resource, array)
         added = HostArray(resource, array, self._pack(resource, array), resource.stores)
         for known in self.arrays:
             if _same_memory(known, added):
@@ -100,7 +96,7 @@ class HostArrays:
     def check_overlap(self, written: Sequence[tuple[Resource, View]]) -> None:
         """`written` is the call's buffers that are, which may share an array's memory."""
         for first, second in combinations(self.arrays, 2):
-            if (first.written or second.written) and _overlap(first.original, second.original):
+            if (first.written or second.written) and overlap(first.original, second.original):
                 raise ArgumentError(
                     f"{self._kernel}: the arrays for {first.resource} and {second.resource} "
                     "overlap, and one is written. Pass slices of one Buffer, or a copy of one "
@@ -111,7 +107,7 @@ class HostArrays:
             # Copying the array back would undo what was written through the buffer.
             copied = not array.fits(view.runtime) or array.packed is not array.original
             clashes = array.written and copied and shares
-            if clashes and _overlap(array.original, bytes_of(view.span())):
+            if clashes and overlap(array.original, bytes_of(view.span())):
                 raise ArgumentError(
                     f"{self._kernel}: the array for {array.resource} overlaps the buffer for "
                     f"{resource}, and both are written. Pass slices of one Buffer."
@@ -140,7 +136,8 @@ class HostArrays:
         if not (isinstance(value, (list, tuple, range)) or (is_single and is_value)):
             raise ArgumentError(
                 f"{self._kernel}: {resource} is {block.content}, which takes a Buffer or a "
-                f"NumPy array, not {given}. Push constants and uniforms go by keyword."
+                f"NumPy array, not {given}. "
+                + (_TO_BUFFER if isinstance(value, HasImage) else _BY_KEYWORD)
             )
         if resource.stores:
             raise ArgumentError(
@@ -152,6 +149,12 @@ class HostArrays:
         if typecheck.fits(resource, array.dtype, array.shape):
             return array
         return convert(array, dtype, cast=False, what=what)
+
+
+def check_writable(kernel: str, resource: Resource, array: Array) -> None:
+    if not array.flags.writeable or _repeats(array):
+        fault = "repeats its own memory" if array.flags.writeable else "is read-only"
+        raise ArgumentError(f"{kernel}: {resource} is written, but the array {fault}. {_COPY}")
 
 
 def _on_host(runtime: Runtime) -> bool:
@@ -208,7 +211,7 @@ def _same_memory(known: HostArray, added: HostArray) -> bool:
     return same_steps and first.dtype == second.dtype and known.packed.dtype == added.packed.dtype
 
 
-def _overlap(first: Array, second: Array) -> bool:
+def overlap(first: Array, second: Array) -> bool:
     try:
         return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))
     except np.exceptions.TooHardError:

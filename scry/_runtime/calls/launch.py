@@ -10,32 +10,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from scry._backends.base import Backend, Call, Grid, Span
 from scry._runtime import grids, views
-from scry._runtime.calls import indirect, placement
-from scry._runtime.calls.fast_path import BufferPath, Ready, TensorPath, Uniforms
-from scry._runtime.calls.host_arrays import HostArray, HostArrays
+from scry._runtime.calls import indirect, placement, shortcuts
+from scry._runtime.calls.arguments import Argument, Arguments, Memory
+from scry._runtime.calls.fast_path import BufferPath, HandlePath, Ready, TensorPath, Uniforms
+from scry._runtime.calls.host_arrays import HostArray
+from scry._runtime.calls.image_arguments import Handle
+from scry._runtime.calls.image_binding import BoundImages
 from scry._runtime.calls.shortcuts import Given, Shape, Shortcut, Sort
-from scry._runtime.calls.signature import Members, Plan, Signature, Source, Values, Whole
-from scry._runtime.data import typecheck
-from scry._runtime.exchange.importing import Tensors, is_tensor
+from scry._runtime.calls.signature import Plan, Signature, Values, Whole
 from scry._runtime.exchange.libraries import Library, library_of
 from scry._runtime.pipelines import CallCache
-from scry._runtime.selection import default_runtime
 from scry._runtime.views import HasView, View
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._backends.pool import Lease
-    from scry._compiler.spirv.reflect import Resource
     from scry._runtime.programs.compiled import Compiled
+    from scry._runtime.programs.programs import Programs
     from scry._runtime.runtime import Runtime
 
-_MAX_CHECKED = 4096
-
-Argument = View | HostArray | bytes | None
+Path = BufferPath | TensorPath | HandlePath
 _GIVEN = {View: Sort.VIEW, bytes: Sort.BYTES, type(None): Sort.NONE}
 
 
@@ -48,9 +44,9 @@ class Launcher:
         self._constants = kernel.specialized.values
         self._signature = Signature(kernel.name, kernel.interface, kernel.parameter_order)
         self._plans: dict[Shape, Plan] = {}
-        self._fast_paths: dict[Shape, dict[tuple[Given, ...], BufferPath | TensorPath]] = {}
+        self._fast_paths: dict[Shape, dict[tuple[Given, ...], Path]] = {}
         self._checked: set[tuple[Any, ...]] = set()
-        self._offsets: CallCache[tuple[Backend, bytes], tuple[Span, Lease]] = CallCache()
+        self._constant_blocks: CallCache[tuple[Backend, bytes], tuple[Span, Lease]] = CallCache()
 
     def launch(
         self, grid: Grid | View, args: tuple[Any, ...], named: Mapping[str, Any], tried: Shortcut
@@ -71,54 +67,44 @@ class Launcher:
         shape, values = (len(args), *named), (*args, *named.values())
         plan = self._plans.get(shape) or self._plans.setdefault(shape, self._plan(len(args), named))
         push = plan.push.pack(values) if plan.push else b""
-        arrays, tensors = HostArrays(self._name), Tensors(self._name, values)
-        arguments = [
-            self._argument(resource, source, values, arrays, tensors)
-            for resource, source in plan.sources
-        ]
-        runtime = self._runtime([*arguments, grid])
-        if arrays.arrays:
-            runtime.refuse_in_graph("A NumPy array or a list as an argument")
-            arrays.check_overlap(
-                [
-                    (resource, argument)
-                    for (resource, _), argument in zip(plan.sources, arguments, strict=True)
-                    if resource.stores and isinstance(argument, View)
-                ]
-            )
-        program, info = self._programs.prepare(runtime), runtime.info
-        sizes = [
-            placement.bound_size(self._name, resource, _nbytes(arguments[at]), info)
-            for at, resource in plan.used
-        ]
+        arguments = Arguments(self._name, plan, values, self._checked)
+        runtime, buffers = arguments.runtime(grid), arguments.buffers
+        programs, images = self._programs.sized(arguments.lengths), None
+        if arguments.handles:
+            images = BoundImages(runtime, programs, arguments.handles, self._constant_block)
+            programs = images.programs
+        program, info = programs.prepare(runtime), runtime.info
+        sizes = [placement.bound_size(self._name, r, _nbytes(each), info) for r, each in buffers]
         if isinstance(grid, tuple) and 0 in grid:
             return None
 
         # These views must outlive the issuing of the work, or the pool could hand them out.
-        held: dict[int, View] = {}
-        wanted, spans = [], []
-        for (at, resource), size in zip(plan.used, sizes, strict=True):
-            view = held[at] = _materialize(arguments[at], runtime)
-            whole = view.span()
+        held, wanted, spans = [], [], []
+        for (resource, memory), size in zip(buffers, sizes, strict=True):
+            held.append(_materialize(memory, runtime))
+            whole = held[-1].span()
             wanted.append(whole if size == whole.size else whole.part(0, size))
             if span := placement.direct(resource, wanted[-1], info):
                 spans.append(span)
-        most, shortcut = self._programs.most_groups(runtime), None
+        detours: list[placement.ScratchCopies | BoundImages] = []
         if len(spans) < len(wanted):
-            copies = placement.ScratchCopies(runtime, [each for _, each in plan.used], wanted)
-            call = self._programs.bind(runtime, program, copies.spans)
-            copies.copy_in()
-            self._issue(runtime, call, most, grid, push)
-            copies.copy_out()
-        else:
-            call = self._programs.bind(runtime, program, spans)
-            self._issue(runtime, call, most, grid, push)
-            if not arrays.arrays:
-                shortcut = self._remember(args, named, arguments, held, Ready(call, *most, None))
+            detours.append(placement.ScratchCopies(runtime, [r for r, _ in buffers], wanted))
+            spans = list(detours[0].spans)
+        if images:
+            spans += images.spans
+            detours += [] if images.in_place else [images]
+        call, shortcut = programs.bind(runtime, program, spans), None
+        for detour in detours:
+            detour.copy_in()
+        self._issue(runtime, programs, call, grid, push)
+        for detour in detours:
+            detour.copy_out()
+        if not (detours or arguments.on_host):
+            ready = Ready(call, *programs.most_groups(runtime), None)
+            table = images.table if images else None
+            shortcut = self._remember(args, named, arguments, held, ready, table)
         runtime.router.catch_up()
-        tensors.hand_back()
-        for array in arrays.arrays:
-            array.write_back()
+        arguments.hand_back()
         return shortcut
 
     def _plan(self, positionals: int, keywords: Iterable[str]) -> Plan:
@@ -130,119 +116,76 @@ class Launcher:
                 )
         return self._signature.plan(positionals, list(keywords))
 
-    def _argument(
-        self,
-        resource: Resource,
-        source: Source,
-        values: Values,
-        arrays: HostArrays,
-        tensors: Tensors,
-    ) -> Argument:
-        if isinstance(source, Members):
-            return source.pack(values)
-        value = values[source.index]
-        if isinstance(value, HasView):
-            value = value.__scry__
-        elif not isinstance(value, np.ndarray) and is_tensor(value):
-            value = tensors.add(resource, value, resource.stores)
-        if isinstance(value, View):
-            self._check_view(resource, value)
-            return value
-        if value is None:
-            if resource.used:
-                raise ArgumentError(f"{self._name}: {resource} is used, so it can't be None.")
-            return None
-        return source.convert(value) if source.convert else arrays.add(resource, value)
-
-    def _check_view(self, resource: Resource, view: View) -> None:
-        if view.lease.allocation is None:
-            raise ArgumentError(f"{self._name}: the buffer for {resource} was freed.")
-        _, dtype, shape, typed = view.layout
-        key = (resource.set, resource.binding, dtype, shape)
-        if typed and key not in self._checked:
-            typecheck.check(self._name, resource, dtype, shape, "buffer")
-            if len(self._checked) >= _MAX_CHECKED:
-                self._checked.clear()
-            self._checked.add(key)
-
-    def _runtime(self, arguments: Sequence[object]) -> Runtime:
-        runtimes = {argument.runtime for argument in arguments if isinstance(argument, View)}
-        for runtime in runtimes:
-            runtime.check()
-        if len(runtimes) > 1:
-            names = " and ".join(sorted(runtime.info.id for runtime in runtimes))
-            raise ArgumentError(
-                f"{self._name}: the buffers are on different devices, {names}. "
-                "Move them to one with buffer.to(device)."
-            )
-        return runtimes.pop() if runtimes else default_runtime()
-
     def _issue(
-        self, runtime: Runtime, call: Call, most: Grid, grid: Grid | View, push: bytes
+        self, runtime: Runtime, programs: Programs, call: Call, grid: Grid | View, push: bytes
     ) -> None:
+        most = programs.most_groups(runtime)
         if isinstance(grid, View):
             counts = indirect.within_limits(grid, most)
             runtime.queue.dispatch_indirect(call, counts.span(), push)
         elif grid[0] <= most[0] and grid[1] <= most[1] and grid[2] <= most[2]:
             runtime.queue.dispatch(call, grid, push)
         else:
-            program = self._programs.offset
             # All are bound first, so that running out of memory leaves none of them done.
             launches = []
             for piece, offsets in grids.pieces(grid, most):
-                hidden, lease = self._offset_block(runtime, offsets)
-                shifted = self._programs.bind(runtime, program, [*call.spans, hidden])
+                hidden, lease = self._constant_block(runtime, offsets)
+                shifted = programs.bind(runtime, programs.offset, [*call.spans, hidden])
                 launches.append((shifted, piece, lease))
             for shifted, piece, _ in launches:
                 runtime.queue.dispatch(shifted, piece, push)
 
-    def _offset_block(self, runtime: Runtime, offsets: bytes) -> tuple[Span, Lease]:
+    def _constant_block(self, runtime: Runtime, data: bytes) -> tuple[Span, Lease]:
         """Kept for the next call, since a write between dispatches costs wgpu a submission."""
-        key = (runtime.backend, offsets)
-        shared = runtime.queue is not runtime.router  # A graph or stream needs memory of its own.
-        block = self._offsets.get(key) if shared else None
+        key = (runtime.backend, data)
+        block = self._constant_blocks.get(key)
         if block is None:
-            view = views.constant(runtime, offsets)
+            view = views.constant(runtime, data)
             block = view.span(), view.lease
-            if shared:
-                runtime.pool.discharge(view.lease)
-                runtime.pipelines.remember(self._offsets, key, block)
+            runtime.pool.discharge(view.lease)
+            runtime.pipelines.remember(self._constant_blocks, key, block)
         return block
 
     def _remember(
         self,
         args: tuple[Any, ...],
         named: Mapping[str, Any],
-        arguments: Sequence[Argument],
-        held: Mapping[int, View],
+        arguments: Arguments,
+        held: Sequence[View],
         ready: Ready,
+        table: Lease | None,
     ) -> Shortcut | None:
-        """Hand a call to the fast path, if a buffer or a tensor decides its device."""
+        """Hand a call to the fast path, if one of its arguments decides its device."""
         shape, values = (len(args), *named), (*args, *named.values())
         plan = self._plans[shape]
-        viewed = [argument for argument in arguments if isinstance(argument, View)]
-        blocks = {at: data for at, data in enumerate(arguments) if isinstance(data, bytes)}
-        given = _given(plan, values, arguments)
+        viewed, by_source = arguments.views, arguments.by_source
+        blocks = {at: data for at, data in enumerate(by_source) if isinstance(data, bytes)}
+        given = _given(plan, values, by_source)
         if not viewed or given is None:
             return None
         runtime, tensors = viewed[0].runtime, any(isinstance(each, Library) for each in given)
         # A graph or a stream owns the memory of the blocks, and has to see that of the tensors.
         if (blocks or tensors) and runtime.queue is runtime.router:
             return None
-        spans = zip(held.values(), ready.call.spans, strict=True)
+        spans = zip(held, ready.call.spans, strict=False)
         if tensors and not all(view.nbytes == span.size > 0 for view, span in spans):
             return None
         if blocks:
-            uniforms = Uniforms(list(blocks.values()), [held.get(at) for at in blocks])
+            places = {id(r): view for (r, _), view in zip(arguments.buffers, held, strict=True)}
+            memory = [places.get(id(plan.sources[at][0])) for at in blocks]
+            uniforms = Uniforms(list(blocks.values()), memory)
             ready = ready._replace(uniforms=uniforms)
         paths = self._fast_paths.setdefault(shape, {})
         if given not in paths:
-            paths[given] = (TensorPath if tensors else BufferPath)(shape, plan, given)
+            kind = TensorPath if tensors else HandlePath if _has_handles(plan) else BufferPath
+            paths[given] = kind(shape, plan, given)
         path = paths[given]
         if isinstance(path, TensorPath):
             path.remember(runtime, ready, args, named)
+        elif isinstance(path, HandlePath):
+            path.remember(viewed, ready, values, table)
         else:
-            path.remember(viewed, ready)
+            path.remember([view for view in viewed if isinstance(view, View)], ready)
         return path.shortcut
 
 
@@ -252,18 +195,27 @@ def _given(plan: Plan, values: Values, arguments: Sequence[Argument]) -> tuple[G
     for (_, source), argument in zip(plan.sources, arguments, strict=True):
         value = values[source.index] if isinstance(source, Whole) else None
         is_foreign = isinstance(argument, View) and not isinstance(value, HasView)
-        given.append(library_of(value) if is_foreign else _GIVEN[type(argument)])
+        if isinstance(argument, (Handle, list)):
+            given.append(shortcuts.sort_of(value))
+        else:
+            given.append(library_of(value) if is_foreign else _GIVEN[type(argument)])
     streams = {each.current_stream for each in given if isinstance(each, Library)}
-    return None if None in given or len(streams) > 1 else tuple(filter(None, given))
+    if None in given or len(streams) > 1 or (streams and _has_handles(plan)):
+        return None
+    return tuple(filter(None, given))
 
 
-def _nbytes(argument: Argument) -> int:
-    if isinstance(argument, HostArray):
-        return int(argument.packed.nbytes)
-    return argument.nbytes if isinstance(argument, View) else len(argument or b"")
+def _has_handles(plan: Plan) -> bool:
+    return any(resource.kind.opaque or resource.is_array for resource, _ in plan.sources)
 
 
-def _materialize(argument: Argument, runtime: Runtime) -> View:
-    if isinstance(argument, HostArray):
-        return argument.upload(runtime)
-    return argument if isinstance(argument, View) else views.constant(runtime, argument or b"")
+def _nbytes(memory: Memory) -> int:
+    if isinstance(memory, HostArray):
+        return int(memory.packed.nbytes)
+    return memory.nbytes if isinstance(memory, View) else len(memory)
+
+
+def _materialize(memory: Memory, runtime: Runtime) -> View:
+    if isinstance(memory, HostArray):
+        return memory.upload(runtime)
+    return memory if isinstance(memory, View) else views.constant(runtime, memory)

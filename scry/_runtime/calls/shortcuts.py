@@ -34,6 +34,8 @@ from scry._runtime.calls.signature import Members, Plan, Source, Whole
 from scry._runtime.data.packing import PACK_ERRORS, PLAIN
 from scry._runtime.exchange.importing import is_tensor
 from scry._runtime.exchange.libraries import Library
+from scry._runtime.images.samplers import HasSampler
+from scry._runtime.images.views import HasImage
 from scry._runtime.selection import entered
 from scry._runtime.views import HasView
 
@@ -50,6 +52,11 @@ class Sort(Enum):
     VIEW = auto()
     BYTES = auto()
     NONE = auto()
+    IMAGE = auto()
+    SAMPLER = auto()
+    PAIR = auto()
+    """A tuple of an image and a sampler."""
+    LIST = auto()
 
 
 Given = Sort | Library
@@ -59,6 +66,19 @@ _TESTS = {
     Sort.VIEW: "isinstance({}, HasView)",
     Sort.BYTES: "is_value({})",
     Sort.NONE: "{} is None",
+    Sort.IMAGE: "isinstance({}, HasImage)",
+    Sort.SAMPLER: "isinstance({}, HasSampler)",
+    Sort.PAIR: "type({0}) is tuple and len({0}) == 2 "
+    "and isinstance({0}[0], HasImage) and isinstance({0}[1], HasSampler)",
+    Sort.LIST: "type({}) is list",
+}
+# For each sort that decides how a call binds: what it holds, and `key_of` written out.
+_KEYED = {
+    Sort.VIEW: ("v{0}.__scry__", "b{0}.lease.allocation, b{0}.layout"),
+    Sort.IMAGE: ("v{0}.__scry__", "b{0}.lease.allocation, b{0}.part"),
+    Sort.PAIR: ("v{0}[0].__scry__", "b{0}.lease.allocation, b{0}.part, v{0}[1].__scry__"),
+    Sort.SAMPLER: ("", "v{0}.__scry__"),
+    Sort.LIST: ("", "*key_of(v{0})"),
 }
 
 _BEGIN = """
@@ -131,6 +151,44 @@ def write(shape: Shape, plan: Plan, given: Sequence[Given], **finders: Any) -> S
     return _Writer(shape, plan, given, finders).shortcut()
 
 
+def sort_of(value: object) -> Sort | None:
+    """Of a checked argument for an image, a sampler or an array. None if it has no key."""
+    if type(value) is tuple:
+        is_pair = len(value) == 2 and isinstance(value[1], HasSampler)
+        return Sort.PAIR if is_pair and isinstance(value[0], HasImage) else None
+    if type(value) is list:
+        sorts = set(map(sort_of, value))
+        is_pair = Sort.SAMPLER in sorts and len(sorts) > 1
+        return None if None in sorts or is_pair else Sort.LIST
+    sorts_by_type = (HasView, Sort.VIEW), (HasImage, Sort.IMAGE), (HasSampler, Sort.SAMPLER)
+    return next((sort for type_, sort in sorts_by_type if isinstance(value, type_)), None)
+
+
+def keyed(plan: Plan, given: Sequence[Given]) -> list[int]:
+    """The indexes of the values that make up a call's key, in order."""
+    sources = zip(plan.sources, given, strict=True)
+    return [s.index for (_, s), sort in sources if isinstance(s, Whole) and sort in _KEYED]
+
+
+def key_of(value: Any) -> tuple[object, ...]:
+    """All that decides how a value binds. One that has no sort gets a key that finds nothing."""
+    if isinstance(value, HasImage):
+        return value.__scry__.lease.allocation, value.__scry__.part
+    if isinstance(value, HasView):
+        return value.__scry__.lease.allocation, value.__scry__.layout
+    if type(value) is list:
+        return (tuple(map(key_of, value)),)
+    if type(value) is tuple and sort_of(value):
+        return *key_of(value[0]), value[1].__scry__
+    return (value.__scry__ if isinstance(value, HasSampler) else object(),)
+
+
+def _first_view(*lists: list[Any]) -> Any:
+    """Among those of a call that has been found, which gives nothing else that has a device."""
+    firsts = (each[0][0] if type(each[0]) is tuple else each[0] for each in lists)
+    return next(first.__scry__ for first in firsts if not isinstance(first, HasSampler))
+
+
 class _Writer:
     def __init__(
         self, shape: Shape, plan: Plan, given: Sequence[Given], closure: dict[str, Any]
@@ -142,7 +200,8 @@ class _Writer:
             (source, sort) for (_, source), sort in zip(plan.sources, given, strict=True)
         ]
         self._wholes = [(s.index, sort) for s, sort in self._sources if isinstance(s, Whole)]
-        self._views = [index for index, sort in self._wholes if sort is Sort.VIEW]
+        self._keyed = {i: _KEYED[s] for i, s in self._wholes if isinstance(s, Sort) and s in _KEYED}
+        self._views = [index for index, (held, _) in self._keyed.items() if held]
         self._tensors = {index: sort for index, sort in self._wholes if isinstance(sort, Library)}
 
     def shortcut(self) -> Shortcut:
@@ -164,7 +223,7 @@ class _Writer:
             positionals=self._positionals,
             keywords=len(self._keywords),
             args=_listed([f"v{index}" for index in range(self._positionals)]),
-            unwrap="; ".join(f"b{index} = v{index}.__scry__" for index in self._views),
+            unwrap="; ".join(f"b{i} = {self._keyed[i][0].format(i)}" for i in self._views),
             **begin,
         )
         return _maker(f"{text}{body}  return shortcut")(**self._closure)
@@ -193,10 +252,11 @@ class _Writer:
     def _find_views(self) -> str:
         # All that decides how a buffer binds. The pool reuses allocations, so a loop that makes and
         # drops buffers finds its calls again; a freed buffer has none, and finds nothing.
+        lists = _listed([f"v{index}" for index, sort in self._wholes if sort is Sort.LIST])
         return _FIND_VIEWS.format(
-            key=_listed([f"b{i}.lease.allocation, b{i}.layout" for i in self._views]),
+            key=_listed([key.format(index) for index, (_, key) in self._keyed.items()]),
             views=_listed([f"b{i}" for i in self._views]),
-            first=f"b{self._views[0]}",
+            first=f"b{self._views[0]}" if self._views else f"first_view({lists})",
         )
 
     def _find_tensors(self) -> str:
@@ -249,6 +309,8 @@ def _maker(text: str) -> Callable[..., Shortcut]:
     """Kernels that are called alike share their code, which keeps it in the processor's cache."""
     scope: dict[str, Any] = {"HasView": HasView, "PLAIN": PLAIN, "PACK_ERRORS": PACK_ERRORS}
     scope |= {"is_value": _is_value, "innermost": entered.innermost}
+    scope |= {"HasImage": HasImage, "HasSampler": HasSampler}
+    scope |= {"key_of": key_of, "first_view": _first_view}
     exec(text, scope)
     maker: Callable[..., Shortcut] = scope["make"]
     return maker

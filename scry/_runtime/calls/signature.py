@@ -163,7 +163,8 @@ class Signature:
         found = {index: True for index, block in blocks if keyword in block.names}
         for index, block in self._blocks.items():
             names = [member.name for member in block.fields.members]
-            if keyword in names and (len(names) > 1 or index not in found):
+            is_array = index != _PUSH and self._resources[index].is_array
+            if keyword in names and not is_array and (len(names) > 1 or index not in found):
                 found[index] = False
         return list(found.items())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from scry._runtime.programs.programs import Programs
 
 @cache
 def builtin(name: str) -> Programs:
+    return compiled(name, {}).programs
+
+
+def compiled(name: str, defines: Mapping[str, str]) -> Compiled:
     # As text: its path would reach the PTX in bundles, and the key that finds that PTX.
     (path,) = (Path(__file__).parents[2] / "shaders" / "core").glob(f"{name}.*")
-    return Compiled.of(compile_shader(path.read_text("utf-8")), None, name).programs
+    return Compiled.of(compile_shader(path.read_text("utf-8"), defines=defines), None, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from scry._compiler.spirv.analysis.inlining import MAX_OPERATIONS, inlined_size
@@ -10,6 +11,7 @@ from scry._compiler.spirv.types import largest_local
 from scry.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
+    from scry._backends.base import Slot
     from scry._backends.info import DeviceInfo
     from scry._compiler.spirv.reflect import Interface
 
@@ -18,7 +20,9 @@ _MAX_LOCAL_BYTES_IN_SOFTWARE = 64 << 10  # Past this, lavapipe compiles for minu
 _MAX_INLINED_IN_SOFTWARE = 200_000  # Likewise, of the operations that inlining adds.
 
 
-def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
+def check_limits(
+    kernel: str, interface: Interface, slots: Sequence[Slot], info: DeviceInfo
+) -> None:
     """Raise unless the device has the features and the room that the kernel needs."""
     missing = interface.requires - info.features
     if missing:
@@ -53,7 +57,7 @@ def check_limits(kernel: str, interface: Interface, info: DeviceInfo) -> None:
         *(
             (
                 limit.replace("_", " "),
-                sum(r.count for r in used if r.kind.count_limit == limit),
+                sum(slot.kind.count_limit == limit for slot in slots),
                 getattr(limits, limit),
             )
             for limit in dict.fromkeys(kind.count_limit for kind in BUFFER_KINDS)

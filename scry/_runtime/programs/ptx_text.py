@@ -14,16 +14,14 @@ _BUILTINS = ("guard_counts", "merge_changes")  # Any dispatch may come to need t
 
 
 def text(programs: Programs, arch: object) -> str:
-    number, program = ptx.parse_arch(arch), programs.plain
+    number, program = ptx.parse_arch(arch), programs.typical(textures=True).plain
     return program.native.ptx(number) if program.native else ptx.generate(program, number)
 
 
 def precompile(programs: Programs, arch: object) -> dict[str, str]:
     """All the PTX that dispatches of a shader need on `arch` or later, for `ptx.preload`."""
     number = ptx.parse_arch(arch)
-    needed = [
-        programs.plain,
-        programs.offset,
-        *(builtin(n).plain for n in _BUILTINS),
-    ]
+    variants = dict.fromkeys(programs.typical(textures=each) for each in (True, False))
+    needed = [program for each in variants for program in (each.plain, each.offset)]
+    needed += (builtin(name).plain for name in _BUILTINS)
     return {name: code for p in needed for name, code in ptx.precompile(p, number).items()}

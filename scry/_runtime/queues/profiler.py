@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 from scry._backends.base import Backend, Command, Queue
 
-_KINDS = {"write": "upload", "read": "download", "dispatch_indirect": "dispatch"}
+_KINDS = {
+    "write": "upload",
+    "read": "download",
+    "dispatch_indirect": "dispatch",
+    "copy_image": "copy",
+}
 
 
 class Timing(NamedTuple):

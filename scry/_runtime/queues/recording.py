@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from scry._backends.base import Allocation, Backend, Call, Command, Queue, Span
+from scry._backends.base import NOWHERE, Allocation, Backend, Call, Command, Queue, Span
 from scry._runtime.pipelines import Owned
 from scry._runtime.queues.temporaries import Temporaries
 
@@ -50,7 +50,8 @@ class Recording:
             self.count += 1
             self.temporaries.use(len(self._steps), command, reads, writes)
             self._steps.append(_Step(command, reads, writes))
-        self.leases.update(span.allocation.lease() for span in (*reads, *writes))
+        used = (span.allocation for span in (*reads, *writes))
+        self.leases.update(allocation.lease() for allocation in used if allocation is not NOWHERE)
 
     def close(self) -> None:
         self.open = False

@@ -147,6 +147,9 @@ class Router(Queue):
     def copy(self, target: Span, source: Span) -> None:
         self._issue("copy", Command("copy", (target, source)), (source,), (target,))
 
+    def copy_image(self, target: Span, source: Span) -> None:
+        self._issue("copy", Command("copy_image", (target, source)), (source,), (target,))
+
     def fill(self, target: Span, word: int) -> None:
         self._issue("fill", Command("fill", (target, word)), (), (target,))
 

@@ -156,14 +156,7 @@ def test_requires(extension, statement, features):
 @pytest.mark.parametrize(
     ("declaration", "use", "message"),
     [
-        ("layout(r32f) uniform image2D thing;", "imageSize(thing);", "'thing' is an image"),
-        ("uniform sampler2D thing;", "textureSize(thing, 0);", "'thing' is a sampled image"),
-        (
-            "uniform sampler thing; layout(binding = 1) uniform texture2D t;",
-            "textureSize(sampler2D(t, thing), 0);",
-            "'thing' is a sampler|'t' is an image",
-        ),
-        ("buffer B { float x; } thing[2];", "thing[1].x = 1;", "'thing' is a descriptor array"),
+        ("uniform sampler2DMS thing;", "textureSize(thing);", "'thing' is a multisampled image"),
         (
             "uniform P { R thing; };",
             "thing.x = 1;",
@@ -184,13 +177,7 @@ def test_unsupported_glsl_resources_are_named(declaration, use, message):
 @pytest.mark.parametrize(
     ("declaration", "use", "message"),
     [
-        ("var thing: texture_2d<f32>", "textureDimensions(thing)", "'thing' is an image"),
-        (
-            "var thing: sampler; @group(0) @binding(1) var t: texture_2d<f32>",
-            "textureSampleLevel(t, thing, vec2f(), 0.0)",
-            "'thing' is a sampler",
-        ),
-        ("var<storage> thing: binding_array<S, 2>", "thing[0].x", "descriptor array"),
+        ("var thing: texture_multisampled_2d<f32>", "textureDimensions(thing)", "multisampled"),
     ],
 )
 def test_unsupported_wgsl_resources_are_named(declaration, use, message):

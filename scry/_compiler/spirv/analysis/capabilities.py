@@ -72,7 +72,7 @@ def without_needless(preamble: Sequence[Instruction]) -> Sequence[Instruction]:
 
 def has_unbindable(module: Module) -> bool:
     """Whether it declares a resource of a kind that scry can't bind."""
-    kinds = {"image", "ray", "tensor", "descriptor array"}
+    kinds = {"ray", "tensor"}
     return not kinds.isdisjoint(_kinds(module.preamble))
 
 

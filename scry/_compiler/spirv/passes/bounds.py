@@ -15,7 +15,7 @@ from scry._compiler.spirv.constants import constant_value
 from scry._compiler.spirv.editor import Editor
 from scry._compiler.spirv.folding import CONSTANTS
 from scry._compiler.spirv.module import Instruction, Module
-from scry._compiler.spirv.names import GLSL, Decoration, Op, StorageClass
+from scry._compiler.spirv.names import GLSL, Capability, Decoration, Op, StorageClass
 from scry._compiler.spirv.passes.guards import guard_accesses
 
 _MAX_OFFSET = 0xFFFFFFFF  # Drivers work out byte offsets in 32 bits.
@@ -147,8 +147,9 @@ class _Clamper:
                     checks.append(
                         self._emit(Op.IEqual, self._bool(), safe[-1], self._word(index.id))
                     )
-            elif self.buffers and len(levels) == 2 and levels[0].op == Op.TypeStruct:
-                safe.append(self._clamp_to_length(index, chain.root, len(levels[0].args) - 1))
+            elif self.buffers and len(levels) in (2, 3) and levels[-2].op == Op.TypeStruct:
+                block = self._element(chain.root, levels[-2], safe[:-1])
+                safe.append(self._clamp_to_length(index, block, len(levels[-2].args) - 1))
             else:
                 escape = len(safe), self._past_the_end(levels)
                 safe.append(self._at_most(index, escape[1]))
@@ -197,6 +198,17 @@ class _Clamper:
         else:
             length = self._word(composite.args[1])
         return self._below(index, length)
+
+    def _element(self, root: int, block: Instruction, indexes: Sequence[int]) -> int:
+        """A pointer to a block, which `indexes` picks if it is one of an array of buffers."""
+        if not indexes:
+            return root
+        storage = self.editor.type_of(root).args[0]
+        pointer = self.editor.declare(Op.TypePointer, 0, storage, block.id)
+        element = self._emit(Op.AccessChain, pointer, root, *indexes)
+        if Capability.ShaderNonUniform in self.module.capabilities:
+            self.editor.annotate(Op.Decorate, element, Decoration.NonUniform)
+        return element
 
     def _clamp_to_length(self, index: _Index, block: int, member: int) -> int:
         if index.bound == 0:
