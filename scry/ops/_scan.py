@@ -141,7 +141,11 @@ def _compact(
 
     def run(*buffers: Buffer[Any], counting: bool) -> None:
         kernel = _common.kernel(
-            "compact", GROUP=group, LANES=tuning.lanes, ITEMS=_COMPACT_ITEMS, COUNTING=counting
+            "compact",
+            GROUP=group,
+            LANES=tuning.ranking_lanes,
+            ITEMS=_COMPACT_ITEMS,
+            COUNTING=counting,
         )
         kernel.dispatch(
             tiles * group, bits, *buffers, count=size, packing=2 * bytewise, truth=truth

@@ -132,7 +132,7 @@ class _Rows:
         return _common.kernel(
             name,
             GROUP=self._tile.group,
-            LANES=tuning.lanes,
+            LANES=tuning.ranking_lanes,
             ITEMS=self._tile.items,
             BITS=tuning.digit_bits,
             ORDER=self._order,

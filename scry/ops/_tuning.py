@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scry import Device
+from scry import Device, DeviceInfo
 
 _NVIDIA = 0x10DE
+_OPERATIONS = 0b11101  # Vulkan's bits for basic, arithmetic, ballot and shuffle.
+ANY_SIZE = 0
 
 
 class Tile(NamedTuple):
@@ -35,6 +37,8 @@ class Blocking(NamedTuple):
 class Tuning:
     lanes: int
     """The invocations that cooperate through subgroup operations; 1 uses none."""
+    ranking_lanes: int
+    """The same for sorting and compacting, which take some such operations for each element."""
     look_back: bool
     """Whether a workgroup may wait for one that started before it."""
     busy_groups: int
@@ -60,6 +64,7 @@ class Tuning:
 # Within the least that Vulkan and WebGPU promise: 128 invocations and 16 KiB for a workgroup.
 PORTABLE = Tuning(
     lanes=1,
+    ranking_lanes=1,
     look_back=False,
     busy_groups=32,
     elementwise=128,
@@ -73,9 +78,14 @@ PORTABLE = Tuning(
     vector_tiles=False,
 )
 
+SUBGROUPS = replace(PORTABLE, lanes=ANY_SIZE, ranking_lanes=ANY_SIZE)
+# A driver that emulates a GPU loops over the lanes for each operation.
+EMULATED = replace(SUBGROUPS, ranking_lanes=1)
+
 # These GPUs have one subgroup size, fill subgroups in order, and never starve a running workgroup.
 NVIDIA = Tuning(
     lanes=32,
+    ranking_lanes=32,
     look_back=True,
     busy_groups=128,
     elementwise=256,
@@ -92,12 +102,25 @@ NVIDIA = Tuning(
 
 def tuning_for(device: Device) -> Tuning:
     info = device.info
+    if not _has_teams(info):
+        return PORTABLE
+    if info.kind == "software":
+        return EMULATED
     fits = (
         info.vendor_id == _NVIDIA
         and info.is_gpu
-        and "subgroups" in info.features
         and info.subgroup_size == NVIDIA.lanes
         and min(info.limits.workgroup_invocations, info.limits.workgroup_size[0]) >= 1024
         and info.limits.workgroup_memory >= 48 << 10
     )
-    return NVIDIA if fits else PORTABLE
+    return NVIDIA if fits else SUBGROUPS
+
+
+def _has_teams(info: DeviceInfo) -> bool:
+    operations = info.properties.get("subgroupSupportedOperations", _OPERATIONS)
+    most = 64 if info.backend == "cpu" else 128  # With more, that device would interpret.
+    return (
+        "subgroups" in info.features
+        and operations & _OPERATIONS == _OPERATIONS
+        and 4 <= info.subgroup_size <= most
+    )

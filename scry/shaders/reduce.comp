@@ -90,33 +90,7 @@ void main() {
 }
 
 #else
-const uint RUN = min(TEAMS, 8u);
-shared State states[TEAMS];
-
-// Only the first invocation gets the result.
-State fold_group(State state) {
-#if LANES > 1
-    [[unroll]] for (uint apart = 1u; apart < LANES; apart *= 2u) {
-        state = combine(state, subgroupShuffleXor(state, apart));
-    }
-#endif
-    if (LANE == 0u) states[TEAM] = state;
-    barrier();
-#if TEAMS > 8
-    if (THREAD < RUN) {
-        state = NOTHING;
-        [[unroll]] for (uint i = 0u; i < TEAMS; i += RUN) {
-            state = combine(state, states[i + THREAD]);
-        }
-        states[THREAD] = state;
-    }
-    barrier();
-#endif
-    if (THREAD == 0u) {
-        [[unroll]] for (uint i = 1u; i < RUN; i++) state = combine(state, states[i]);
-    }
-    return state;
-}
+#include "include/fold.glsl"
 
 void main() {
     uint id = gl_WorkGroupID.x, cells = count / WIDTH;

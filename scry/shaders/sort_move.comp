@@ -19,7 +19,7 @@ layout(binding = 3) readonly buffer Indices { uint indices[]; };  // Unread in t
 
 // For each team and digit: first a count, then where the first such key goes in the tile.
 // After those, each invocation has a spare.
-const uint STRIDE = RADIX + 1u, SPARES = TEAMS * STRIDE;
+const uint STRIDE = RADIX + 1u, SPARES = MOST_TEAMS * STRIDE;
 shared uint counters[SPARES + GROUP];
 shared uint ordered[TILE];
 shared uint bases[RADIX];  // For each digit, from a place in `ordered` to that in the result.
@@ -27,7 +27,10 @@ shared uint bases[RADIX];  // For each digit, from a place in `ordered` to that 
 // Counts a key. Gives how many of the team's earlier keys have its digit.
 uint rank(uint digit) {
     uint slot = TEAM * STRIDE + digit % RADIX;
-#if LANES > 1
+#if LANES == 1
+    return counters[slot]++;
+#else
+#if LANES == 32
     // Lane n collects the lanes whose digit's low half is n, and those whose high half is.
     const uint HALF = BITS / 2u;
     uvec2 halves = uvec2(~0u);
@@ -37,28 +40,37 @@ uint rank(uint digit) {
     }
     uint peers = subgroupShuffle(halves.x, digit % (1u << HALF))
         & subgroupShuffle(halves.y, digit >> HALF);
-
-    // The last peer counts for all. The others add to their spares, which costs less than a branch.
     uint last = uint(findMSB(peers)), earlier = uint(bitCount(peers & ((1u << LANE) - 1u)));
+#else
+    uvec4 peers = subgroupBallot(true);
+    [[unroll]] for (uint bit = 0u; bit < BITS; bit++) {
+        peers &= subgroupBallot((digit & 1u << bit) == 0u) ^ (0u - (digit >> bit & 1u));
+    }
+    uint last = subgroupBallotFindMSB(peers), earlier = subgroupBallotExclusiveBitCount(peers);
+#endif
+    // The last peer counts for all. The others add to their spares, which costs less than a branch.
     uint before = atomicAdd(counters[LANE == last ? slot : SPARES + THREAD], earlier + 1u);
     return subgroupShuffle(before, last) + earlier;
-#else
-    return counters[slot]++;
 #endif
 }
 
-// Turns the counts into places. Each invocation takes SHARE, in order of digit and then team.
-const uint SHARE = RADIX / LANES;
-#define COUNTER(i) counters[(THREAD * SHARE + i) % TEAMS * STRIDE + (THREAD * SHARE + i) / TEAMS]
+// Each invocation has SHARE counters, in order of digit and then team, for as long as they last.
+#define SHARE max(OVER_LANES(uint(RADIX)), 1u)
+const uint MOST_SHARED = (RADIX + FEWEST_LANES - 1) / FEWEST_LANES;
+#define COUNTER counters[(THREAD * SHARE + i) % TEAMS * STRIDE + (THREAD * SHARE + i) / TEAMS]
+#define EACH_COUNTER [[unroll]] for (uint i = 0u; i < MOST_SHARED; i++) \
+    if (i < SHARE && (lanes <= RADIX || THREAD < RADIX * TEAMS))
+
+// Turns the counts into places.
 void scan_counters() {
-    uint befores[SHARE], sum = 0u, team_total, total;
-    [[unroll]] for (uint i = 0u; i < SHARE; i++) {
+    uint befores[MOST_SHARED], sum = 0u, team_total, total;
+    EACH_COUNTER {
         befores[i] = sum;
-        sum += COUNTER(i);
+        sum += COUNTER;
     }
     sum = team_prefix(sum, team_total);
     sum += group_prefix(team_total, total);
-    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(i) = sum + befores[i];
+    EACH_COUNTER COUNTER = sum + befores[i];
 }
 
 // Moves the entry that is `i`-th in the ordered tile.
@@ -84,7 +96,7 @@ void main() {
     }
     uint base = 0u, slot = slot_of(ROW, THREAD, START / TILE);
     if (THREAD < RADIX && slot > 0u) base = ends[slot - 1u];
-    [[unroll]] for (uint i = 0u; i < SHARE; i++) COUNTER(i) = 0u;
+    EACH_COUNTER COUNTER = 0u;
     counters[SPARES + THREAD] = 0u;
     barrier();
 

@@ -144,6 +144,7 @@ def _query(handle: Any) -> Adapter | None:
         features=_features(flags),
         vendor_id=core.vendorID,
         driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
+        properties={"subgroupSupportedOperations": subgroup.supportedOperations},
     )
     return Adapter(
         handle=handle,
