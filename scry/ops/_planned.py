@@ -21,12 +21,11 @@ import numpy as np
 from scry import Buffer, Device, OutOfMemoryError
 from scry._backends.base import Allocation, Span
 from scry._backends.pool import ALIGNMENT
-from scry._runtime import views
 from scry._runtime.data.packing import PLAIN
 from scry._runtime.plans import Key, Plan, Recipe, Site, Trace
 from scry._runtime.queues.router import tracing
 from scry._runtime.runtime import Runtime
-from scry._runtime.views import BYTE, View, allocate_as
+from scry._runtime.views import BYTE, Layout, View, allocate_as
 
 F = TypeVar("F", bound=Callable[..., Buffer[Any]])
 
@@ -112,19 +111,19 @@ def standing(device: Device, name: str, words: int) -> Buffer[np.uint32]:
 
     Each must leave it fit for the next. It goes when the device gives memory back.
     """
-    runtime = device.__scry__
+    runtime, layout = device.__scry__, (0, np.dtype(np.uint32), (words,), True)
     lease = runtime.plans.standing.get(name)
     if lease is None:
-        token = tracing.set(None)
+        lease, token = runtime.pool.allocate(4 * words, charge=False), tracing.set(None)
         try:
-            lease = views.constant(runtime, bytes(4 * words)).lease
+            span = View(runtime, lease, layout, 4 * words).span()
+            runtime.router.write_now(span, np.zeros(4 * words, np.uint8))  # Even in a graph.
         finally:
             tracing.reset(token)
-        runtime.pool.discharge(lease)
         runtime.pipelines.remember(runtime.plans.standing, name, lease)
     if trace := tracing.get():
         trace.standing.add(lease)
-    return Buffer(device, View(runtime, lease, (0, np.dtype(np.uint32), (words,), True), 4 * words))
+    return Buffer(device, View(runtime, lease, layout, 4 * words))
 
 
 def _setting(value: Any, *, plain: bool) -> Key | None:
@@ -153,7 +152,7 @@ class _Call:
         parts = iter(place)
         for part in parts:
             if isinstance(part, Allocation):
-                offset, *form = cast(views.Layout, next(parts))
+                offset, *form = cast(Layout, next(parts))
                 offset += part.offset
                 self._spans.append(Span(part, offset, given[len(self._spans)].nbytes))
                 signature.append((offset % ALIGNMENT, *form))

@@ -17,7 +17,8 @@ from scry.ops._tuning import tuning_for
 # Rows of up to this many times the radix are sorted by comparing all pairs. For longer ones, the
 # digits' counts take little room beside the keys.
 _SHORT = 4
-_SPAN = 8  # The tiles that one workgroup counts, where that leaves enough workgroups.
+_SPAN = 8  # The most tiles that one workgroup counts.
+_FEW_SPANS = 64  # Up to so many in a row, their counts need no scan.
 
 
 @planned()
@@ -73,8 +74,9 @@ class _Rows:
         self._tuning = tuning = tuning_for(like.device)
         self._order = _common.ORDERS[like.dtype]
         self._shifts = range(0, 32, tuning.digit_bits)
-        self._tile = tuning.pick(tuning.sort, like.size)
-        self._tiles = ceil_div(length, self._tile.size)
+        self._tiles = ceil_div(length, tuning.sort.size)
+        self._scanned = self._tiles > _SPAN * _FEW_SPANS
+        self._span = min(ceil_div(self._tiles, _FEW_SPANS), _SPAN)
         self._rows = like.size // (length or 1)
         self.short = length <= _SHORT << tuning.digit_bits
 
@@ -84,7 +86,7 @@ class _Rows:
             return
         turns = (self._device.empty(self._size, U32), target)
         for turn, shift in enumerate(self._shifts):
-            self._move(shift, turns[turn % 2], keys, self._ends(shift, keys))
+            self._move(shift, turns[turn % 2], keys, self._count(shift, keys))
             keys = turns[turn % 2]
 
     def argsort(self, keys: Indices, target: Indices) -> None:
@@ -103,10 +105,10 @@ class _Rows:
         """
         for turn, shift in enumerate(self._shifts):
             indices, free = ring[turn % 3], ring[(turn + 1) % 3]
-            ends = self._ends(shift, keys)
-            self._move(shift, free, keys, ends, indices)
+            counts = self._count(shift, keys)
+            self._move(shift, free, keys, counts, indices)
             if shift != self._shifts[-1]:
-                self._move(shift, indices, keys, ends)
+                self._move(shift, indices, keys, counts)
                 keys = indices
         return free
 
@@ -114,13 +116,15 @@ class _Rows:
     def _counts(self) -> Indices:
         return self._device.empty(self._rows * self._tiles << self._tuning.digit_bits, U32)
 
-    def _ends(self, shift: int, keys: Indices) -> Indices:
-        """For each digit of each tile, where its keys end in the result."""
+    def _count(self, shift: int, keys: Indices) -> Indices:
+        """What tells each tile where its keys of each digit go."""
+        if self._tiles == 1:
+            return keys
         counts = self._counts
-        span = _SPAN if self._rows * self._tiles >= _SPAN * self._tuning.busy_groups else 1
-        kernel = self._kernel("sort_count", WIDTH=1 if self._length % 4 else 4, SPAN=span)
-        self._run(kernel, ceil_div(self._tiles, span), shift, counts, keys)
-        scan(counts, counts)
+        kernel = self._kernel("sort_count", WIDTH=1 if self._length % 4 else 4, SPAN=_SPAN)
+        self._run(kernel, ceil_div(self._tiles, self._span), shift, counts, keys)
+        if self._scanned:
+            scan(counts, counts)
         return counts
 
     def _move(self, shift: int, *buffers: Indices) -> None:
@@ -131,17 +135,18 @@ class _Rows:
         tuning = self._tuning
         return _common.kernel(
             name,
-            GROUP=self._tile.group,
+            GROUP=tuning.sort.group,
             LANES=tuning.ranking_lanes,
-            ITEMS=self._tile.items,
+            ITEMS=tuning.sort.items,
+            SCANNED=self._scanned,
             BITS=tuning.digit_bits,
             ORDER=self._order,
             **defines,
         )
 
     def _run(self, kernel: Kernel, groups_per_row: int, shift: int, *buffers: Indices) -> None:
-        groups = self._rows * groups_per_row
-        kernel.dispatch_groups(groups, *buffers, count=self._length, tiles=self._tiles, shift=shift)
+        groups, sizes = self._rows * groups_per_row, {"tiles": self._tiles, "span": self._span}
+        kernel.dispatch_groups(groups, *buffers, count=self._length, shift=shift, **sizes)
 
     def _compare_all(self, keys: Indices, target: Indices, *, gives_indices: bool) -> None:
         kernel = _common.kernel("sort_short", GROUP=self._tuning.elementwise, ORDER=self._order)

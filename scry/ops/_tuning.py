@@ -45,9 +45,9 @@ class Tuning:
     """About how many workgroups it takes to fill the device."""
     elementwise: int
     reduce: tuple[Tile, ...]
-    """Largest first, as for `scan` and `sort`."""
+    """Largest first, as for `scan`."""
     scan: tuple[Tile, ...]
-    sort: tuple[Tile, ...]
+    sort: Tile
     digit_bits: int
     stencil: Tile
     transpose: Tile
@@ -70,7 +70,7 @@ PORTABLE = Tuning(
     elementwise=128,
     reduce=(Tile(128, 8),),
     scan=(Tile(128, 4),),
-    sort=(Tile(64, 16),),
+    sort=Tile(64, 16),
     digit_bits=4,
     stencil=Tile(128, 2),
     transpose=Tile(128, 8),
@@ -90,8 +90,8 @@ NVIDIA = Tuning(
     busy_groups=128,
     elementwise=256,
     reduce=(Tile(256, 16), Tile(256, 4)),
-    scan=(Tile(256, 16), Tile(256, 4)),
-    sort=(Tile(256, 20), Tile(256, 8)),
+    scan=(Tile(256, 16), Tile(512, 4)),
+    sort=Tile(256, 20),
     digit_bits=8,
     stencil=Tile(128, 4),
     transpose=Tile(512, 8),

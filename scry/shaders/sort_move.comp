@@ -9,7 +9,7 @@
 
 layout(binding = 0) writeonly buffer Moved { uint moved[]; };
 layout(binding = 1) readonly buffer Keys { uint keys[]; };
-layout(binding = 2) readonly buffer Ends { uint ends[]; };
+layout(binding = 2) readonly buffer Counts { uint counts[]; };  // Unread if a row is one tile.
 #if INDICES
 layout(binding = 3) readonly buffer Indices { uint indices[]; };  // Unread in the first pass.
 #endif
@@ -73,6 +73,30 @@ void scan_counters() {
     EACH_COUNTER COUNTER = sum + befores[i];
 }
 
+// Where this tile's first key goes whose digit is THREAD. For a row of one tile, its start.
+uint base_of_digit() {
+    uint tile = START / TILE;
+#if SCANNED
+    uint slot = slot_of(ROW, THREAD, tile);
+    return THREAD < RADIX && slot > 0u ? counts[slot - 1u] : 0u;
+#else
+    uint earlier = 0u, in_row = 0u, team_total, total;
+    if (THREAD < RADIX && tiles > 1u) {
+        if (tile % span > 0u) earlier = counts[slot_of(ROW, THREAD, tile - 1u)];
+        for (uint batch = 0u; batch < tiles; batch += 16u * span) {
+            [[unroll]] for (uint i = 0u; i < 16u; i++) {  // So that their loads overlap.
+                uint first = batch + i * span;
+                uint keys = counts[slot_of(ROW, THREAD, min(first + span, tiles) - 1u)];
+                in_row += first < tiles ? keys : 0u;
+                earlier += first + span <= tile ? keys : 0u;
+            }
+        }
+    }
+    earlier += team_prefix(in_row, team_total);
+    return ROW * count + earlier + group_prefix(team_total, total);
+#endif
+}
+
 // Moves the entry that is `i`-th in the ordered tile.
 void write(uint entry, uint i) {
 #if INDICES
@@ -94,8 +118,7 @@ void main() {
             if (PLACE(item) >= size) own[item] = LAST;  // It stays at the end of the tile.
         }
     }
-    uint base = 0u, slot = slot_of(ROW, THREAD, START / TILE);
-    if (THREAD < RADIX && slot > 0u) base = ends[slot - 1u];
+    uint base = base_of_digit();
     EACH_COUNTER COUNTER = 0u;
     counters[SPARES + THREAD] = 0u;
     barrier();
@@ -109,7 +132,7 @@ void main() {
     scan_counters();
     barrier();
 
-    if (THREAD < RADIX) bases[THREAD] = base - counters[THREAD];
+    if (THREAD < RADIX) bases[THREAD] = base - (tiles > 1u ? counters[THREAD] : 0u);
     [[unroll]] for (uint item = 0u; item < ITEMS; item++) {
         uint digit = digit_of(own[item]) % RADIX;
         uint earlier = ranks[item / 2u] >> item % 2u * 16u & 0xFFFFu;

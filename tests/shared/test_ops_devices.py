@@ -11,7 +11,7 @@ from ops_data import correlate, same, sample, summable
 
 import scry
 from scry import ops
-from scry.ops import _tuning
+from scry.ops import _sort, _tuning
 
 LEAST = {
     "workgroup_size": (128, 128, 64),
@@ -110,6 +110,14 @@ def test_the_defaults_for_nvidia_under_the_sanitizer(open_device, monkeypatch):
     monkeypatch.setattr(_tuning, "SUBGROUPS", replace(_tuning.NVIDIA, busy_groups=1))
     with open_device("sanitizer", subgroup_size=32):
         check_all(40_000)
+
+
+@pytest.mark.parametrize("few_spans", [1, 3, 64])
+def test_rows_of_one_tile_of_several_spans_and_of_a_scan(own_device, monkeypatch, few_spans):
+    monkeypatch.setattr(_sort, "_FEW_SPANS", few_spans)
+    tile = _tuning.tuning_for(own_device).sort.size
+    data = sample((2, tile - 3 if few_spans == 64 else 10 * tile + 1))
+    same(ops.sort(data), np.sort(data))
 
 
 def test_many_levels_and_a_long_look_back(own_device, monkeypatch):

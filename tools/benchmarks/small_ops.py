@@ -63,7 +63,7 @@ def run(report: Report) -> None:
                 title = f"{name} of {size:,} on {backend}, time beside torch"
                 report.target(title, times[backend] / times["torch"], at_most=goal)
     if real and len(devices) == 2:
-        for name, times in _measure(report, devices, torch, [*CASES], 1 << 26, 10).items():
+        for name, times in _measure(report, devices, torch, [*CASES], 1 << 26, 20).items():
             title = f"{name} of {1 << 26:,} on vulkan, time beside cuda"
             report.target(title, times["vulkan"] / times["cuda"], at_most=1.1)
 

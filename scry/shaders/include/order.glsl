@@ -6,11 +6,12 @@
 
 const uint SIGN = 0x80000000u;
 
-bool is_nan(uint bits) { return ORDER == ORDER_float && (bits & ~SIGN) > 0x7F800000u; }
+bool is_nan(uint bits) { return (bits & ~SIGN) > (ORDER == ORDER_float ? 0x7F800000u : ~0u); }
 
 uint key_of(uint bits) {
 #if ORDER == ORDER_float
-    return is_nan(bits) ? ~0u : bits > SIGN ? ~bits : bits | SIGN;
+    uint key = mix(bits | SIGN, ~bits, bits > SIGN);  // Unlike `?`, this is never a branch.
+    return mix(key, ~0u, is_nan(bits));
 #elif ORDER == ORDER_int
     return bits ^ SIGN;
 #else
