@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
 FORMAT = "scry-bundle"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 
 MAX_BYTES = 1 << 30  # Both as a file and unpacked.
@@ -43,7 +43,7 @@ def pack(label: str, kernels: Mapping[str, Any], members: Mapping[str, bytes]) -
     """The zip. Nothing is compressed, because the output of deflate differs between libraries."""
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": max((record.get("version", 1) for record in kernels.values()), default=1),
         "kernels": kernels,
         "files": {
             name: {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}

@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 from scry._bundles.archives import MAX_KERNEL_BYTES, Archive, check_limit, member_name
 from scry._compiler.frontends import Override, Shader
 from scry._compiler.frontends.languages import LANGUAGES
+from scry._compiler.spirv.analysis.capabilities import has_more_than_buffers
+from scry._compiler.spirv.module import Module
 
 Constants = Mapping[str | int, bool | int | float]
 T = TypeVar("T")
@@ -30,9 +32,12 @@ _TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
 def encode(
-    shader: Shader, constants: Constants, ptx_abi: int
+    shader: Shader, module: Module, constants: Constants, ptx_abi: int
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The record, and the members that it names. WGSL has `constants` applied already."""
+    """The record, and the members that it names. WGSL has `constants` applied already.
+
+    `module` is the shader's SPIR-V, or at least its declarations.
+    """
     members: dict[str, bytes] = {}
 
     def add(folder: str, extension: str, content: str | bytes) -> str:
@@ -56,6 +61,8 @@ def encode(
             for key in sorted(constants, key=repr)
         ],
     }
+    if has_more_than_buffers(module):
+        record["version"] = 2
     if shader.wgsl is not None:
         record["wgsl"] = {
             "text": add("wgsl", "wgsl", shader.wgsl),

@@ -111,7 +111,8 @@ def _encode(kernel: Kernel, wanted: Wanted, product: Product) -> dict[str, objec
         for arch in wanted.ptx:
             ptx |= ptx_text.precompile(kernel.__scry__.programs, arch)
     shader = dataclasses.replace(shader, entry=kernel.entry, ptx=ptx)
-    record, members = records.encode(shader, kernel.__scry__.specialized.given, abi.VERSION)
+    own = kernel.__scry__
+    record, members = records.encode(shader, own.module, own.specialized.given, abi.VERSION)
     product.files.update(members)
     return record
 

@@ -44,7 +44,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
 
 
 def _binding(resource: Resource) -> dict[str, Any]:
-    first, *aliases = map(_block, resource.blocks)
+    first, *aliases = (_block(resource, block) for block in resource.blocks)
     return {
         "name": resource.name,
         "set": resource.set,
@@ -52,17 +52,26 @@ def _binding(resource: Resource) -> dict[str, Any]:
         "kind": resource.kind.name,
         "writable": resource.writable,
         "used": resource.used,
+        "count": resource.count,
         **first,
         "aliases": aliases,
     }
 
 
-def _block(block: Block) -> dict[str, Any]:
+def _block(resource: Resource, block: Block) -> dict[str, Any]:
+    facts = {"name": block.names[0], "type": resource.type_of(block)}
+    if resource.kind.opaque:
+        image = block.image and {
+            "kind": block.image.kind,
+            "format": block.image.format and block.image.format.name,
+            "sample_type": block.image.sample_type,
+            "depth": block.image.depth,
+        }
+        return {**facts, "dtype": None, "layout": None, "image": image}
     content, dtype = block.content, layouts.block_dtype(block)
     element = content.element if isinstance(content, Array) else content
     return {
-        "name": block.names[0],
-        "type": str(content),
+        **facts,
         "dtype": layouts.describe(dtype),
         "layout": _layout(element, dtype),
     }

@@ -51,7 +51,7 @@ def _show(kernel: dict[str, Any]) -> None:
 
     for binding in kernel["bindings"]:
         access = "read-write" if binding["writable"] else "read-only"
-        notes = [binding["kind"], access, *["unused"] * (not binding["used"])]
+        notes = [binding["kind"].replace("_", " "), access, *["unused"] * (not binding["used"])]
         place = f"set {binding['set']}, binding {binding['binding']}"
         for block in (binding, *binding["aliases"]):
             _section(f"{block['name']}: {block['type']}  ({place}, {', '.join(notes)})", block)
@@ -74,6 +74,8 @@ def _show(kernel: dict[str, Any]) -> None:
 def _section(title: str, block: dict[str, Any]) -> None:
     click.echo(f"\n  {printable(title)}")
     layout = block["layout"]
+    if layout is None:  # An image or a sampler.
+        return
     each = " an element" if block["type"].startswith("array<") else ""
     size = f"{terminal.count(layout['size'], 'byte')}{each}"
     if layout["members"]:

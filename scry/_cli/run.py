@@ -31,7 +31,7 @@ def _shared(command: flags.Command) -> flags.Command:
         click.argument("arguments", metavar="[ARG]...", nargs=-1),
         click.option(
             "-n", "--invocations", metavar="X[,Y[,Z]]", callback=_grid,
-            help="How many to run; by default, the length of the first array that is written.",
+            help="How many to run; by default, the size of the first array or image written.",
         ),
         click.option(
             "--groups", metavar="X[,Y[,Z]]", callback=_grid, help="Count workgroups instead."
@@ -61,10 +61,15 @@ def _trial(
 
 @click.command()
 @click.option("-d", "--device", metavar="NAME", help="Run here, rather than on the default device.")
-@click.option("-o", "--output", metavar="FOLDER", help="Save each written array as NAME.npy here.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FOLDER",
+    help="Save what is written here: as NAME.npy, and a 2D image also as NAME.png.",
+)
 @_shared
 def run(device: str | None, output: str | None, as_json: bool, **shared: Any) -> None:
-    """Run a kernel on .npy files, and show what it writes.
+    """Run a kernel on .npy files or pictures, and show what it writes.
 
     SOURCE is a shader, a folder or a bundle. The input files are never changed.
 
@@ -73,11 +78,15 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
       x.npy        an array
       zeros:1000   that many zeroed elements of the binding's type; also zeros:32,32
       2.5          a push constant or uniform member; a vector is 1,2,3
+      x.png        an image; also x.npy, zeros:HEIGHT,WIDTH or zeros:HEIGHT,WIDTH:FORMAT
+      linear       a sampler; also nearest+repeat, or with its image x.png@nearest+repeat
+      [x.png,y.png]  an array of resources
 
     \b
     Examples:
       scry run saxpy.wgsl x=x.npy y=y.npy a=2 n=1000 -o results/
       scry run kernels.scry -k blur image.npy zeros:512,512 -n 512,512 -d sanitizer
+      scry run resize.comp photo.png zeros:480,640 -o results/
     """
     from scry._api.device import device as open_device
     from scry._runtime.data.layouts import describe
@@ -85,10 +94,12 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
     trial = _trial(**shared)
     target = open_device(device)
     arrays, seconds = trial.run(target)
-    saved = _save(arrays, output, trial.files) if output else {}
+    pictures = trial.pictures(arrays) if output else {}
+    saved = _save(arrays, pictures, output, trial.files) if output else {}
     if as_json:
         results = {
-            name: {"dtype": describe(array.dtype), "shape": array.shape, "file": saved.get(name)}
+            name: {"dtype": describe(array.dtype), "shape": array.shape, "file": None}
+            | dict(zip(("file", "picture"), saved.get(name, ()), strict=False))
             | ({} if output else {"values": _listed(array)})
             for name, array in arrays.items()
         }
@@ -100,7 +111,7 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
         f"{trial.kernel.name} on {target.info.id}: {grid} invocations, {_time(seconds)}"
     )
     for name, array in arrays.items():
-        place = f", saved as {saved[name]}" if output else ""
+        place = f", saved as {' and '.join(saved[name])}" if output else ""
         click.echo(printable(f"{name}: {describe(array.dtype)}, shape {array.shape}{place}"))
         click.echo(_excerpt(array))
 
@@ -183,20 +194,25 @@ def _show_comparison(rows: list[dict[str, Any]], reference: str | None) -> None:
             click.echo(f"\n{row['device']}: {terminal.in_cli_terms(row['reason'])}")
 
 
-def _save(arrays: Arrays, folder: str, inputs: list[str]) -> dict[str, str]:
+def _save(
+    arrays: Arrays, pictures: dict[str, bytes], folder: str, inputs: list[str]
+) -> dict[str, list[str]]:
     import numpy as np
 
     from scry._cli.outputs import refuse_inputs, replace_all
 
-    paths: dict[str, str] = {}
-    contents = {}
+    paths: dict[str, list[str]] = {}
+    contents: dict[str, bytes] = {}
     for name, array in arrays.items():
         # SPIR-V can call a binding anything, even "../x".
         path = os.path.join(folder, re.sub(r"[^\w-]", "_", name))
         while f"{path}.npy" in contents:
             path += "_"
         np.save(data := io.BytesIO(), array)
-        paths[name], contents[f"{path}.npy"] = f"{path}.npy", data.getvalue()
+        own = {f"{path}.npy": data.getvalue()}
+        own |= {f"{path}.png": pictures[name]} if name in pictures else {}
+        paths[name] = list(own)
+        contents |= own
     refuse_inputs(contents, inputs)
     replace_all(contents)
     return paths

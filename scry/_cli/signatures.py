@@ -43,12 +43,28 @@ def _declared(resource: Resource) -> list[Block]:
 
 
 def _resource(resource: Resource) -> dict[str, Any]:
-    if resource.kind.by_value:
+    if resource.kind.by_value and not resource.is_array:
         return _members(resource.blocks[0])
-    bases = (layouts.block_dtype(block).base for block in resource.blocks)
-    scalars = dict.fromkeys("np.void" if base.names else f"np.{base.name}" for base in bases)
-    annotation = " | ".join(f"scry.Buffer[{each}] | npt.NDArray[{each}]" for each in scalars)
+    annotation = _argument(resource)
+    if resource.is_array:
+        annotation = f"typing.Sequence[{annotation}]"
     return {"name": resource.name, "annotation": annotation, "used": resource.used}
+
+
+def _argument(resource: Resource) -> str:
+    kind, image = resource.kind, resource.blocks[0].image
+    if kind.by_value:
+        return f"scry.Buffer[typing.Any] | {_annotation(resource.blocks[0].fields)}"
+    if not kind.opaque:
+        bases = (layouts.block_dtype(block).base for block in resource.blocks)
+        scalars = dict.fromkeys("np.void" if base.names else f"np.{base.name}" for base in bases)
+        return " | ".join(f"scry.Buffer[{each}] | npt.NDArray[{each}]" for each in scalars)
+    if image is None:
+        return "scry.Sampler"
+    holder = "scry.Buffer[typing.Any]" if image.kind == "buffer" else "scry.Image"
+    alone = f"{holder} | npt.NDArray[typing.Any]"
+    # Not `tuple`, which a kernel may be called.
+    return f"{alone} | typing.Tuple[{alone}, scry.Sampler]" if kind.has_sampler else alone
 
 
 def _members(block: Block) -> dict[str, Any]:

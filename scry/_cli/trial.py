@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scry._api.buffer import Buffer
-from scry._cli import flags
+from scry._api.sampler import Sampler
+from scry._cli import flags, image_values
+from scry._cli.image_values import ImageValue
 from scry._compiler.spirv.reflect import Resource
 from scry._compiler.spirv.types import Array, runtime_array
 from scry._runtime import grids
@@ -53,8 +55,13 @@ class Trial:
         plan = signature.plan(len(positional), self._keywords)
         self._resources = {s.index: each for each, s in plan.sources if isinstance(s, Whole)}
         texts = [*positional, *(found[2] for found in named)]
-        self._values = [self._value(text, self._resources.get(at)) for at, text in enumerate(texts)]
-        self._written = {at: each.name for at, each in self._resources.items() if each.stores}
+        self._values = [self._whole(text, self._resources.get(at)) for at, text in enumerate(texts)]
+        self._written = {
+            name: (resource, value)
+            for at, resource in self._resources.items()
+            for name, value in _named(resource, self._values[at]).items()
+            if resource.stores
+        }
 
         size = kernel.workgroup_size
         if groups:
@@ -64,15 +71,20 @@ class Trial:
 
     def run(self, device: Device, repeat: int = 1) -> tuple[Arrays, float]:
         """The written arrays, and the best time of a dispatch and its wait, without transfers."""
-        self.kernel.prepare(device)
+        # An image's format, or an array's length, decides the code. So one run goes untimed.
+        untimed = any(each.kind.opaque or each.is_array for each in self._resources.values())
+        if not untimed:
+            self.kernel.prepare(device)
         times: list[float] = []
         while not times or (len(times) < repeat and sum(times) < _REPEAT_SECONDS):
-            values, arrays = list(self._values), HostArrays(self.kernel.name)
-            hosted = {}
+            values, readers = list(self._values), {}
             for at, resource in self._resources.items():
                 if not resource.kind.by_value:
-                    hosted[at] = arrays.add(resource, values[at].copy())
-                    values[at] = Buffer(device, hosted[at].upload(device.__scry__))
+                    arguments = []
+                    for name, value in _named(resource, values[at]).items():
+                        argument, readers[name] = self._put(device, resource, value)
+                        arguments.append(argument)
+                    values[at] = arguments if resource.is_array else arguments[0]
             split = len(values) - len(self._keywords)
             named = dict(zip(self._keywords, values[split:], strict=True))
             device.synchronize()
@@ -80,20 +92,56 @@ class Trial:
             with device:
                 self.kernel.dispatch(self.invocations, *values[:split], **named)
             device.synchronize()
-            times.append(time.perf_counter() - start)
-        for array in arrays.arrays:
-            array.write_back()
-        return {name: hosted[at].original for at, name in self._written.items()}, min(times)
+            times += [time.perf_counter() - start] * (not untimed)
+            untimed = False
+        return {name: readers[name]() for name in self._written}, min(times)
 
-    def _default_invocations(self) -> tuple[int]:
+    def pictures(self, arrays: Arrays) -> dict[str, bytes]:
+        """A PNG of each written image that has two dimensions."""
+        values = {name: value for name, (_, value) in self._written.items()}
+        found = {n: v.png(arrays[n]) for n, v in values.items() if isinstance(v, ImageValue)}
+        return {name: png for name, png in found.items() if png}
+
+    def _put(
+        self, device: Device, resource: Resource, value: Any
+    ) -> tuple[object, Callable[[], Any]]:
+        """A new argument, and the way to read it afterwards."""
+        if isinstance(value, ImageValue):
+            return value.put(device)
+        if isinstance(value, Sampler):
+            return value, lambda: value
+        hosted = HostArrays(self.kernel.name).add(resource, value.copy())
+
+        def read() -> NDArray[Any]:
+            hosted.write_back()
+            return hosted.original
+
+        return Buffer(device, hosted.upload(device.__scry__)), read
+
+    def _default_invocations(self) -> tuple[int, ...]:
         name = self.kernel.name
-        for at in self._written:
-            block, array = self._resources[at].blocks[0], self._values[at]
+        for resource, value in self._written.values():
+            block = resource.blocks[0]
+            if isinstance(value, ImageValue):
+                return value.extent
             if isinstance(block.content, Array) and self.kernel.workgroup_size[1:] == (1, 1):
-                return (array.size // int(np.prod(layouts.block_dtype(block).shape)),)
+                return (value.size // int(np.prod(layouts.block_dtype(block).shape)),)
         raise ArgumentError(f"{name}: say how many invocations to run, with -n or --groups.")
 
+    def _whole(self, text: str, resource: Resource | None) -> Any:
+        if not (resource and resource.is_array) or resource.kind.by_value:
+            return self._value(text, resource)
+        if text[:1] + text[-1:] != "[]":
+            raise ArgumentError(
+                f"{self.kernel.name}: {resource} is an array, so give it as [a.npy,zeros:4x4]."
+            )
+        return [self._value(each.strip(), resource) for each in text[1:-1].split(",")]
+
     def _value(self, text: str, resource: Resource | None) -> Any:
+        if resource and resource.kind.opaque:
+            value = image_values.parse(text, resource, lambda p: _load(p, self.kernel.name, None))
+            self.files += [value.path] if isinstance(value, ImageValue) and value.path else []
+            return value
         if resource and (zeros := _ZEROS.fullmatch(text)):
             return _zeros(resource, tuple(map(int, re.split("[,x]", zeros[1]))))
         if (resource and not resource.kind.by_value) or text.lower().endswith(".npy"):
@@ -109,6 +157,13 @@ class Trial:
                 "or a .npy file."
             ) from None
         return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _named(resource: Resource, value: Any) -> dict[str, Any]:
+    """Each element of an array of resources has a name of its own."""
+    if not resource.is_array:
+        return {resource.name: value}
+    return {f"{resource.name}[{index}]": each for index, each in enumerate(value)}
 
 
 def _zeros(resource: Resource, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -207,8 +207,8 @@ def test_spirv_is_validated_whatever_the_manifest_calls_it(parts, tmp_path):
 
 
 def test_a_newer_bundle(tmp_path):
-    with pytest.raises(scry.BundleError, match="newer than this scry.*version 2.*Upgrade"):
-        scry.load(rezip(tmp_path / "k.scry", {"format": "scry-bundle", "version": 2}, {}))
+    with pytest.raises(scry.BundleError, match="newer than this scry.*version 99.*Upgrade"):
+        scry.load(rezip(tmp_path / "k.scry", {"format": "scry-bundle", "version": 99}, {}))
 
 
 def test_a_member_cannot_be_outside_the_bundle(parts, tmp_path):

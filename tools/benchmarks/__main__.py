@@ -20,6 +20,7 @@ SUITES = [
     "graphs",
     "endurance",
     "ops",
+    "images",
     "small_ops",
     "cpu",
     "interpreter",

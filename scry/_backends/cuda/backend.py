@@ -16,6 +16,7 @@ from scry._backends.cuda.memory import Block, Pin, address_of
 from scry._backends.cuda.pipeline import Launch, Pipeline
 from scry._backends.cuda.properties import architecture
 from scry._backends.cuda.queue import CudaQueue
+from scry._backends.cuda.textures import Textures
 from scry._backends.info import DeviceInfo
 from scry._backends.pinning import Pinned, Pins
 from scry._backends.pool import ALIGNMENT
@@ -31,6 +32,7 @@ _MAX_STREAMS = 8  # As many as the driver gives hardware queues to, by default.
 
 class CudaBackend(Backend):
     queue: CudaQueue
+    images: Textures
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -46,6 +48,7 @@ class CudaBackend(Backend):
         self._handles: set[Pipeline | Graph] = set()
         self._streams: list[CudaQueue] = []
         self._turns = count()
+        self.images = Textures(context, self.allocate)
         self._closed = False
         try:
             self.queue = self._new_queue(main=True)
@@ -65,6 +68,7 @@ class CudaBackend(Backend):
 
     def free(self, block: Block) -> None:
         with self._lock:
+            self.images.forget(block)
             self._context.call("cuMemFree", block.address)
             self._blocks.discard(block)
 
@@ -131,6 +135,7 @@ class CudaBackend(Backend):
             self._setter.destroy()
         while self._blocks:
             block = self._blocks.pop()
+            self.images.forget(block)
             if pin := block.pin and block.pin():
                 pin.orphan = Context(context.ordinal), block.address
             else:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from scry._backends.images import ImagePart
-from scry._compiler.spirv.formats import FORMATS, Format
 from scry._compiler.spirv.images import ImageType, SamplerState
 from scry._compiler.spirv.kinds import STORAGE_IMAGE
 from scry._compiler.spirv.reflect import Resource
@@ -123,7 +122,7 @@ class ImageArguments:
     def _array(self, resource: Resource, declared: ImageType, value: object) -> HostImage:
         array, what = as_array(value), f"{self._kernel}: the array for {resource}"
         size, channels = shapes.split(array.shape, declared.kind, what)
-        format_ = _format(declared, array.dtype, channels or 1, what)
+        format_ = texels.for_binding(declared, array.dtype, channels or 1, what)
         part = shapes.layout_of(format_, declared.kind, size).whole()
         if resource.stores:
             check_writable(self._kernel, resource, array)
@@ -138,7 +137,7 @@ class ImageArguments:
     def _texel_buffer(self, resource: Resource, declared: ImageType, view: View) -> ImageView:
         what = f"{self._kernel}: the buffer for {resource}"
         channels = view.shape[-1] if len(view.shape) > 1 and 0 < view.shape[-1] <= 4 else 1
-        format_ = _format(declared, view.dtype, channels, what)
+        format_ = texels.for_binding(declared, view.dtype, channels, what)
         dtype = texels.storage(format_, ()).dtype
         unknown = not view.typed and declared.format is None
         if unknown or (view.typed and view.dtype != dtype) or (channels == 3 and view.typed):
@@ -175,15 +174,6 @@ def _is_on_host(value: object) -> bool:
     if hasattr(value, "__dlpack_device__"):
         return not isinstance(value, HasView) and value.__dlpack_device__()[0] == 1
     return hasattr(value, "__array_interface__") and not isinstance(value, np.generic)
-
-
-def _format(declared: ImageType, dtype: np.dtype[np.generic], channels: int, what: str) -> Format:
-    if declared.format or declared.depth:
-        return declared.format or FORMATS["depth32float"]
-    try:
-        return texels.natural(dtype, channels, declared.sample_type)
-    except ArgumentError as error:
-        raise ArgumentError(f"{what}: {error}") from None
 
 
 def _mismatch(declared: ImageType, part: ImagePart) -> str:

@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from scry._compiler.spirv.formats import BY_GLSL, FORMATS, Format, SampleType
+from scry._compiler.spirv.images import ImageType
 from scry._runtime.data.convert import Array, fit, show
 from scry._runtime.data.layouts import DType, describe
 from scry.errors import ArgumentError
@@ -47,6 +48,16 @@ def natural(dtype: DType, channels: int, sample_type: SampleType | None = None) 
             "uint8, uint16, float16, float32, int32 or uint32."
         )
     return found
+
+
+def for_binding(declared: ImageType, dtype: DType, channels: int, what: str) -> Format:
+    """The format that data has when it stands for an image in a call."""
+    if declared.format or declared.depth:
+        return declared.format or FORMATS["depth32float"]
+    try:
+        return natural(dtype, channels, declared.sample_type)
+    except ArgumentError as error:
+        raise ArgumentError(f"{what}: {error}") from None
 
 
 @cache

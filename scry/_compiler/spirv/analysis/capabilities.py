@@ -12,6 +12,7 @@ _ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
 _DESCRIPTORS = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
 _BY_OPCODE = {
     Op.TypeImage: "image",
+    Op.TypeSampler: "sampler",
     Op.TypeAccelerationStructureKHR: "ray",
     Op.TypeRayQueryKHR: "ray",
     Op.TypeTensorARM: "tensor",
@@ -73,6 +74,12 @@ def without_needless(preamble: Sequence[Instruction]) -> Sequence[Instruction]:
 def has_unbindable(module: Module) -> bool:
     """Whether it declares a resource of a kind that scry can't bind."""
     kinds = {"ray", "tensor"}
+    return not kinds.isdisjoint(_kinds(module.preamble))
+
+
+def has_more_than_buffers(module: Module) -> bool:
+    """Whether it declares an image, a sampler, an array of resources or a buffer reference."""
+    kinds = {"image", "sampler", "descriptor array", "reference"}
     return not kinds.isdisjoint(_kinds(module.preamble))
 
 
