@@ -37,7 +37,7 @@ class Executor:
     """
 
     def __init__(self, program: Program, shadow: int = 0) -> None:
-        function = lower(program.module, program.slots)
+        function = lower(program.module, program.slots, emulation=program.emulation)
         self.function = function
         self.loops = structure.loops(function.body)
         self.registers = registers = Registers(function)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -12,8 +14,10 @@ import numpy as np
 from scry._backends.base import Grid, Program
 from scry._backends.interpreter.frames import Frame
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
-from scry._compiler.ir.nodes import Access, Address, Atomic, Load, Statement
+from scry._compiler.ir.emulation.texels import AXES
+from scry._compiler.ir.nodes import Access, Address, Atomic, Load, Region, Statement
 from scry._compiler.ir.operations import AtomicOp
+from scry._compiler.spirv.images import ROW_EXTENT, ROW_SIZE, ROW_STARTS, ImageKind
 from scry.errors import SanitizerError
 
 _LONGEST_LINE = 200
@@ -51,6 +55,26 @@ class Culprit:
 class Reporter:
     program: Program
     groups: Grid
+    table: bytes = b""
+    """The rows that describe the program's images."""
+
+    def is_image(self, region: Region) -> bool:
+        return self._row(region) is not None
+
+    def name_at(self, address: Address, byte: int) -> str:
+        """The name of what an address points to when it covers this byte of its region."""
+        row, emulation = self._row(address.region), self.program.emulation
+        if row is None or emulation is None:
+            return _element_name(address, byte)
+        image = emulation.images[row]
+        declared = self.program.slots[image.slot].image
+        assert declared
+        texel = _texel_name(self.table, row, declared.kind, byte // image.format.size)
+        return f"{texel} of {address.name}"
+
+    def _row(self, region: Region) -> int | None:
+        images = self.program.emulation.images if self.program.emulation else ()
+        return next((row for row, image in enumerate(images) if image.slot == region.slot), None)
 
     def error(self, kind: str, headline: str, sides: Sequence[Side], advice: str) -> SanitizerError:
         """The error is located at the first side."""
@@ -95,8 +119,19 @@ def subscripted(address: Address, subscripts: Sequence[int]) -> str:
     return name
 
 
-def name_at(address: Address, byte: int) -> str:
-    """The name of what an address points to when it covers this byte of its region."""
+def _texel_name(table: bytes, row: int, kind: ImageKind, index: int) -> str:
+    """By the coordinates that a shader would give."""
+    *extent, levels = struct.unpack_from("<4I", table, row * ROW_SIZE + ROW_EXTENT)
+    starts = struct.unpack_from(f"<{levels}I", table, row * ROW_SIZE + ROW_STARTS)
+    level = max(bisect(starts, index) - 1, 0)
+    width, height = (max(size >> level, 1) for size in extent[:2])
+    rows, x = divmod(index - starts[level], width)
+    position = x, rows % height, rows // height
+    place = ", ".join(str(position[axis]) for axis in AXES[kind])
+    return f"texel ({place}) at level {level}" if levels > 1 else f"texel ({place})"
+
+
+def _element_name(address: Address, byte: int) -> str:
     indices = [index for index in address.indices if index.stride]
     rest, subscripts = byte - address.offset, {}
     for index in sorted(indices, key=lambda index: -index.stride):

@@ -27,6 +27,7 @@ from scry._compiler.ir.nodes import (
     Exit,
     Function,
     If,
+    ImageAccess,
     Leaf,
     Load,
     Loop,
@@ -35,6 +36,7 @@ from scry._compiler.ir.nodes import (
     Subgroup,
 )
 from scry._compiler.ir.operations import Space
+from scry.errors import UnsupportedError
 
 # Gives the lanes that go on to the next statement, or None if all have left.
 Flow: TypeAlias = Callable[[Frame], Frame | None]
@@ -100,6 +102,8 @@ class _Translator:
                 return _barrier(statement)
             case Subgroup():
                 return self._subgroup(statement)
+            case ImageAccess():
+                raise UnsupportedError("The interpreter runs only images that are emulated.")
             case Print():
                 return self._print(statement)
             case Load() | Store() | Atomic():

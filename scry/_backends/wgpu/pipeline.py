@@ -115,7 +115,7 @@ class Pipeline:
         self._adapter = builder.gpu.adapter
         # Not the program itself, whose end is what releases this pipeline.
         self._name, self._module, self._slots = program.name, program.module, program.slots
-        self._push_size = program.push_size
+        self._push_size, self._emulation = program.push_size, program.emulation
         self._immediates = program.push_size <= self._adapter.immediate_size
         self._lock = locks.lock()
         self._variants: dict[tuple[frozenset[int], bool], Variant] = {}
@@ -151,7 +151,9 @@ class Pipeline:
     def _function(self) -> Function:
         from scry._compiler.ir import lower
 
-        return lower(self._module, self._slots, whole_blocks=True, passes=PASSES)
+        return lower(
+            self._module, self._slots, emulation=self._emulation, whole_blocks=True, passes=PASSES
+        )
 
 
 def sizes_size(slots: int) -> int:

@@ -9,6 +9,7 @@ from scry._compiler.ir.lowering import translate
 from scry._compiler.ir.nodes import Function
 from scry._compiler.ir.passes.rewriting import Pass
 from scry._compiler.ir.verifier import verify
+from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Module
 
 VERIFY_PASSES = False
@@ -28,6 +29,7 @@ def lower(
     module: Module,
     slots: Sequence[Slot],
     *,
+    emulation: Emulation | None = None,
     whole_blocks: bool = False,
     passes: Iterable[Pass] = (),
 ) -> Function:
@@ -35,9 +37,11 @@ def lower(
 
     `slots` has one item for each bound view, in order. `whole_blocks` promises that each view
     holds at least its `Region.size` bytes, which spares the checks on a block's fixed part.
+    With `emulation`, images become ordinary memory, and only a texture object is left to sample.
     Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
     """
-    function = translate(module, [(slot.set, slot.binding) for slot in slots], whole_blocks)
+    places = [(slot.set, slot.binding) for slot in slots]
+    function = translate(module, places, whole_blocks, emulation)
     for run in passes:
         function = run(function)
         if VERIFY_PASSES:

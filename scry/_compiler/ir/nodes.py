@@ -22,6 +22,7 @@ from typing import NamedTuple, TypeAlias, assert_never
 from scry._compiler.ir.operations import (
     AtomicOp,
     Builtin,
+    ImageOp,
     Op,
     Order,
     Scope,
@@ -29,6 +30,7 @@ from scry._compiler.ir.operations import (
     SubgroupOp,
     Type,
 )
+from scry._compiler.spirv.images import ImageType
 
 FLOAT_FORMATS = {Type.F16: "<e", Type.F32: "<f", Type.F64: "<d"}
 
@@ -105,7 +107,7 @@ class Index:
     stride: int
     """In bytes. 0 marks a mere check, of index 0, that the view is long enough for the access."""
     length: Value
-    """The same for all invocations: a `Const`, a `Length`, or computed from those."""
+    """The same for all invocations: a `Const`, a `Length`, an image's width, or made of those."""
     signed: bool = False
     """For messages only: whether the shader's index was of a signed type."""
 
@@ -232,6 +234,45 @@ class Print:
     location: Location | None = None
 
 
+class Image(NamedTuple):
+    name: str
+    slot: int
+    type: ImageType
+    storage: bool
+    """Whether it is declared as a storage image, and not as one to sample."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ImageAccess:
+    """Work for a device's texture unit. `emulation` puts other statements in its place."""
+
+    results: tuple[Value, ...]
+    op: ImageOp
+    image: Image
+    coordinates: tuple[Value, ...] = ()
+    """The last is the layer, if the image has layers. A cube is sampled by a direction."""
+    level: Value | None = None
+    """An F32 for SAMPLE, which has this or `gradients`. Otherwise an I32, or None for the first."""
+    values: tuple[Value, ...] = ()
+    """For STORE, the texel."""
+    volatile: bool = False
+    # The rest are for SAMPLE and GATHER.
+    sampler: int = -1
+    """Its slot, which for a combined image is the image's."""
+    texture: Value | None = None
+    """In place of both slots: the I64 handle of a CUDA texture object."""
+    gradients: tuple[tuple[Value, ...], ...] = ()
+    least: Value | None = None
+    """The least level that the gradients may choose."""
+    offset: tuple[Value, ...] = ()
+    """In texels."""
+    reference: Value | None = None
+    """What the sampler compares each depth with."""
+    component: int = 0
+    """The channel to gather."""
+    location: Location | None = None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class If:
     """Lanes that reach the end of either body go on after it. Either may be empty."""
@@ -292,7 +333,7 @@ class Loop:
 
 Access: TypeAlias = Load | Store | Atomic
 """Each has an `address`, and covers `width` scalars of `type` there."""
-Leaf: TypeAlias = Compute | Access | Barrier | Subgroup | Print
+Leaf: TypeAlias = Compute | Access | Barrier | Subgroup | Print | ImageAccess
 """A statement after which all its lanes go on to the next."""
 Control: TypeAlias = If | Block | Exit | Loop
 Statement: TypeAlias = Leaf | Control
@@ -319,6 +360,8 @@ def bodies(statement: Statement) -> tuple[Body, ...]:
     """The bodies directly inside a statement."""
     match statement:
         case Compute() | Load() | Store() | Exit() | Atomic() | Barrier() | Subgroup() | Print():
+            return ()
+        case ImageAccess():
             return ()
         case If():
             return statement.then, statement.otherwise
@@ -357,6 +400,10 @@ def operands(statement: Statement) -> tuple[Value, ...]:
             return statement.initial + statement.next
         case Print():
             return tuple(value for arg in statement.args for value in arg)
+        case ImageAccess():
+            s = statement
+            single = filter(None, (s.level, s.least, s.reference, s.texture))
+            return (*s.coordinates, *single, *sum(s.gradients, ()), *s.offset, *s.values)
         case Block() | Barrier():
             return ()
         case _:
@@ -368,7 +415,7 @@ def results(statement: Statement) -> tuple[Value, ...]:
     match statement:
         case Compute() | Atomic():
             return (statement.result,) if statement.result else ()
-        case Load() | Subgroup():
+        case Load() | Subgroup() | ImageAccess():
             return tuple(value for value in statement.results if value)
         case Block():
             return statement.label.results

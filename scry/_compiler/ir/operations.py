@@ -158,6 +158,17 @@ class SubgroupOp(StrEnum):
     EXCLUSIVE = "exclusive"  # Over the lanes below this one; `fold.identity` where there are none.
 
 
+class ImageOp(StrEnum):
+    """What an `ImageAccess` does, by Vulkan's rules. A texel is four F32 or four I32."""
+
+    LOAD = "load"  # The texel at I32 coordinates. Outside the image its colours are 0.
+    STORE = "store"  # Likewise. Outside the image it does nothing.
+    SAMPLE = "sample"  # A texel filtered at F32 coordinates, or with a reference, one F32.
+    GATHER = "gather"  # One channel of each of the four texels that a linear filter would mix.
+    SIZE = "size"  # An I32 for each axis of a level, and then the number of layers or cubes.
+    LEVELS = "levels"
+
+
 class Builtin(StrEnum):
     """An I32 that the consumer supplies.
 

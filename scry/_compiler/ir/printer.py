@@ -65,6 +65,8 @@ class _Printer:
                 words = ("subgroup", s.op, s.combine, cluster, self.values(s.args))
             case n.Print():
                 words = ("print", repr(s.format), *(f"({self.values(arg)})" for arg in s.args))
+            case n.ImageAccess():
+                words = ("image", s.op, s.image.name, self.values(n.operands(s)))
             case n.If():
                 words = ("if", self.value(s.condition))
             case n.Block():

@@ -12,6 +12,7 @@ from scry._compiler.ir.operations import (
     SHARED,
     WRITABLE,
     AtomicOp,
+    ImageOp,
     Op,
     Scope,
     Space,
@@ -155,6 +156,8 @@ class _Verifier:
                 _require((s.memory is None) == (not s.spaces), "a fence lacks a scope or a space")
             case n.Subgroup():
                 _check_subgroup(s)
+            case n.ImageAccess():
+                _check_image(s)
             case n.Print():
                 pass
             case n.If():
@@ -215,6 +218,16 @@ def _check_atomic(s: n.Atomic) -> None:
     given = _types(s.args) == (s.type,) * _ATOMIC_ARGUMENTS.get(s.op, 1)
     returned = s.result is None or (s.result.type is s.type and s.op is not AtomicOp.STORE)
     _require(given and returned and s.type in _ATOMIC_TYPES[s.op], "an atomic has the wrong types")
+
+
+def _check_image(s: n.ImageAccess) -> None:
+    texel = Type.F32 if s.image.type.sample_type == "f32" else Type.I32
+    place = Type.F32 if s.op in (ImageOp.SAMPLE, ImageOp.GATHER) else Type.I32
+    result = Type.I32 if s.op in (ImageOp.SIZE, ImageOp.LEVELS) else texel
+    groups = ((*s.coordinates, s.level), place), (s.results, result), (s.offset, Type.I32)
+    typed = all(value.type is type for values, type in groups for value in values if value)
+    stored = _types(s.values) == (texel,) * (4 * (s.op is ImageOp.STORE))
+    _require(typed and stored, f"an image's {s.op} has the wrong types")
 
 
 def _check_subgroup(s: n.Subgroup) -> None:

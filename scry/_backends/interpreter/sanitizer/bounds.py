@@ -16,6 +16,8 @@ class BoundsChecker(Observer):
         self._reporter = reporter
 
     def out_of_bounds(self, frame: Frame, statement: Access, inside: Lanes) -> None:
+        if self._reporter.is_image(statement.address.region):
+            return  # Outside an image, what happens is defined.
         address, culprit = statement.address, Culprit(frame, ~inside)
         subscripts, faults = [], []
         for index in address.indices:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from scry._backends.base import Call, Grid, Program, Span
-from scry._backends.host import HostBackend
+from scry._backends.host import HostBackend, bytes_of
 from scry._backends.info import DeviceInfo
 from scry._backends.interpreter.device import InterpreterQueue
 from scry._backends.interpreter.executor import Executor
@@ -49,7 +49,9 @@ class _Queue(InterpreterQueue):
 
     def run(self, call: Call, groups: Grid, push: bytes) -> None:
         executor, sites = call.pipeline
-        reporter = Reporter(call.program, groups)
+        emulation = call.program.emulation
+        table = bytes_of(call.spans[emulation.table]).tobytes() if emulation else b""
+        reporter = Reporter(call.program, groups, table)
         observers = [
             BoundsChecker(sites, reporter),
             BarrierChecker(reporter),

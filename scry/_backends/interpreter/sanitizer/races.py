@@ -18,7 +18,7 @@ from scry._backends.interpreter.batch import Batch, padded_size
 from scry._backends.interpreter.frames import Frame, Observer
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
 from scry._backends.interpreter.places import Place, Repeated
-from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
+from scry._backends.interpreter.report import Culprit, Reporter, Side, verb
 from scry._backends.interpreter.sanitizer.ordering import Actors, Ordering
 from scry._backends.interpreter.sanitizer.shadow import Layers, Shadow, buffer_shadows
 from scry._backends.interpreter.sanitizer.sites import (
@@ -43,6 +43,7 @@ _ADVICE = {
     "between them",
     (Space.BUFFER, False): "No barrier orders different workgroups. Use two dispatches",
 }
+_IMAGE_ADVICE = "Put memoryBarrierImage(); barrier(); (WGSL: textureBarrier()) between them."
 
 
 @dataclass(slots=True)
@@ -236,10 +237,13 @@ class RaceChecker(Observer):
             other = other._replace(group=culprit.invocation.group)
             byte %= padded_size(site.region)
         names = [
-            name_at(s.statement.address, byte - shadow.starts[s.region]) for s in (site, earlier)
+            self._reporter.name_at(s.statement.address, byte - shadow.starts[s.region])
+            for s in (site, earlier)
         ]
         together = other.group == culprit.invocation.group
         advice = f"{_ADVICE[site.region.space, together]}, or use atomics."
+        if together and self._reporter.is_image(site.region):
+            advice = _IMAGE_ADVICE
         if earlier is site and site.kind is Kind.WRITE:
             advice = "Let only one invocation write there, or use an atomic."
         if earlier.region is not site.region:

@@ -14,7 +14,7 @@ from scry._backends.interpreter.batch import Batch, padded_size, typed
 from scry._backends.interpreter.frames import Frame, Observer
 from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.places import Place
-from scry._backends.interpreter.report import Culprit, Reporter, Side, name_at, verb
+from scry._backends.interpreter.report import Culprit, Reporter, Side, verb
 from scry._backends.interpreter.sanitizer.sites import Site, Sites
 from scry._compiler.ir.nodes import Access, Region
 from scry._compiler.ir.operations import Space
@@ -28,6 +28,7 @@ _ADVICE = {
     Space.BUFFER: "A buffer from `empty` may hold old data. Write it first, or use `zeros`.",
     Space.WORKGROUP: "GLSL doesn't zero shared memory. Write it first, with a barrier after that.",
 }
+_IMAGE_ADVICE = "An image from `empty_image` may hold old data. Write it first, or `fill` it."
 
 
 class TrackedBlock(HostBlock):
@@ -100,10 +101,10 @@ class UninitializedChecker(Observer):
         byte = culprit.pick(place.positions()) * site.size
         if site.region.space is Space.WORKGROUP:
             byte %= padded_size(site.region)
-        name = name_at(statement.address, byte)
+        name = self._reporter.name_at(statement.address, byte)
         return self._reporter.error(
             "uninitialized",
             f"{name} is read, but nothing has written it",
             [Side(culprit.invocation, f"{verb(statement)} {name}", statement)],
-            _ADVICE[site.region.space],
+            _IMAGE_ADVICE if self._reporter.is_image(site.region) else _ADVICE[site.region.space],
         )

@@ -29,7 +29,7 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
     def make() -> bytes:
         from scry._compiler.ir import lower
 
-        function = lower(source.module, source.slots, whole_blocks=True)
+        function = lower(source.module, source.slots, emulation=source.emulation, whole_blocks=True)
         try:
             return _compile(function, target, subgroup_size).to_bytes()
         except UnsupportedError as error:

@@ -112,6 +112,8 @@ class Statements:
                     values[result] = value
             case n.Barrier():
                 self._barrier(s)
+            case n.ImageAccess():
+                raise UnsupportedError("its images are not emulated")
             case n.Print():
                 raise UnsupportedError("debugPrintfEXT is not compiled")
             case _:

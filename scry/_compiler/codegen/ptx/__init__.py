@@ -94,7 +94,9 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
     from scry._compiler.ir import lower
 
     slots = source.slots
-    function = lower(source.module, slots, whole_blocks=True, passes=PASSES)
+    function = lower(
+        source.module, slots, emulation=source.emulation, whole_blocks=True, passes=PASSES
+    )
     constant = [] if aliased else [index for index, slot in enumerate(slots) if not slot.stores]
     text, layout = emit(function, len(slots), source.push_size, constant, arch)
     features = f"+ptx{_PTX_VERSIONS[arch]}"

@@ -16,7 +16,7 @@ from typing import assert_never
 
 from scry._compiler.codegen.arithmetic import compute
 from scry._compiler.codegen.builder import NAMES, Builder, Operand, literal, number
-from scry._compiler.codegen.ptx import ahead
+from scry._compiler.codegen.ptx import ahead, textures
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry._compiler.codegen.ptx.instructions import EXACT, FAST, scale_group
 from scry._compiler.codegen.ptx.loops import FULLY, NEVER, Loops
@@ -36,6 +36,7 @@ from scry._compiler.ir.operations import (
     Type,
 )
 from scry._compiler.ir.passes.fences import merge_fences
+from scry.errors import UnsupportedError
 
 PASSES = (merge_fences,)
 
@@ -207,6 +208,12 @@ class _Emitter:
                 values.update(zip(s.results, results, strict=True))
             case n.Barrier():
                 self._barrier(s)
+            case n.ImageAccess():
+                if s.texture is None:
+                    raise UnsupportedError("PTX is written only for images that are emulated.")
+                point = [self._value(part) for part in s.coordinates]
+                texel = textures.sample(self._b, self._value(s.texture), point)
+                values.update(zip(s.results, texel, strict=True))
             case n.Print():
                 pass  # Only the CPU devices print.
             case _:

@@ -26,6 +26,7 @@ from scry._compiler.ir.operations import LOCAL_IDS, Builtin, Op, Type
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Module, string_words
 from scry._compiler.spirv.names import BuiltIn, LoopControl
+from scry.errors import UnsupportedError
 
 _INPUTS = {
     Builtin.LOCAL_X: (BuiltIn.LocalInvocationId, 0),
@@ -148,6 +149,8 @@ class _Writer:
             case n.Subgroup():
                 results = subgroups.subgroup(code, s, self._operands(s.args))
                 values.update(zip(s.results, results, strict=True))
+            case n.ImageAccess():
+                raise UnsupportedError("SPIR-V is written only for images that are emulated.")
             case n.Print():
                 self._print(s)
             case n.If():

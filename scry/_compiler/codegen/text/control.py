@@ -96,7 +96,7 @@ class _Writer:
                     code.assume(statement.result, known)
                 case n.Compute() | n.Load() | n.Store() | n.Atomic():
                     self._leaf(statement)
-                case n.Barrier() | n.Subgroup() | n.Print():
+                case n.Barrier() | n.Subgroup() | n.Print() | n.ImageAccess():
                     self._leaf(statement)
                 case n.If():
                     self._if(statement, after)

@@ -18,6 +18,7 @@ from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis import unrolling
 from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.operations import Builtin, Op, Space
+from scry.errors import UnsupportedError
 
 _PARAMETERS = {
     "local_id": ("local_invocation_id", "vec3u"),
@@ -143,6 +144,8 @@ class _Writer:
                 code.lines += self._barriers.lines(statement)
             case n.Subgroup():
                 subgroups.write(code, statement)
+            case n.ImageAccess():
+                raise UnsupportedError("its images are not emulated")
             case n.Print():
                 pass  # Only the CPU devices print.
             case _:

@@ -80,6 +80,8 @@ class Uniformity:
                     self._patterns[s.result] = self._compute(s)
                 case n.Load() | n.Atomic() | n.Subgroup():
                     self._patterns.update(dict.fromkeys(n.results(s), self._effect(s)))
+                case n.ImageAccess():
+                    self._patterns.update(dict.fromkeys(s.results, VARYING))
                 case n.If():
                     for inner in n.bodies(s):
                         self._body(inner, partings + (not self[s.condition].uniform))

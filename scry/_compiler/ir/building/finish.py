@@ -30,6 +30,8 @@ def _live_values(root: Frame) -> dict[n.Value, None]:
                 sources[item.result] = item.args
             elif isinstance(item, n.Load | n.Subgroup):
                 sources.update(dict.fromkeys(n.results(item), n.operands(item)))
+            elif isinstance(item, n.ImageAccess) and item.results:
+                sources.update(dict.fromkeys(item.results, n.operands(item)))
             elif isinstance(item, Frame):
                 frames.append(item)
             elif not isinstance(item, Jump):
@@ -63,6 +65,9 @@ class _Freezer:
             match item:
                 case n.Compute() | n.Subgroup():
                     if any(result in live for result in n.results(item)):
+                        out.append(item)
+                case n.ImageAccess():
+                    if not item.results or any(result in live for result in item.results):
                         out.append(item)
                 case n.Load():
                     used = tuple(result if result in live else None for result in item.results)

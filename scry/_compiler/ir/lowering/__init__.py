@@ -13,6 +13,7 @@ from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.nodes import Function
 from scry._compiler.ir.verifier import verify
 from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Module, malformed, name_of
 from scry.errors import UnsupportedError
 
@@ -20,13 +21,18 @@ from scry.errors import UnsupportedError
 _FAULTS = (LookupError, ValueError, TypeError, ArithmeticError, StopIteration, struct.error)
 
 
-def translate(module: Module, slots: Sequence[tuple[int, int]], whole_blocks: bool) -> Function:
+def translate(
+    module: Module,
+    slots: Sequence[tuple[int, int]],
+    whole_blocks: bool,
+    emulation: Emulation | None,
+) -> Function:
     """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
     try:
         (entry,) = module.entry_points
         _check_modes(module)
-        context = Context(module, entry.function, slots, whole_blocks)
+        context = Context(module, entry.function, slots, whole_blocks, emulation)
         walker = Walker(context, HANDLERS)
         context.allocator.start()
         walker.call(entry.function)

@@ -12,6 +12,7 @@ from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.lowering import pointers
 from scry._compiler.ir.lowering.handles import Handles
+from scry._compiler.ir.lowering.opaque import Element, Images, Opaque
 from scry._compiler.ir.lowering.pointers import (
     HandlePointer,
     MemoryPointer,
@@ -23,15 +24,21 @@ from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.ir.lowering.variables import Allocator
 from scry._compiler.ir.operations import Type
 from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Instruction, Module, name_of
 
-Object: TypeAlias = Scalars | Pointer
+Object: TypeAlias = Scalars | Pointer | Opaque
 Handler: TypeAlias = Callable[["Context", Instruction], Object | None]
 
 
 class Context:
     def __init__(
-        self, module: Module, entry: int, slots: Sequence[tuple[int, int]], whole_blocks: bool
+        self,
+        module: Module,
+        entry: int,
+        slots: Sequence[tuple[int, int]],
+        whole_blocks: bool,
+        emulation: Emulation | None,
     ) -> None:
         self.module = module
         self.shapes = Shapes(module)
@@ -39,6 +46,7 @@ class Context:
         self.b = FlowBuilder()
         self.handles = Handles(self.b)
         self.allocator = Allocator(self, slots, whole_blocks)
+        self.images = Images(module, self.b, slots, emulation)
         self._root = self.b.frame
         # Nothing recurses, so each id has one meaning at a time, however often it is inlined.
         self._objects: dict[int, Object] = {}
@@ -70,8 +78,16 @@ class Context:
     def literal(self, id: int) -> int:
         return pointers.literal(self.scalar(id))
 
+    def opaque(self, id: int) -> Opaque:
+        meaning = self.object(id)
+        if not isinstance(meaning, Opaque):
+            raise ValueError("an operand is no image or sampler")
+        return meaning
+
     def pointer(self, id: int) -> Pointer:
         meaning = self.object(id)
+        if isinstance(meaning, Opaque):
+            raise Lacking("images or samplers that are stored, selected or returned")
         if not isinstance(meaning, tuple):
             return meaning
         shape = self.shapes.of(id)
@@ -135,6 +151,8 @@ class Context:
                     for index in meaning.indices
                 )
                 return replace(meaning, indices=tuple(indices))
+            case Opaque():
+                return meaning.map(here)
             case RegisterPointer():
                 return meaning
             case _:
@@ -146,6 +164,8 @@ class Context:
         return self.b.op(source.op, *source.args) if source else length
 
     def _global(self, inst: Instruction) -> Object:
+        if inst.op == spv.Op.Variable and inst.args[0] == spv.StorageClass.UniformConstant:
+            return Opaque(Element(inst.id), Element(inst.id))
         if inst.op == spv.Op.Variable and inst.args[0] != spv.StorageClass.Function:
             return self.allocator.shared_variable(inst)
         shape = self.shapes[inst.type]

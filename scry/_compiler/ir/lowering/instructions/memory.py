@@ -9,8 +9,9 @@ from scry._compiler.ir import limits
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.lowering import pointers
-from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.context import Context, Handler, Object
 from scry._compiler.ir.lowering.instructions.adapters import direct
+from scry._compiler.ir.lowering.opaque import Element, Opaque
 from scry._compiler.ir.lowering.pointers import (
     HandlePointer,
     MemoryPointer,
@@ -42,7 +43,11 @@ def _chain(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
     return pointer
 
 
-def _access_chain(c: Context, inst: Instruction) -> Pointer:
+def _access_chain(c: Context, inst: Instruction) -> Object:
+    if isinstance(array := c.object(inst.args[0]), Opaque):
+        (index,) = (pointers.narrow_index(c.b, c.scalar(id), False) for id in inst.args[1:])
+        element = Element(array.image.variable, index)
+        return Opaque(element, element)
     return _chain(c, c.pointer(inst.args[0]), inst.args[1:])
 
 
@@ -62,7 +67,9 @@ def _with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
     return replace(pointer, volatile=True) if operands[0] & flags else pointer
 
 
-def _load(c: Context, inst: Instruction) -> Scalars:
+def _load(c: Context, inst: Instruction) -> Object:
+    if isinstance(opaque := c.object(inst.args[0]), Opaque):
+        return opaque
     return c.load(_with_access(c.pointer(inst.args[0]), inst.args[1:]))
 
 

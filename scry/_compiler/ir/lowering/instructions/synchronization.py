@@ -9,6 +9,7 @@ from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.lowering import pointers
 from scry._compiler.ir.lowering.context import Context, Handler
+from scry._compiler.ir.lowering.opaque import Opaque
 from scry._compiler.ir.lowering.pointers import MemoryPointer
 from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import AtomicOp, Op, Order, Scope, Space, Type
@@ -24,7 +25,7 @@ _SCOPES = {
     spv.Scope.Workgroup: Scope.WORKGROUP,
 }
 _SPACES = {  # naga's subgroupBarrier names only SubgroupMemory.
-    Semantics.UniformMemory | Semantics.SubgroupMemory: Space.BUFFER,
+    Semantics.UniformMemory | Semantics.ImageMemory | Semantics.SubgroupMemory: Space.BUFFER,
     Semantics.WorkgroupMemory | Semantics.SubgroupMemory: Space.WORKGROUP,
 }
 _BOTH_WAYS = Semantics.AcquireRelease | Semantics.SequentiallyConsistent
@@ -62,21 +63,27 @@ def _expected_and_new(c: Context, inst: Instruction, type: Type) -> Scalars:
 
 def _atomic(op: AtomicOp, arguments: _Arguments = _given) -> Handler:
     def handler(c: Context, inst: Instruction) -> Scalars | None:
-        pointer = c.pointer(inst.args[0])
-        if pointer.shape.count != 1:
+        target = c.object(inst.args[0])
+        if not isinstance(target, Opaque):
+            target = c.pointer(inst.args[0])
+        shape = c.shapes.of(inst.args[0]).element if isinstance(target, Opaque) else target.shape
+        if shape.count != 1:
             raise Lacking("atomics on vectors")
-        type = pointer.shape.scalar
+        type, missing = shape.scalar, pointers.zeros(shape) if inst.id else ()
         args = arguments(c, inst, type)
         scope, order = _scope(c, inst.args[1]), _order(op, c.literal(inst.args[2]))
 
-        def act(place: MemoryPointer) -> Scalars:
-            result, address = n.Value(type), pointers.address(c.b, place, 0, type.size)
-            old = result if inst.id else None
+        def act(address: n.Address) -> Scalars:
+            old = n.Value(type) if inst.id else None
             c.b.emit(n.Atomic(old, op, type, address, args, scope, order, c.b.location))
             return (old,) if old else ()
 
-        results = c.access(pointer, pointers.zeros(pointer.shape) if inst.id else (), act)
-        return results or None
+        def in_memory(place: MemoryPointer) -> Scalars:
+            return act(pointers.address(c.b, place, 0, type.size))
+
+        if isinstance(target, Opaque):
+            return c.images.atomic(target, missing, act) or None
+        return c.access(target, missing, in_memory) or None
 
     return handler
 
