@@ -49,8 +49,14 @@ class Trace:
         leases = {s.allocation: s.allocation.lease for s in spans if isinstance(s, Span)}
         self.commands.append((command, leases))
 
-    def repeatable(self, *, with_uploads: bool) -> bool:
-        """Work that follows a download may depend on what that read."""
+    def repeatable(self, known: Sequence[Allocation], *, with_uploads: bool) -> bool:
+        """Not if it read anything back, which its work may depend on, nor if any memory but the
+        `known` and the standing has outlived it, which scratch memory could not stand for.
+        """
+        for _, leases in self.commands:
+            held = (lease() for allocation, lease in leases.items() if allocation not in known)
+            if not self.standing.issuperset(filter(None, held)):
+                return False
         most = _MOST_UPLOADED if with_uploads else 0
         return all(
             method in ("dispatch", "copy", "fill") or (method == "write" and args[0].size <= most)

@@ -181,17 +181,18 @@ class _Call:
         router, trace = runtime.router, Trace()
         if runtime.queue is router and (runtime.refusal or router.current()[1]):
             return run()  # A graph holds all its temporaries at once.
-        token = tracing.set(trace)
+        router.enter(runtime.backend.queue, runtime.reroute)
         try:
-            router.enter(runtime.backend.queue, runtime.reroute)
+            tracing.set(trace)
             result = run()
         finally:
-            tracing.reset(token)
+            tracing.set(None)
             router.leave(runtime.backend.queue)
             runtime.reroute()
 
         recipe, new = None, None if result is out else result.__scry__
-        if trace.repeatable(with_uploads=not numbers):  # An upload may hold the numbers.
+        known = [span.allocation for span in (*self._spans, *([new.span()] if new else []))]
+        if trace.repeatable(known, with_uploads=not numbers):  # An upload may hold the numbers.
             codes = [_CODES.get(type(each)) or _RANGES[int(each) >> 31] for each in numbers]
             packer, name = struct.Struct("<" + "".join(codes)), f"ops.{numbers_for}"
             plan = Plan(trace, self._spans, new.lease if new else None, name, packer.size)

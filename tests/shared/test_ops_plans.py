@@ -88,6 +88,17 @@ def test_a_histogram_that_reads_back_is_not_planned(device):
         same(ops.histogram(scry.upload(data), 5), np.histogram(data, 5)[0], np.uint32)
 
 
+def test_work_on_memory_that_is_no_argument_is_not_planned(device):
+    total = device.zeros(8, np.float32)
+
+    @_planned.planned()
+    def accumulate(x):
+        return ops.relu(ops.bias(total, x, out=total))
+
+    x = device.upload(np.ones(8, np.float32))
+    assert [accumulate(x).download()[0] for _ in range(3)] == [1, 2, 3]
+
+
 def test_overlap_and_alignment_are_part_of_the_signature(device):
     data = summable(1024)
     for source, target in [(0, 512), (256, 768), (0, 64), (64, 0), (0, 0), (1, 513), (65, 64)] * 2:
