@@ -150,8 +150,9 @@ class Plans:
     """What a device has planned."""
 
     def __init__(self) -> None:
-        self.recipes: CallCache[Key, Recipe | None] = CallCache()
-        """By signature. None is for a call that can't be planned."""
+        self.tried: CallCache[Key, bool] = CallCache()
+        """For each signature that has been seen, whether a call has been traced."""
+        self.recipes: CallCache[Key, Recipe] = CallCache()
         self.sites: CallCache[Key, Site] = CallCache()
         self.steps: CallCache[Key, list[Step]] = CallCache()
         """By site, and the allocations of what the call made."""

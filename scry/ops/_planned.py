@@ -1,9 +1,9 @@
 """The fast path of the built-ins: each is planned once for a signature, as a dispatch is.
 
-The first call runs the function itself, which checks everything, while its work is traced. A later
-one with the same signature allocates what that one did, and issues the same work. So a planned
-function must decide its work from its arguments alone. A miss does nothing, and leaves it to the
-function to run the call or say what is wrong with it.
+The first two calls run the function itself, which checks everything, and the second has its work
+traced: many signatures never recur. A later call allocates what that one did, and issues the same
+work. So a planned function must decide its work from its arguments alone. A miss does nothing, and
+leaves it to the function to run the call or say what is wrong with it.
 
 This is the only module of `scry.ops` that reaches below the public API.
 """
@@ -176,7 +176,13 @@ class _Call:
     ) -> Buffer[Any]:
         """Run the call, and make a recipe of its work if that is still to be tried."""
         runtime, signature = self._runtime, self._signature
-        if signature is None or signature in runtime.plans.recipes or tracing.get():
+        if signature is None or tracing.get():
+            return run()
+        plans, remember = runtime.plans, runtime.pipelines.remember
+        tried = plans.tried.get(signature)
+        if tried is None:
+            remember(plans.tried, signature, False)
+        if tried is not False:
             return run()
         router, trace = runtime.router, Trace()
         if runtime.queue is router and (runtime.refusal or router.current()[1]):
@@ -190,7 +196,7 @@ class _Call:
             router.leave(runtime.backend.queue)
             runtime.reroute()
 
-        recipe, new = None, None if result is out else result.__scry__
+        new = None if result is out else result.__scry__
         known = [span.allocation for span in (*self._spans, *([new.span()] if new else []))]
         if trace.repeatable(known, with_uploads=not numbers):  # An upload may hold the numbers.
             codes = [_CODES.get(type(each)) or _RANGES[int(each) >> 31] for each in numbers]
@@ -198,8 +204,9 @@ class _Call:
             plan = Plan(trace, self._spans, new.lease if new else None, name, packer.size)
             made = [(new.layout, new.nbytes)] if new else []
             made += [((0, BYTE, (size,), False), size) for size in plan.scratch]
-            recipe = Recipe(plan, made, new is not None, packer.pack)
-        runtime.pipelines.remember(runtime.plans.recipes, signature, recipe)
+            remember(plans.recipes, signature, Recipe(plan, made, new is not None, packer.pack))
+        else:
+            remember(plans.tried, signature, True)
         return result
 
 

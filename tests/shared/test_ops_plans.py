@@ -45,10 +45,11 @@ def unplanned(monkeypatch):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_only_the_first_call_misses(device, unplanned, name):
+def test_only_the_first_two_calls_miss(device, unplanned, name):
     op, reference = CALLS[name]
     data = [summable(SHAPE, seed=seed) for seed in range(3)]
     first, *others = map(scry.upload, data)
+    op(first)
     results = [op(first)]
     unplanned.clear()
     results += map(op, others)
@@ -71,7 +72,7 @@ def test_numbers_change_without_a_miss(device, unplanned):
 def test_the_signature_tells_calls_apart(device):
     data = summable(SHAPE)
     x = scry.upload(data)
-    for _ in range(2):
+    for _ in range(3):
         for axis in (0, 1, None):
             same(ops.sum(x, axis), data.sum(axis))
         same(ops.sum(x, keepdims=True), data.sum(keepdims=True))
@@ -83,7 +84,7 @@ def test_the_signature_tells_calls_apart(device):
 
 
 def test_a_histogram_that_reads_back_is_not_planned(device):
-    for scale in (1, 1, 3):
+    for scale in (1, 1, 1, 3):
         data = summable(500) * scale + scale
         same(ops.histogram(scry.upload(data), 5), np.histogram(data, 5)[0], np.uint32)
 
@@ -96,12 +97,12 @@ def test_work_on_memory_that_is_no_argument_is_not_planned(device):
         return ops.relu(ops.bias(total, x, out=total))
 
     x = device.upload(np.ones(8, np.float32))
-    assert [accumulate(x).download()[0] for _ in range(3)] == [1, 2, 3]
+    assert [accumulate(x).download()[0] for _ in range(4)] == [1, 2, 3, 4]
 
 
 def test_overlap_and_alignment_are_part_of_the_signature(device):
     data = summable(1024)
-    for source, target in [(0, 512), (256, 768), (0, 64), (64, 0), (0, 0), (1, 513), (65, 64)] * 2:
+    for source, target in [(0, 512), (256, 768), (0, 64), (64, 0), (0, 0), (1, 513), (65, 64)] * 3:
         memory = scry.upload(data)
         x, out = memory[source : source + 256], memory[target : target + 256]
         ops.elementwise("x + 1", x=x, out=scry.empty(256, np.float32))
@@ -118,6 +119,7 @@ def test_graphs_streams_and_profiles_take_plans(device, unplanned):
     def work(a):
         return ops.sum(ops.cumsum(ops.scale(x, a))[-1:]), ops.sum(x)
 
+    work(1.0)
     work(1.0)
     unplanned.clear()
     with device.record() as graph:
@@ -137,7 +139,8 @@ def test_graphs_streams_and_profiles_take_plans(device, unplanned):
 
 def test_a_graph_has_tables_of_its_own(device):
     x = scry.upload(summable(500))
-    ops.histogram(x, 4, (-8, 8))
+    for high in (8, 8, 0, 0):
+        ops.histogram(x, 4, (-8, high))
     with device.record() as graph:
         counts = [ops.histogram(x, 4, (-8, high)) for high in (8, 0, 8)]
     graph.replay(2)
@@ -193,19 +196,20 @@ def outcome(function, device, **changes):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_both_paths_do_the_same_with_any_argument(device, name):
-    for usual in (2, 2.0):
+    for usual in (2, 2, 2.0, 2.0):
         outcome(ops.elementwise, device, n=usual)
     outcomes = []
     for change in CHANGES[name]:
         changes = {name: change(device) if callable(change) else change}
         outcomes.append(outcome(ops.elementwise.__wrapped__, device, **changes))
-        for _ in range(2):
+        for _ in range(3):
             assert outcome(ops.elementwise, device, **changes) == outcomes[-1], changes
     assert any(isinstance(each, tuple) for each in outcomes)
 
 
 def test_a_fault_in_a_plan_is_not_swallowed(device, monkeypatch):
-    ops.sum(device.zeros(8, np.float32))
+    for _ in range(2):
+        ops.sum(device.zeros(8, np.float32))
     monkeypatch.setattr(_planned, "allocate_as", lambda *args: args[99])
     with pytest.raises(IndexError):
         ops.sum(device.zeros(8, np.float32))
@@ -214,7 +218,7 @@ def test_a_fault_in_a_plan_is_not_swallowed(device, monkeypatch):
 def test_plans_hold_no_memory_and_no_device(backend):
     device = scry.device(backend, limits={})
     x = device.upload(summable(40_000))
-    for _ in range(2):
+    for _ in range(3):
         ops.sum(ops.cumsum(x))
     assert device.memory.used == x.nbytes
     device.memory.limit = x.nbytes + 100
@@ -224,7 +228,8 @@ def test_plans_hold_no_memory_and_no_device(backend):
     del x
     device.memory.trim()
     assert device.memory.reserved == 0
-    ops.sum(device.zeros(40_000, np.float32))
+    for _ in range(3):
+        ops.sum(device.zeros(40_000, np.float32))
     runtime = weakref.ref(device.__scry__)
     del device
     gc.collect()
@@ -234,7 +239,7 @@ def test_plans_hold_no_memory_and_no_device(backend):
 def test_a_closed_device_is_refused(backend):
     device = scry.device(backend, limits={})
     x = device.zeros(8, np.float32)
-    for _ in range(2):
+    for _ in range(3):
         ops.relu(x, out=x)
     device.close()
     with pytest.raises(scry.DeviceError, match="closed"):

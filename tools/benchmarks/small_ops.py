@@ -79,7 +79,7 @@ def _measure(
         case, loops = CASES[name], {}
         expected = case.numpy(*arrays)
         for device, (x, y) in buffers.items():
-            case.ours(x, y)  # The call that is checked is one like those that are timed.
+            _loop(case.ours, x, y, 2, device.synchronize)  # So that a planned call is checked.
             if not np.allclose(case.ours(x, y).download(), expected, 1e-4, 0):
                 raise RuntimeError(f"{name} is wrong on {device.info.id}.")
             loops[device.info.backend] = partial(_loop, case.ours, x, y, calls, device.synchronize)
