@@ -28,6 +28,8 @@ CALLS = {
     "matmul": (lambda x: ops.matmul(x, x), lambda x: x @ x),
     "stencil": (lambda x: ops.stencil(x, WEIGHTS), lambda x: correlate(x, WEIGHTS, "clamp")),
 }
+# For what no backend has a part in.
+on_one_device = pytest.mark.parametrize("device", ["interpreter"], indirect=True)
 
 
 @pytest.fixture
@@ -58,6 +60,7 @@ def test_only_the_first_two_calls_miss(device, unplanned, name):
         same(result, reference(each), result.dtype)
 
 
+@on_one_device
 def test_numbers_change_without_a_miss(device, unplanned):
     data = summable(SHAPE)
     x = scry.upload(data)
@@ -69,6 +72,7 @@ def test_numbers_change_without_a_miss(device, unplanned):
     assert not unplanned
 
 
+@on_one_device
 def test_the_signature_tells_calls_apart(device):
     data = summable(SHAPE)
     x = scry.upload(data)
@@ -83,12 +87,14 @@ def test_the_signature_tells_calls_apart(device):
             assert repr(edge) == repr(np.float32(value))
 
 
+@on_one_device
 def test_a_histogram_that_reads_back_is_not_planned(device):
     for scale in (1, 1, 1, 3):
         data = summable(500) * scale + scale
         same(ops.histogram(scry.upload(data), 5), np.histogram(data, 5)[0], np.uint32)
 
 
+@on_one_device
 def test_work_on_memory_that_is_no_argument_is_not_planned(device):
     total = device.zeros(8, np.float32)
 
@@ -137,6 +143,7 @@ def test_graphs_streams_and_profiles_take_plans(device, unplanned):
         same(plain, np.sign(a) * data.sum(), np.float32)
 
 
+@on_one_device
 def test_a_graph_has_tables_of_its_own(device):
     x = scry.upload(summable(500))
     for high in (8, 8, 0, 0):
@@ -195,6 +202,7 @@ def outcome(function, device, **changes):
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@on_one_device
 def test_both_paths_do_the_same_with_any_argument(device, name):
     for usual in (2, 2, 2.0, 2.0):
         outcome(ops.elementwise, device, n=usual)
@@ -207,6 +215,7 @@ def test_both_paths_do_the_same_with_any_argument(device, name):
     assert any(isinstance(each, tuple) for each in outcomes)
 
 
+@on_one_device
 def test_a_fault_in_a_plan_is_not_swallowed(device, monkeypatch):
     for _ in range(2):
         ops.sum(device.zeros(8, np.float32))
