@@ -1,4 +1,4 @@
-"""A bilateral filter takes the noise out of an image, and keeps its edges. It needs Pillow."""
+"""An image pipeline: take the noise out of a picture, then sharpen it. It needs Pillow."""
 
 import argparse
 
@@ -9,63 +9,87 @@ from PIL import Image, ImageDraw
 import scry
 
 Pixels = NDArray[np.uint8]
+RADIUS, TOLERANCE, AMOUNT = 4, 0.25, 0.6
 
-SOURCE = """#version 450
+# Each pass samples one image and writes another. A store outside an image is dropped, and the
+# sampler clamps reads, so no pass checks its bounds.
+COMMON = """#version 450
 layout(local_size_x = 16, local_size_y = 8) in;
 layout(constant_id = 0) const int RADIUS = 2;
-layout(push_constant) uniform Params { ivec2 size; float tolerance; };
-layout(binding = 0) readonly buffer Source { uint source[]; };  // One RGBA pixel in each.
-layout(binding = 1) writeonly buffer Target { uint target[]; };
+layout(binding = 0) uniform sampler2D source;
+layout(binding = 1) uniform writeonly image2D target;
+#define HERE ivec2(gl_GlobalInvocationID)
 
-vec4 pixel(ivec2 at) {
-    at = clamp(at, ivec2(0), size - 1);
-    return unpackUnorm4x8(source[at.y * size.x + at.x]);
-}
+vec4 near(vec2 offset) { return texture(source, (HERE + 0.5 + offset) / textureSize(source, 0)); }
+"""
+DENOISE = """
+layout(push_constant) uniform Params { float tolerance; };
 
 void main() {
-    ivec2 at = ivec2(gl_GlobalInvocationID.xy);
-    if (at.x >= size.x || at.y >= size.y) return;
-    vec4 own = pixel(at), sum = vec4(0);
+    vec4 own = near(vec2(0)), sum = vec4(0);
     float total = 0;
     for (int y = -RADIUS; y <= RADIUS; y++) {
         for (int x = -RADIUS; x <= RADIUS; x++) {
             // A neighbour counts for less the further off it is, in place and in colour.
-            vec4 other = pixel(at + ivec2(x, y));
+            vec4 other = near(vec2(x, y));
             vec4 contrast = (other - own) / tolerance;
             float weight = exp(-float(x * x + y * y) / (RADIUS * RADIUS) - dot(contrast, contrast));
             sum += weight * other;
             total += weight;
         }
     }
-    target[at.y * size.x + at.x] = packUnorm4x8(sum / total);
+    imageStore(target, HERE, sum / total);
 }
 """
-RADIUS, TOLERANCE = 4, 0.25
+BLUR = """
+layout(push_constant) uniform Params { vec2 direction; };
+
+void main() {  // Halfway between texels, two samples give the weights 1, 2, 1.
+    imageStore(target, HERE, (near(-0.5 * direction) + near(0.5 * direction)) / 2);
+}
+"""
+SHARPEN = """
+layout(binding = 2, rgba16f) uniform readonly image2D blurred;
+layout(push_constant) uniform Params { float amount; };
+
+void main() {
+    vec4 own = near(vec2(0));
+    imageStore(target, HERE, own + amount * (own - imageLoad(blurred, HERE)));
+}
+"""
 
 
-def denoise(pixels: Pixels) -> Pixels:
-    kernel = scry.Kernel(SOURCE, name="bilateral", constants={"RADIUS": RADIUS})
+def enhance(pixels: Pixels) -> Pixels:
+    denoise = scry.Kernel(COMMON + DENOISE, name="denoise", constants={"RADIUS": RADIUS})
+    blur = scry.Kernel(COMMON + BLUR, name="blur")
+    sharpen = scry.Kernel(COMMON + SHARPEN, name="sharpen")
+
+    photo = scry.image(pixels)  # Three channels of uint8 become rgba8unorm.
+    clean, across, soft = (scry.empty_image(photo.shape[:2], "rgba16float") for _ in range(3))
+    denoise.dispatch(photo.extent, (photo, scry.Sampler("nearest")), clean, tolerance=TOLERANCE)
+    blur.dispatch(photo.extent, clean, across, direction=(1, 0))
+    blur.dispatch(photo.extent, across, soft, direction=(0, 1))
+    sharpen.dispatch(photo.extent, clean, photo, soft, amount=AMOUNT)
+    return photo.download()
+
+
+def enhance_in_numpy(pixels: Pixels) -> Pixels:
     height, width, _ = pixels.shape
-    source, target = scry.upload(pixels), scry.empty(pixels.shape, np.uint8)
-
-    # The shader takes a pixel as one uint, and scry checks types: a view says that this is meant.
-    packed = source.view(np.uint32), target.view(np.uint32)
-    kernel.dispatch((width, height), *packed, size=(width, height), tolerance=TOLERANCE)
-    return target.download()
-
-
-def denoise_in_numpy(pixels: Pixels) -> Pixels:
-    own = pixels.astype(np.float32) / 255
+    own = pixels / 255
     around = np.pad(own, [(RADIUS, RADIUS), (RADIUS, RADIUS), (0, 0)], mode="edge")
     sums, totals = np.zeros(own.shape), np.zeros(own.shape)
     for y, x in np.ndindex(2 * RADIUS + 1, 2 * RADIUS + 1):
-        other = around[y : y + own.shape[0], x : x + own.shape[1]]
+        other = around[y : y + height, x : x + width]
         distance = ((x - RADIUS) ** 2 + (y - RADIUS) ** 2) / RADIUS**2
         contrast = (((other - own) / TOLERANCE) ** 2).sum(axis=2, keepdims=True)
         weight = np.exp(-distance - contrast)
         sums += weight * other
         totals += weight
-    return np.asarray((255 * sums / totals).round(), np.uint8)
+    clean = sums / totals
+    soft = np.pad(clean, [(1, 1), (1, 1), (0, 0)], mode="edge")
+    soft = (soft[:-2] + 2 * soft[1:-1] + soft[2:]) / 4
+    soft = (soft[:, :-2] + 2 * soft[:, 1:-1] + soft[:, 2:]) / 4
+    return np.asarray((255 * (clean + AMOUNT * (clean - soft)).clip(0, 1)).round(), np.uint8)
 
 
 def noisy_sunset() -> Image.Image:
@@ -90,11 +114,11 @@ def main() -> None:
     options = parser.parse_args()
 
     image = Image.open(options.image) if options.image else noisy_sunset()
-    before = np.asarray(image.convert("RGBA"))
-    after = denoise(before)
+    before = np.asarray(image.convert("RGB"))
+    after = enhance(before)
 
-    # NumPy is slow at this, so it checks one corner, with the margin that the filter reads.
-    expected = denoise_in_numpy(before[: 128 + RADIUS, : 128 + RADIUS])[:128, :128]
+    # NumPy is slow at this, so it checks one corner, with the margin that the filters read.
+    expected = enhance_in_numpy(before[: 129 + RADIUS, : 129 + RADIUS])[:128, :128]
     np.testing.assert_allclose(after[:128, :128].astype(int), expected, atol=1)
     print(f"Filtered {image.width} x {image.height} pixels, to within one level of NumPy's result.")
     if options.picture:

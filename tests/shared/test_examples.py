@@ -16,6 +16,7 @@ LIBRARIES = {
     "heat_diffusion": ("PIL",),
     "image_filter": ("PIL",),
     "nbody": ("PIL",),
+    "path_tracer": ("PIL",),
     "pytorch_tensors": ("torch",),
 }
 PICTURES = {
@@ -23,6 +24,7 @@ PICTURES = {
     "heat_diffusion": (384, 96),
     "image_filter": (560, 180),
     "nbody": (720, 360),
+    "path_tracer": (720, 300),
 }
 ON_EVERY_BACKEND = ["nbody", "heat_diffusion", "image_filter"]
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from scry._compiler.spirv.formats import Format
+
 ENTRY = "main"
 PUSH_GROUP = 1
 """Where push constants are not immediates, they are a uniform at binding 0 of this group."""
@@ -24,6 +26,8 @@ class Options:
     """The slots that are bound as writable storage, though the kernel may only read them."""
     sizes_binding: int | None = None
     """If set, a uniform here in group 0 holds each slot's size in bytes, as a u32."""
+    formats: tuple[Format | None, ...] = ()
+    """By slot, that of each storage texture. Empty if the kernel has no textures."""
 
 
 @dataclass(frozen=True)
