@@ -117,26 +117,45 @@ SPHERES = [
 ]
 
 
-def render(height: int, width: int, samples: int) -> scry.Image:
-    paint, trace, develop = (scry.Kernel(HEAD + source) for source in (SKY, TRACE, DEVELOP))
+paint, trace, develop = (scry.Kernel(HEAD + source) for source in (SKY, TRACE, DEVELOP))
+
+
+def gather(light: scry.Image, samples: int, *, furnace: bool = False) -> None:
+    """In a furnace the sky shines evenly, and all things are white."""
     sky = scry.empty_image((6, 128, 128), "rgba16float", kind="cube")
     paint.dispatch(sky.extent, sky)
     dark = (np.indices((256, 256)) // 128).sum(axis=0)[..., None] == 1
-    tiles = scry.image(
-        np.where(dark, (70, 72, 82), (205, 200, 190)).astype("u1"), "rgba8unorm-srgb"
-    )
-    spheres = scry.upload(SPHERES, trace.dtype("spheres"))
+    pattern = np.where(dark, (70, 72, 82), (205, 200, 190)).astype(np.uint8)
+    tiles = scry.image(pattern, "rgba8unorm-srgb")
+    scene = [(at, size, (1, 1, 1) if furnace else own, kind) for at, size, own, kind in SPHERES]
+    spheres = scry.upload(scene, trace.dtype("spheres"))
+    if furnace:
+        sky.fill(1)
+        tiles.fill(1)
 
-    light = scry.empty_image((height, width), "rgba32float", levels=6)
     light.fill(0)
     with scry.device().record() as one_pass:
         trace.dispatch(light.extent, spheres, sky, (tiles, scry.Sampler(address="repeat")), light)
     one_pass.replay(samples)
-    light.generate_levels()
 
+
+def render(height: int, width: int, samples: int) -> scry.Image:
+    light = scry.empty_image((height, width), "rgba32float", levels=6)
+    gather(light, samples)
+    light.generate_levels()
     picture = scry.empty_image((height, width), "rgba8unorm-srgb")  # Stores apply sRGB's curve.
     develop.dispatch(picture.extent, light, picture)
     return picture
+
+
+def check() -> float:
+    """Nothing in a furnace makes or takes light, so only paths that are cut short lose any."""
+    light = scry.empty_image((40, 96), "rgba32float")
+    gather(light, 4, furnace=True)
+    sums = light.download()
+    np.testing.assert_array_equal(sums[..., 3], 4)
+    np.testing.assert_allclose(sums[..., :3].mean(axis=(0, 1)) / 4, 0.99, atol=0.01)
+    return float(sums[..., :3].mean() / 4)
 
 
 def main() -> None:
@@ -151,6 +170,7 @@ def main() -> None:
     seconds, device = time.perf_counter() - start, scry.device().info.name
     print(f"Traced {options.samples} paths for each of {width} x {options.height} pixels", end=" ")
     print(f"in {seconds:.1f} s, with compiling, on {device}.")
+    print(f"In a white furnace, NumPy's mean of the light is {check():.3f} of the sky's.")
     if options.picture:
         Image.fromarray(pixels[..., :3]).save(options.picture, optimize=True)
 
