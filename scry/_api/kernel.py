@@ -114,7 +114,11 @@ class Kernel:
 
     @property
     def bindings(self) -> tuple[Binding, ...]:
-        """In (set, binding) order, which is the order of positional arguments."""
+        """In (set, binding) order, which is the order of positional arguments.
+
+        Where a source leaves a slot out, or uses two kinds of resource at one, scry numbers them
+        all as they are declared.
+        """
         return tuple(
             Binding(
                 resource.name,

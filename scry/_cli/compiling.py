@@ -7,6 +7,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from scry._api.kernel import Kernel
 from scry._bundles import records
@@ -55,24 +56,31 @@ def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shad
         )
     # A build's macros are for its sources. SPIR-V among them has no use for any.
     defines = None if language and language.binary else target.defines
-    entries: tuple[str, ...] = ("main",)
+    given: dict[str, Any] = {"defines": defines, "include_dirs": searched, "probes": probes}
+    given["workgroup_size"] = target.workgroup_size
+    entries: tuple[str | None, ...] = (None,)
     if language is None or language.several_entries:
-        entries = list_entries(path, defines=defines, include_dirs=searched, probes=probes)
+        entries = list_entries(path, **given)
+    elif not target.entries:  # Only Godot's have several, and one compile serves for the rest.
+        first = compile_file(path, **given)
+        if len(entries := first.entries) == 1:
+            yield files.printable(target.name), first
+            return
     several = max(len(entries), len(target.entries)) > 1 and not target.exact_name
     for entry in target.entries or entries or (None,):
-        shader = compile_file(
-            path, entry=entry, defines=defines, include_dirs=searched, probes=probes
-        )
+        shader = compile_file(path, entry=entry, **given)
         yield files.printable(f"{target.name}.{entry}" if several else target.name), shader
 
 
 def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
-    return with_constants(Kernel.__from_scry__(Compiled.of(shader, None, name)), target)
+    compiled = Compiled.of(shader, None, name, workgroup_size=target.workgroup_size)
+    return with_constants(Kernel.__from_scry__(compiled), target)
 
 
 def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wanted) -> Kernel:
     shader = relocate(original, target.include_dirs)
-    if shader.traits is languages.GLSL and not (wanted.python or wanted.emit or wanted.ptx):
+    needs_code = wanted.python or wanted.emit or wanted.ptx or target.workgroup_size
+    if shader.traits is languages.GLSL and not needs_code:
         # Only errors and constants matter here, and reflecting the code would take twice as long
         # as compiling it. The outline errs on the strict side, so the whole has the last word.
         with contextlib.suppress(ScryError):

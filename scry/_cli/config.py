@@ -24,7 +24,7 @@ from scry.errors import ArgumentError
 
 T = TypeVar("T")
 
-_OPTIONS = ("entry", "defines", "include_dirs", "constants")
+_OPTIONS = ("entry", "defines", "include_dirs", "constants", "workgroup_size")
 _TOP = ("sources", "output", "python", "depfile", "emit", "ptx", "kernels", *_OPTIONS)
 _KINDS: dict[type, str] = {str: "a string", dict: "a table", list: "a list"}
 
@@ -124,6 +124,7 @@ class _Table:
         defines, entries = self.get("defines", dict) or {}, self.strings("entry")
         try:
             options.check(None, None, None, defines, ())
+            size = options.workgroup_size(self._content.get("workgroup_size"))
         except ArgumentError as error:
             raise self.error(str(error)) from None
         constants: dict[Key, Number] = {}
@@ -139,5 +140,6 @@ class _Table:
             include_dirs=tuple(map(self.resolve, self.strings("include_dirs"))),
             constants={} if shared else constants,
             shared_constants=constants if shared else {},
+            workgroup_size=size,
             exact_name=not shared and len(entries) == 1,
         )

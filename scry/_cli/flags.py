@@ -48,6 +48,13 @@ def _constants(_: object, __: object, texts: Sequence[str]) -> dict[Key, Number]
     return constants
 
 
+def _size(_: object, __: object, text: str | None) -> tuple[int, int, int] | None:
+    try:
+        return options.workgroup_size(None if text is None else list(map(int, text.split(","))))
+    except (ValueError, ArgumentError):
+        raise click.BadParameter(f"{text!r} is not one to three lengths, such as 16,16.") from None
+
+
 def combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -75,6 +82,10 @@ def compiling(command: Command) -> Command:
             "--constant", "constants", metavar="NAME=VALUE", multiple=True, callback=_constants,
             help="Set a specialization constant or override, by name or id.",
         ),
+        click.option(
+            "--workgroup-size", metavar="X[,Y[,Z]]", callback=_size,
+            help="Set the size of a shader that states none, or states it by constants.",
+        ),
     )(command)  # fmt: skip
 
 
@@ -83,6 +94,7 @@ def given(
     include_dirs: tuple[str, ...],
     entries: tuple[str, ...],
     constants: dict[Key, Number],
+    workgroup_size: tuple[int, int, int] | None,
 ) -> Target:
     """What the flags of `compiling` say."""
     return Target(
@@ -90,6 +102,7 @@ def given(
         defines=defines,
         include_dirs=include_dirs,
         shared_constants=constants,
+        workgroup_size=workgroup_size,
     )
 
 

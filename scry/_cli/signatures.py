@@ -69,7 +69,7 @@ def _argument(resource: Resource) -> str:
 
 def _members(block: Block) -> dict[str, Any]:
     members = [
-        {"name": m.name, "annotation": _annotation(m.type), "used": m.name in block.used_fields}
+        {"name": m.name, "annotation": _annotation(m.type), "used": m.name in block.required}
         for m in block.fields.members
     ]
     return {"members": members}

@@ -28,9 +28,11 @@ def compile_shader(
     entry: str | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
+    workgroup_size: tuple[int, int, int] | None = None,
 ) -> Shader:
     """Compile text, or pass on SPIR-V. `path` names the source, and includes resolve beside it."""
     chosen = options.check(language, path, entry, defines, include_dirs)
+    chosen = chosen._replace(workgroup_size=workgroup_size)
     if not isinstance(source, str | bytes | bytearray | memoryview):
         hint = " For a file, use Kernel.from_file." if isinstance(source, os.PathLike) else ""
         raise ArgumentError(
@@ -48,6 +50,7 @@ def compile_file(
     entry: str | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
+    workgroup_size: tuple[int, int, int] | None = None,
     probes: files.Probes | None = None,
 ) -> Shader:
     """Compile a file. Its extension gives the language, or failing that its content.
@@ -55,7 +58,7 @@ def compile_file(
     `probes` gains each place where an include was sought, even if the compile fails.
     """
     chosen = options.check(language, None, entry, defines, include_dirs)
-    return _compile(*_open(path, chosen), probes)
+    return _compile(*_open(path, chosen._replace(workgroup_size=workgroup_size)), probes)
 
 
 def list_entries(
@@ -64,12 +67,14 @@ def list_entries(
     language: str | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
+    workgroup_size: tuple[int, int, int] | None = None,
     probes: files.Probes | None = None,
 ) -> tuple[str, ...]:
     """A file's compute entry points, without having to choose one. Cached like a compile."""
     data, chosen = _open(path, options.check(language, None, None, defines, include_dirs))
     any_entry = chosen.language is None or chosen.language.several_entries
-    shader = _compile(data, chosen._replace(any_entry=any_entry), probes)
+    chosen = chosen._replace(any_entry=any_entry, workgroup_size=workgroup_size)
+    shader = _compile(data, chosen, probes)
     if not shader.traits.binary:
         return shader.entries
     from scry._compiler.frontends.validation.cached import parse_untrusted

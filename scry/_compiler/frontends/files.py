@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
+from scry._compiler.frontends.languages import WGSL
 from scry._support import cache
 from scry.errors import CompileError
 
@@ -16,6 +19,9 @@ MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
 
 Probes = dict[str, str | None]  # the `fingerprint` of each place where a file was sought
+
+_NOT_SEARCHED = ("node_modules", "target", "__pycache__")
+_GODOT_ROOT = "res://"
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -38,11 +44,30 @@ def read(path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:
 
 
 def fingerprint(path: str) -> str | None:
-    """What the cache compares for a place where an include was sought: None if it has no file."""
+    """What the cache compares for a place where an include was sought: None if it has no file.
+
+    A path that ends in a separator stands for a folder that was searched for WGSL modules.
+    """
+    if path.endswith(os.sep):
+        return cache.key(repr(_listing(path))) if os.path.isdir(path) else None
     try:
         return cache.key(read(path, MAX_FILE_BYTES)) if os.path.isfile(path) else None
     except OSError:
         return "unreadable"
+
+
+def _listing(folder: str) -> list[tuple[str, tuple[int, int] | None]]:
+    """A folder's WGSL files, each with its size and time, and its folders, each with None."""
+    found: list[tuple[str, tuple[int, int] | None]] = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in _NOT_SEARCHED:
+                continue
+            if entry.is_dir():
+                found.append((entry.name, None))
+            elif entry.name.endswith(WGSL.extensions) and entry.is_file():
+                found.append((entry.name, (entry.stat().st_size, entry.stat().st_mtime_ns)))
+    return sorted(found, key=lambda each: each[0])
 
 
 def printable(name: str) -> str:
@@ -50,6 +75,14 @@ def printable(name: str) -> str:
     if name.isprintable():
         return name
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+
+
+def ancestors(path: str | None) -> list[str]:
+    """A file's folder and those above it. They are relative if it is, as the cache needs."""
+    folders = [] if path is None else [os.path.dirname(path)]
+    while folders and os.path.dirname(full := os.path.abspath(folders[-1])) != full:
+        folders.append(os.path.normpath(os.path.join(folders[-1], os.pardir)))
+    return folders
 
 
 def decode(source: str | bytes, file: str) -> str:
@@ -100,7 +133,33 @@ class Includer:
     def include(self, name: str, in_angles: bool, depth: int) -> tuple[str, str]:
         """The display name and text of a header. `depth` is 1 for those of the main file."""
         del self._open[depth:]
-        path, data = self._find(name, in_angles)
+        return self._enter(*self._find(name, in_angles))
+
+    def holds(self, name: str, depth: int) -> str | None:
+        """The real path of the file that `#include "name"` would find, if there is one."""
+        del self._open[depth:]
+        try:
+            return os.path.realpath(self._find(name, in_angles=False)[0])
+        except IncludeError:
+            return None
+
+    def open_module(self, path: str) -> tuple[str, str]:
+        """The display name and text of a file that is preprocessed apart from the others."""
+        self._open, self._seen = [], set()
+        return self._enter(path, self._read(path) or b"")
+
+    def read(self, path: str) -> str | None:
+        """The text of a file that decides what is imported, if there is such a file."""
+        data = self._read(path)
+        return None if data is None else decode(data, printable(path))
+
+    def list_folder(self, folder: str) -> list[tuple[str, tuple[int, int] | None]]:
+        """The names of its WGSL files, and of its folders, which come with None."""
+        path = os.path.join(folder or os.curdir, "")
+        self.probes.setdefault(path, fingerprint(path))
+        return _listing(path)
+
+    def _enter(self, path: str, data: bytes) -> tuple[str, str]:
         shown, real = os.path.normpath(path), os.path.realpath(path)
         # Through a symbolic link, dropping ".." would name another file.
         file = printable(shown if shown == path or os.path.realpath(shown) == real else path)
@@ -117,23 +176,37 @@ class Includer:
     def _find(self, name: str, in_angles: bool) -> tuple[str, bytes]:
         beside = [os.path.dirname(path) for _, path in reversed(self._open) if path is not None]
         order = [*self._folders, *beside] if in_angles else [*beside, *self._folders]
+        if name.startswith(_GODOT_ROOT):
+            name, order = name.removeprefix(_GODOT_ROOT), [*self._godot_project(), *self._folders]
         folders = [""] if os.path.isabs(name) else list(dict.fromkeys(order))
         for folder in folders:
             path = os.path.join(folder, name.replace("\\", "/"))
-            if not os.path.isfile(path):
-                self.probes[path] = None
-                continue
-            try:
-                data = read(path)
-            except OSError as error:
-                raise IncludeError(f"cannot read the include '{path}': {error.strerror}") from None
-            self.probes.setdefault(path, cache.key(data))
-            return path, data
+            if (data := self._read(path)) is not None:
+                return path, data
         places = ", ".join(f"'{printable(os.path.abspath(folder))}'" for folder in folders)
         where = f" in {places}" if places and not os.path.isabs(name) else ""
         raise IncludeError(
             f"cannot find the include '{name}'{where}. Add its folder to include_dirs."
         )
+
+    def _read(self, path: str) -> bytes | None:
+        if not os.path.isfile(path):
+            self.probes[path] = None
+            return None
+        try:
+            data = read(path)
+        except OSError as error:
+            raise IncludeError(f"cannot read the include '{path}': {error.strerror}") from None
+        self.probes.setdefault(path, cache.key(data))
+        return data
+
+    def _godot_project(self) -> list[str]:
+        marked = (
+            f
+            for f in ancestors(self._main)
+            if self._read(os.path.join(f, "project.godot")) is not None
+        )
+        return list(itertools.islice(marked, 1))
 
     def _check_limits(self) -> None:
         too_deep = len(self._open) > MAX_INCLUDE_DEPTH + 1

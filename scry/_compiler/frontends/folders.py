@@ -15,6 +15,8 @@ _EXTENSION = "|".join(map(re.escape, languages.SHADER_EXTENSIONS))
 _SUFFIXES = re.compile(rf"(?i)(?<=.)(\.comp)?({_EXTENSION})\Z")
 _OTHER_STAGE = re.compile(r"(?i)\.(vert|frag|geom|tesc|tese)\.\w+\Z")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+_BARE_IMPORT = re.compile(r"(?m)^[ \t]*#[ \t]*import[ \t]+(\w+)[ \t;]*$")
+_GODOT_STAGE = re.compile(r"#\[[ \t]*(vertex|fragment)\b")
 _ENTRY = re.compile("|".join(filter(None, (e.entry_mark for e in languages.SHADER_LANGUAGES))))
 _VERSION = re.compile(r"#[ \t]*version\b")
 
@@ -101,5 +103,8 @@ def _scan(path: str) -> _Text:
     except (OSError, CompileError):
         return compiler_decides
     code = blank_comments(text, nested=language.nested_comments)
+    if _GODOT_STAGE.search(code):
+        return _Text([], has_entry=False, has_version=False, empty=False)
     includes = [name.replace("\\", "/") for name in _INCLUDE.findall(code)]
+    includes += [f"{n}.wgsl" for n in _BARE_IMPORT.findall(code) if f"{n}::" not in code]
     return _Text(includes, bool(_ENTRY.search(code)), bool(_VERSION.search(code)), not text.strip())

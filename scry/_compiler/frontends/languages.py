@@ -54,7 +54,7 @@ GLSL = Language(
 WGSL = Language(
     "wgsl",
     "WGSL",
-    (".wgsl",),
+    (".wgsl", ".wesl"),
     "wgsl.compile_source",
     marks=r"@\s*(compute|group|vertex|fragment|workgroup_size)\b|\bfn\s+\w+\s*\(|\bvar\s*<",
     entry_mark=r"@\s*compute\b",

@@ -1,13 +1,17 @@
 """Checks of the compiler's arguments."""
 
 import math
+import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from scry._compiler.frontends import languages
 from scry.errors import ArgumentError
+
+_MAX_LENGTH = (1 << 31) - 1
 
 
 class Options(NamedTuple):
@@ -19,6 +23,7 @@ class Options(NamedTuple):
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[str, ...]
     any_entry: bool = False  # the caller only wants to learn the entries
+    workgroup_size: tuple[int, int, int] | None = None  # for a source that states none
 
 
 def check(
@@ -46,6 +51,23 @@ def check(
         None if entry is None else _plain(entry),
         tuple(sorted(_define(name, value) for name, value in defines.items())),
         tuple(path_text(folder, "each of include_dirs") for folder in include_dirs),
+    )
+
+
+def workgroup_size(given: Any) -> tuple[int, int, int] | None:
+    """The user's value, with three axes."""
+    if given is None:
+        return None
+    is_sequence = isinstance(given, tuple | list) or getattr(given, "ndim", 0) == 1
+    with suppress(TypeError):
+        lengths = [*given[:4]] if is_sequence else [given]
+        counts = [0 if isinstance(each, bool) else operator.index(each) for each in lengths]
+        if 1 <= len(counts) <= 3 and all(1 <= each <= _MAX_LENGTH for each in counts):
+            x, y, z = (*counts, 1, 1)[:3]
+            return x, y, z
+    raise ArgumentError(
+        f"workgroup_size is {given!r:.80}, but must be an int or (x, y, z), each from 1 to "
+        f"{_MAX_LENGTH}."
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from scry._compiler.frontends.shader import Shader
 from scry._compiler.spirv.module import Instruction, read_string, string_words
 from scry._compiler.spirv.names import Op
+from scry._compiler.spirv.notes import is_note
 from scry._compiler.spirv.outline import split
 
 # What another compiler leaves in a module. A format of debugPrintf is a string too, but has a %.
@@ -67,6 +68,6 @@ def _rewrite(spirv: bytes, rename: Callable[[str], str]) -> bytes:
 
     module, code = split(spirv)
     # OpModuleProcessed records another compiler's command line.
-    kept = (inst for inst in module.instructions if inst.op != Op.ModuleProcessed)
+    kept = (inst for inst in module.instructions if inst.op != Op.ModuleProcessed or is_note(inst))
     result = module.replace(map(rewritten, kept))
     return spirv if result.instructions == module.instructions else result.to_bytes() + code

@@ -103,6 +103,17 @@ def local_size(module: Module) -> tuple[int, ...]:
     return next(inst.args[2:] for inst in module.find(Op.ExecutionMode) if _is_size_mode(inst))
 
 
+def size_spec_ids(module: Module, entry: str | None) -> list[int | None]:
+    """For each axis of an entry's workgroup, the SpecId of the constant that it is, if any."""
+    functions = {each.name: each.function for each in module.entry_points}
+    function = functions.get(entry or "main") or next(iter(functions.values()), 0)
+    modes = (inst.args for inst in module.find(Op.ExecutionModeId) if _is_size_mode(inst))
+    sizes = [args[2:] for args in modes if args[0] == function]
+    sizes += (module.defs[each].args for each in _size_built_ins(module))
+    axes = sizes[-1] if sizes else ()
+    return [module.decorations(axis).get(Decoration.SpecId, (None,))[0] for axis in axes]
+
+
 def _settable(module: Module) -> Iterator[tuple[int, Instruction]]:
     for inst in module.find(*_SETTABLE):
         spec_id = module.decorations(inst.id).get(Decoration.SpecId)

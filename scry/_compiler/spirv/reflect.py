@@ -22,6 +22,7 @@ from scry._compiler.spirv.names import (
     Op,
     StorageClass,
 )
+from scry._compiler.spirv.notes import defaults_of
 from scry._compiler.spirv.passes.prune import prune
 from scry._compiler.spirv.types import (
     Array,
@@ -55,6 +56,13 @@ class Block(NamedTuple):
     typed: bool = True
     """False for a hand-written kernel's pointer to elements of unknown type."""
     image: ImageType | None = None
+    defaults: tuple[tuple[str, bytes], ...] = ()
+    """The members that a call may leave out though the entry uses them, with their bytes."""
+
+    @property
+    def required(self) -> frozenset[str]:
+        """The members that a call must give."""
+        return self.used_fields.difference(name for name, _ in self.defaults)
 
 
 @dataclass(frozen=True)
@@ -286,7 +294,9 @@ class _Reader:
             for index, member in enumerate(declared.members)
             if in_array or self._access.touches(variable.id, (*path, index))
         )
-        return Block(names, content, fields, used_fields)
+        return Block(
+            names, content, fields, used_fields, defaults=defaults_of(self._module, fields)
+        )
 
     def workgroup_memory(self) -> int:
         total = aliased = 0

@@ -17,6 +17,7 @@ MAX_NESTING = 64
 MAX_PARTS = 1 << 16  # Members at all levels, counting each array's element once.
 # By their encoding, with the names that they have in ml_dtypes.
 _OTHER_FLOATS = {0: "bfloat16", 4214: "float8_e4m3fn", 4215: "float8_e5m2"}
+LOOSE_UNIFORMS = "DefaultUniforms"  # The struct that holds the uniforms declared outside any block.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from scry._compiler.spirv.reflect import Block, Interface, Resource
-from scry._compiler.spirv.types import extent
+from scry._compiler.spirv.types import LOOSE_UNIFORMS, extent
 from scry._runtime.data import typecheck
 from scry._runtime.data.convert import as_array
 from scry._runtime.data.packing import Form, Packer
@@ -112,7 +112,7 @@ class Signature:
                 if resource.kind.by_value:
                     convert = partial(_whole_uniform, self._kernel, resource, self._packers[index])
                 sources.append((resource, Whole(whole[index], convert)))
-            elif index in members:
+            elif index in members or (resource.used and self._has_defaults(index)):
                 sources.append((resource, self._members(index, members)))
             elif resource.used:
                 raise self._missing(index)
@@ -173,7 +173,12 @@ class Signature:
         form = packer.form(given)
         return Members(packer, form, tuple(given[name] for name in form.names))
 
+    def _has_defaults(self, index: int) -> bool:
+        return index in self._blocks and bool(self._blocks[index].defaults)
+
     def _describe(self, index: int) -> str:
+        if index in self._blocks and self._blocks[index].fields.name == LOOSE_UNIFORMS:
+            return "the uniforms"
         return "the push constants" if index == _PUSH else str(self._resources[index])
 
     def _missing(self, index: int) -> ArgumentError:

@@ -41,7 +41,8 @@ class Packer:
         self._kernel = kernel
         self._what = what
         self._fields = block.fields
-        self._required = block.used_fields
+        self._required = block.required
+        self._defaults = block.defaults
         self._members = {member.name: member for member in block.fields.members}
         self._size = push_dtype(block).itemsize
         padded = round_up(dtype_of(block.fields).itemsize, 16 if uniform else 4)
@@ -67,7 +68,7 @@ class Packer:
                 return form.pack(*numbers)
             except PACK_ERRORS:
                 pass
-        block = bytearray(self._size)
+        block = self._filled(())
         for name, value in zip(form.names, values, strict=True):
             if value is not None or name in self._required:
                 _, offset, type_, _ = self._members[name]
@@ -108,7 +109,22 @@ class Packer:
             layout += f"{offset - end}x{width or 1}{CODES[scalar.kind, scalar.size]}"
             end = offset + extent(type_)
             widths.append(width)
-        return Form(names, tuple(widths), struct.Struct(f"{layout}{self._size - end}x").pack)
+        pack = struct.Struct(f"{layout}{self._size - end}x").pack
+        if rest := int.from_bytes(self._filled(given)):
+            size = self._size
+            return Form(
+                names, tuple(widths), lambda *n: (int.from_bytes(pack(*n)) | rest).to_bytes(size)
+            )
+        return Form(names, tuple(widths), pack)
+
+    def _filled(self, given: Collection[str]) -> bytearray:
+        """Zeros, but for the defaults of the members that aren't given."""
+        block = bytearray(self._size)
+        for name, data in self._defaults:
+            if name not in given:
+                start = self._members[name].offset
+                block[start : start + len(data)] = data
+        return block
 
     def _bytes(self, data: bytes) -> bytes:
         if len(data) not in self._lengths:

@@ -37,12 +37,17 @@ class Compiled:
             self.interface = written.interface()
             self.parameter_order = tuple(each.name for each in written.kernel.signature)
         else:
-            frozen, alone = self.specialized.frozen, len(shader.entries) <= 1
-            self.interface = reflect(frozen, shader.entry, list_unused=alone)
+            alone = len(shader.entries) <= 1 or not shader.traits.several_entries
+            self.interface = reflect(self.specialized.frozen, shader.entry, list_unused=alone)
 
     @classmethod
     def of(
-        cls, shader: Shader, constants: object, name: str | None, module: Module | None = None
+        cls,
+        shader: Shader,
+        constants: object,
+        name: str | None,
+        module: Module | None = None,
+        workgroup_size: object = None,
     ) -> Self:
         """`module` is the shader's SPIR-V, if the caller has parsed and validated it."""
         if name is not None and not isinstance(name, str):
@@ -55,12 +60,20 @@ class Compiled:
 
             ptx.preload(shader.ptx)
         given = specialization.check(name, specialization.declared(shader, module), constants)
-        return cls(name, shader, module, given)
+        if shader.traits.hand_written or not (size := options.workgroup_size(workgroup_size)):
+            return cls(name, shader, module, given)
+        from scry._runtime.programs import workgroup_size as sizes
+
+        shader, module = sizes.where_unstated(shader, module, size)
+        made = cls(name, shader, module, sizes.with_constants(name, shader, module, size, given))
+        sizes.check_agrees(name, size, made.interface.workgroup_size)
+        return made
 
     @classmethod
     def from_source(cls, source: Any, constants: object, name: str | None, **given: Any) -> Self:
         """`given` has the rest of `Kernel`'s options."""
-        return cls.of(_compile(source, None, **given), constants, name)
+        shader = _compile(source, None, **given)
+        return cls.of(shader, constants, name, workgroup_size=given.get("workgroup_size"))
 
     @classmethod
     def from_file(cls, path: Any, constants: object, name: str | None, **given: Any) -> Self:
@@ -69,7 +82,7 @@ class Compiled:
         if name is None:
             stem = os.path.basename(os.fsdecode(path)).partition(".")[0]
             name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
-        return cls.of(shader, constants, name)
+        return cls.of(shader, constants, name, workgroup_size=given.get("workgroup_size"))
 
     @property
     def declared(self) -> list[specialization.Declared]:
@@ -112,10 +125,7 @@ def _compile(
         from scry._runtime.programs import hand_written
 
         return hand_written.load(source, path, chosen, workgroup_size, given)
-    if workgroup_size is not None:
-        raise ArgumentError(
-            "workgroup_size is for language='cuda' or 'ptx'. A shader declares its own."
-        )
+    given["workgroup_size"] = options.workgroup_size(workgroup_size)
     if path is None:
         return compile_shader(source, language=language, **given)
     return compile_file(path, language=language, **given)

@@ -12,7 +12,7 @@ from scry.errors import CompileError
 
 
 def run(text, defines=()):
-    lines = preprocess(Includer("<source>", text, None, ()), defines)
+    lines = preprocess(Includer("<source>", text, None, ()), defines).output
     return "\n".join(line.text for line in lines)
 
 
@@ -73,7 +73,7 @@ def test_wgsl_tokens_survive():
         ("F(1, 2)", "takes 1 arguments, not 2"),
         ("F(1", "no closing"),
         ("#error pick a type", "pick a type"),
-        ("#import x", "unknown directive #import"),
+        ("#require x", "unknown directive #require"),
         ("#include x", "expects"),
         ("/* open", "never closed"),
     ],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.passes.offsets import RULES, Declared, variable_blocks, with_notes
+from scry._compiler.spirv.passes.offsets import RULES, Declared, variable_blocks, with_layouts
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _STORAGE = re.compile(r"\b(buffer|uniform|shared)\b")
@@ -36,4 +36,4 @@ def note_layouts(module: Module, text: str) -> Module:
         elif body is not None and last in members:
             placed = " ".join(each for each in body.split(";") if _PLACED.search(head + each))
             blocks[last] = Declared(rule, frozenset(re.findall(r"\w+", placed)) & members[last])
-    return with_notes(module, blocks)
+    return with_layouts(module, blocks)

@@ -11,13 +11,17 @@ from scry._compiler.frontends import detect, diagnostics
 from scry._compiler.frontends.comments import blank_comments
 from scry._compiler.frontends.diagnostics import DEFINES, Fault
 from scry._compiler.frontends.files import IncludeError, Includer
+from scry._compiler.frontends.glsl import godot, opengl
 from scry._compiler.frontends.glsl.blocks import note_layouts
 from scry._compiler.frontends.glsl.crashes import find_crash
+from scry._compiler.frontends.glsl.declarations import first_statement
 from scry._compiler.frontends.native import workers
 from scry._compiler.frontends.options import Options
+from scry._compiler.frontends.renaming import SUFFIX
 from scry._compiler.frontends.shader import Shader
 from scry._compiler.frontends.validation.validator import output_fault
-from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.module import Module, string_words
+from scry._compiler.spirv.names import Op
 from scry._compiler.spirv.passes.glslang_constants import mend_constants
 from scry._compiler.spirv.types import MAX_PARTS, too_many_parts
 from scry.errors import ArgumentError, CompileError
@@ -26,11 +30,14 @@ _LOWEST, _HIGHEST = 3, 6  # SPIR-V 1.3 is Vulkan 1.1's
 _DEFAULT_VERSION = "#version 460"
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 _LINE = re.compile(r'^#line (\d+)(?: "(.*)")?', re.MULTILINE)
+_VARIABLE_SIZE = re.compile(r"\blayout\s*\(\s*local_size_variable\s*\)\s*in\s*;")
 _STRUCT = re.compile(r"\bstruct\s+(\w+)\s*\{([^{}]*)\}")
 _ERROR = re.compile(r"ERROR: (?:(.*?):(\d+): )?(?:'(.*?)' : )?(.*)")
 _NOISE = re.compile(r"compilation terminated|compilation errors\.  No code")
 _CRASHED = "glslang, the GLSL compiler, crashed on this or on what it calls; write it another way"
 _REWORDINGS = {
+    "member of block cannot be or contain a sampler": "a sampler or an image must be a uniform of "
+    "its own, and not a member of a block or a struct",
     "Missing entry point": "there is no entry point: a compute shader needs `void main()`",
     "memory exhausted": "statements or `else if`s are nested deeper than the limit of the parser",
 }
@@ -51,13 +58,19 @@ def compile_source(includer: Includer, options: Options) -> Shader:
         if highest is None:
             raise job.error()
         spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
-    return Shader("glsl", includer.file, spirv, "main", ("main",), includer.sources)
+    _, version, versions = job.source
+    return Shader(
+        "glsl", includer.file, spirv, version or "main", versions or ("main",), includer.sources
+    )
 
 
-def _mended(spirv: bytes, text: str) -> bytes:
-    module = Module.parse(spirv)
-    mended = note_layouts(mend_constants(module), text)
-    return spirv if mended is module else mended.to_bytes()
+def _with_entry_name(module: Module, name: str) -> Module:
+    (entry,) = module.entry_points
+    args = (entry.model, entry.function, *string_words(name), *entry.interface)
+    return module.replace(
+        inst._replace(args=args) if inst.op == Op.EntryPoint else inst
+        for inst in module.instructions
+    )
 
 
 def _check_structs(text: str) -> None:
@@ -84,7 +97,8 @@ class _Job:
         self._faults: list[Fault] = []
         self._include_failure: str | None = None
         self._version_line = 1
-        self._text = self._with_preamble(includer.sources[includer.file])
+        self.source = godot.read(includer.sources[includer.file], includer.file, options)
+        self._text = self._with_preamble(opengl.vulkan_extensions(self.source.text))
 
     def attempt(self, minor: int) -> bytes | None:
         """SPIR-V 1.`minor`, or None if the shader doesn't compile to it."""
@@ -92,9 +106,10 @@ class _Job:
         text = ""
         try:
             text = workers.call("preprocess_glsl", self._text, minor, self._include)
-            text = self._select_entry(text)
+            rewriting = opengl.Rewriting(self._with_size(self._select_entry(text)))
+            text = rewriting.text
             _check_structs(text)
-            spirv = _mended(self._compile(text, minor), text)
+            spirv = self._mended(self._compile(text, minor), rewriting)
             if not (fault := output_fault(spirv, self._includer.file, self._includer.sources)):
                 return spirv
             self._faults = [fault]
@@ -112,6 +127,32 @@ class _Job:
         main = self._label(self._includer.file)
         spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
         return spirv
+
+    def _mended(self, spirv: bytes, rewriting: opengl.Rewriting) -> bytes:
+        module = Module.parse(spirv)
+        mended = note_layouts(rewriting.finish(mend_constants(module)), rewriting.text)
+        if self.source.version:
+            mended = _with_entry_name(mended, self.source.version)
+        return spirv if mended is module else mended.to_bytes()
+
+    def _with_size(self, text: str) -> str:
+        """State the workgroup's size for a shader that doesn't."""
+        size = self._options.workgroup_size
+        if re.search(r"\blocal_size_[xyz]", text):
+            return text
+        if variable := _VARIABLE_SIZE.search(text):
+            if size is None:
+                raise ArgumentError(
+                    f"{self._includer.file} leaves the size of its workgroups to the host. "
+                    "Pass workgroup_size=, an int or (x, y, z)."
+                )
+            text = text.replace(variable[0], "\n" * variable[0].count("\n"))
+            text = re.sub(r"\bgl_LocalGroupSizeARB\b", "gl_WorkGroupSize", text)
+        if size is None and "gl_WorkGroupSize" not in text:
+            return text
+        axes = (f"local_size_{axis} = {n}" for axis, n in zip("xyz", size or (1,), strict=False))
+        start = first_statement(text)
+        return f"{text[:start]}layout({', '.join(axes)}) in; {text[start:]}"
 
     def _crash(self, text: str, minor: int) -> Fault:
         at = find_crash(text, lambda start: self._compile(start, minor))
@@ -142,7 +183,7 @@ class _Job:
         """Put `#version` first, then what `#include` and `defines=` need, then the source."""
         version = _DEFAULT_VERSION
         if found := _VERSION.search(blank_comments(text, nested=False)):
-            version = found[0].strip()
+            version = opengl.vulkan_version(found[0].strip())
             self._version_line = text.count("\n", 0, found.start()) + 1
             # Only the directive goes: a comment may open or close on its line.
             pairs = zip(found[0], text[found.start() : found.end()], strict=True)
@@ -162,14 +203,19 @@ class _Job:
         except IncludeError as failure:
             self._include_failure, self.final = str(failure), True
             return None
-        return self._label(file), text + "\n"
+        return self._label(file), opengl.vulkan_extensions(text) + "\n"
 
     def _select_entry(self, text: str) -> str:
         """GLSL starts at `main`, so another entry is a function that a new `main` calls."""
         entry = self._options.entry
-        if entry is None or entry == "main":
+        if entry in (None, "main", self.source.version):
             return text
         functions = re.findall(r"\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)\s*\{", text)
+        if entry not in functions and self.source.versions:
+            raise ArgumentError(
+                f"{self._includer.file} has no version '{entry}'. Pass entry= with one of: "
+                f"{', '.join(self.source.versions)}."
+            )
         if entry not in functions:
             raise ArgumentError(
                 f"{self._includer.file} has no entry point '{entry}'. In GLSL that is a void "
@@ -193,6 +239,7 @@ class _Job:
             if token == "#include" and self._include_failure:
                 return [*faults, Fault(self._include_failure, file, line, token)]
             message = message.strip().replace("Linking compute stage: ", "")
+            token, message = token.replace(SUFFIX, ""), message.replace(SUFFIX, "")
             message = next((new for old, new in _REWORDINGS.items() if old in message), message)
             faults.append(Fault(f"'{token}': {message}" if token else message, file, line, token))
         return faults or [Fault(log.strip(), main)]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 
 from scry._compiler.frontends.native.extension import native
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Names
 from scry._compiler.frontends.wgsl.probe import Probe
-from scry._compiler.frontends.wgsl.tokens import Tokens
 from scry._compiler.frontends.wgsl.values import NoValueError
 
 

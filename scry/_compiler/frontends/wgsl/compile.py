@@ -13,11 +13,13 @@ from scry._compiler.frontends.diagnostics import Fault
 from scry._compiler.frontends.files import Includer
 from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.options import Options
+from scry._compiler.frontends.renaming import SUFFIX, restore_names
 from scry._compiler.frontends.shader import Override, Shader
 from scry._compiler.frontends.validation.validator import output_fault
-from scry._compiler.frontends.wgsl import blame, messages
+from scry._compiler.frontends.wgsl import blame, messages, recovery
 from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
-from scry._compiler.frontends.wgsl.preprocessor import Line, preprocess
+from scry._compiler.frontends.wgsl.preprocessor import MODULE_SYNTAX, Line, preprocess
+from scry._compiler.frontends.wgsl.sizes import with_size
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.wgsl_rules import apply_wgsl_rules
@@ -43,7 +45,14 @@ _ELECT = "fn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }"
 
 def compile_source(includer: Includer, options: Options) -> Shader:
     """Preprocess, choose the entry point and compile it with its default overrides."""
-    lines = _normalize(preprocess(includer, options.defines))
+    preprocessor = preprocess(includer, options.defines)
+    lines = preprocessor.output
+    if MODULE_SYNTAX.search("\n".join(line.text for line in lines)):
+        from scry._compiler.frontends.wgsl.imports.linker import link
+
+        lines = link(includer, options, preprocessor)
+    lines = _normalize(lines)
+    text = "\n".join(line.text for line in lines)
     index = {file: at for at, file in enumerate(includer.sources)}
     shader = Shader(
         language="wgsl",
@@ -51,11 +60,11 @@ def compile_source(includer: Includer, options: Options) -> Shader:
         spirv=b"",
         entry=None,
         sources=includer.sources,
-        wgsl="\n".join(line.text for line in lines),
+        wgsl=with_size(text, options.workgroup_size) if options.workgroup_size else text,
         lines=tuple((index[line.file], line.number) for line in lines),
     )
     module, text = parse(shader, {})
-    stages = dict(module.entry_points())
+    stages = {name.replace(SUFFIX, ""): stage for name, stage in module.entry_points()}
     entries = tuple(name for name, stage in stages.items() if stage == "compute")
     if not entries:
         message = "there is no entry point: a compute shader needs a function marked @compute"
@@ -71,7 +80,7 @@ def compile_source(includer: Includer, options: Options) -> Shader:
     except CompileError:
         # A default such as `override size = 0` may be there to be replaced. Whoever makes a kernel
         # sees in `applied` that the defaults were left out, and compiles again.
-        if unknown := dict.fromkeys(module.overrides(), math.nan):
+        if unknown := {name.replace(SUFFIX, ""): math.nan for name in module.overrides()}:
             with suppress(CompileError):
                 return dataclasses.replace(specialize(shader, unknown), applied=unknown)
         raise
@@ -85,18 +94,25 @@ def specialize(shader: Shader, values: dict[str, float]) -> Shader:
 def parse(shader: Shader, values: Mapping[str, float]) -> tuple[native.WgslModule, str]:
     """The valid module, with `values` for the overrides, and the text that naga was given."""
     try:
-        return parse_text(shader.wgsl or "", values)
+        return parse_text(shader.wgsl or "", {_in_text(shader, k): v for k, v in values.items()})
     except ParseError as failure:
-        message, offset, text = failure.args
-        if offset is None:
-            offset = blame.locate(message, text, native.parse_wgsl)
-        raise messages.error(shader, message, offset, text) from None
+        complaints = [recovery.complaint_of(failure)]
+        if not values:
+            complaints = recovery.all_complaints(shader.wgsl or "", *complaints)
+        raise messages.error(shader, complaints) from None
+
+
+def _in_text(shader: Shader, name: str) -> str:
+    """What the linker has called an entry point or an override."""
+    renamed = re.search(rf"\b(?:fn|override)\s+{re.escape(name)}{SUFFIX}\b", shader.wgsl or "")
+    return name + SUFFIX * bool(renamed)
 
 
 def _generate(
     shader: Shader, module: native.WgslModule, text: str, values: dict[str, float]
 ) -> Shader:
-    request = shader.entry or "", values, list(shader.sources), list(shader.lines)
+    given = {_in_text(shader, name): value for name, value in values.items()}
+    request = _in_text(shader, shader.entry or ""), given, list(shader.sources), list(shader.lines)
     try:
         spirv, found = module.to_spirv(*request)
     except native.Error as failure:
@@ -105,13 +121,14 @@ def _generate(
             offset = blame.locate(message, text, lambda t: native.parse_wgsl(t).to_spirv(*request))
         if values:
             message += f" (with {', '.join(f'{k} = {v:.10g}' for k, v in values.items())})"
-        raise messages.error(shader, message, offset, text) from None
+        raise messages.error(shader, [messages.Complaint.at(message, offset, text)]) from None
     overrides = []
     for name, number, wgsl_type, value, required in found:
         dtype, convert = _TYPES[wgsl_type]
         typed = None if value is None else convert(value)
-        overrides.append(Override(name, number, dtype, typed, required))
-    spirv = mend_subgroup_barriers(apply_wgsl_rules(Module.parse(spirv))).to_bytes()
+        overrides.append(Override(name.replace(SUFFIX, ""), number, dtype, typed, required))
+    mended = mend_subgroup_barriers(apply_wgsl_rules(Module.parse(spirv)))
+    spirv = (restore_names(mended) if SUFFIX in text else mended).to_bytes()
     if fault := output_fault(spirv, shader.file, shader.sources):
         raise diagnostics.error([fault], shader.sources)
     return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))

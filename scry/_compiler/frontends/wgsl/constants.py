@@ -6,10 +6,10 @@ import graphlib
 import re
 from contextlib import suppress
 
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.builtins import FUNCTIONS, Members, evaluate
 from scry._compiler.frontends.wgsl.names import Declaration, Names
 from scry._compiler.frontends.wgsl.probe import CONSTANT_KINDS, Probe
-from scry._compiler.frontends.wgsl.tokens import Tokens
 from scry._compiler.frontends.wgsl.values import NoValueError, Value
 
 _VECTOR = re.compile(r"vec([234])[iufh]?")

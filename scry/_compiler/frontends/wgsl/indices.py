@@ -5,8 +5,8 @@ An entry point that takes one becomes a plain function, and a new entry point ca
 
 from __future__ import annotations
 
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Declaration, Names
-from scry._compiler.frontends.wgsl.tokens import Tokens
 
 # For each, the id that it flattens, and whether the grid of that id counts invocations.
 _INDICES = {

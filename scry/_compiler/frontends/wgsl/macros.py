@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 MAX_EXPANSION = 1_000_000  # tokens that macros may produce in one compile
@@ -43,6 +45,10 @@ class Macros:
     def __contains__(self, name: str) -> bool:
         return name in self._table
 
+    def fork(self) -> Macros:
+        """A copy, whose definitions leave this one alone."""
+        return copy.deepcopy(self, {id(macro): macro for macro in self._table.values()})
+
     def define(self, text: str, *, given: bool) -> None:
         """Obey `#define text`. One `given` by the caller wins over the source's own default."""
         found = _DEFINITION.fullmatch(text)
@@ -68,14 +74,15 @@ class Macros:
         self._table.pop(name, None)
         self._given.discard(name)
 
-    def expand(self, text: str, line: int = 0) -> str:
-        """`text` with its macros replaced."""
+    def expand(self, text: str, line: int = 0, spared: Container[str] = ()) -> str:
+        """`text` with its macros replaced, but for the `spared` names."""
         if self._table.keys().isdisjoint(_NAME.findall(text)):
             return text
         self._table["__LINE__"] = _Macro(None, (str(line),))
         pieces: list[str] = []
         origin = _FRESH
-        for token, hidden in self._expand([(t, _FRESH) for t in _TOKEN.findall(text)], 0):
+        tokens = [(t, frozenset([t]) if t in spared else _FRESH) for t in _TOKEN.findall(text)]
+        for token, hidden in self._expand(tokens, 0):
             if hidden is not origin and pieces and _would_merge(pieces[-1][-1], token[0]):
                 pieces.append(" ")
             pieces.append(token)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from scry._compiler.frontends import diagnostics
 from scry._compiler.frontends.diagnostics import Fault
+from scry._compiler.frontends.renaming import SUFFIX
 from scry._compiler.frontends.shader import Shader
 from scry.errors import CompileError
 
@@ -25,6 +27,7 @@ _REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     ),
     (r"\[\d+\] \(of type ([\w<>]+)\)", r"\1"),
     (r"The `return` expression None does not match.*", "this function must return a value"),
+    (SUFFIX, ""),
     (r"Some\((\[\d+\])\)", r"\1"),
     (r" \[\d+\]", ""),
     (r"The pointer doesn't relate to a valid destination for a store", "this is read-only"),
@@ -39,16 +42,36 @@ _REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
 )
 
 
-def error(shader: Shader, message: str, offset: int | None, text: str) -> CompileError:
-    """`offset` is a byte of `text`, which has the lines of the shader's WGSL."""
+class Complaint(NamedTuple):
+    """One of naga's errors, placed in a way that outlasts the rewriting of a line."""
+
+    message: str
+    line: int | None = None
+    """An index into the shader's `lines`."""
+    token: str = ""
+    occurrence: int = 0
+
+    @classmethod
+    def at(cls, message: str, offset: int | None, text: str) -> Complaint:
+        """`offset` is a byte of `text`, which has the lines of the shader's WGSL."""
+        if offset is None:
+            return cls(message)
+        data = text.encode()
+        before, after = data[:offset].decode(errors="ignore"), data[offset:].decode(errors="ignore")
+        token = found[0] if (found := re.match(r"\w+|\S", after)) else ""
+        earlier = diagnostics.token_pattern(token).findall(before.rpartition("\n")[2])
+        return cls(message, before.count("\n"), token, len(earlier))
+
+
+def error(shader: Shader, complaints: Sequence[Complaint]) -> CompileError:
+    return diagnostics.error([_fault(shader, each) for each in complaints], shader.sources)
+
+
+def _fault(shader: Shader, complaint: Complaint) -> Fault:
+    message, index, token, occurrence = complaint
     for pattern, replacement in _REWORDINGS:
         message = re.sub(pattern, replacement, message)
-    if offset is None or not shader.lines:
-        return diagnostics.error([Fault(message, shader.file)], shader.sources)
-    data = text.encode()
-    before, after = data[:offset].decode(errors="ignore"), data[offset:].decode(errors="ignore")
-    file, line = shader.lines[before.count("\n")]
-    token = found[0] if (found := re.match(r"\w+|\S", after)) else ""
-    earlier = diagnostics.token_pattern(token).findall(before.rpartition("\n")[2])
-    fault = Fault(message, list(shader.sources)[file], line, token, len(earlier))
-    return diagnostics.error([fault], shader.sources)
+    if index is None or not shader.lines:
+        return Fault(message, shader.file)
+    file, line = shader.lines[index]
+    return Fault(message, list(shader.sources)[file], line, token.replace(SUFFIX, ""), occurrence)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from scry._compiler.frontends.wgsl.tokens import Tokens
+from scry._compiler.frontends.tokens import Tokens
 
 _KEYWORDS = frozenset({"const", "let", "var", "override", "alias", "struct", "fn"})
 
@@ -33,7 +33,9 @@ class Names:
         self._scopes: list[list[str]] = []
         self._visible: defaultdict[str, list[Declaration]] = defaultdict(list)
         words = tokens.words
-        for at in self._walk():
+        self.outer = set(self._walk())
+        """The tokens that may name something, and name nothing local."""
+        for at in sorted(self.outer):
             if words[at] in self.globals:
                 self.uses[at] = self.globals[words[at]]
 
@@ -44,7 +46,9 @@ class Names:
         headers: Counter[int] = Counter()  # A `for` or `fn` has a scope, which ends with its block.
         ending: dict[int, Declaration] = {}  # A name is in scope from the end of its declaration.
         named = -1
+        in_case = False  # There, a name before a colon is used and not declared.
         for at, word in enumerate(words):
+            in_case = word == "case" or (in_case and word != "{")
             if at in ending:
                 self._bind(ending.pop(at))
             if word in _KEYWORDS and words[at + 1]:
@@ -65,7 +69,9 @@ class Names:
                 for _ in range(1 + headers[at]):
                     for name in self._scopes.pop():
                         self._visible[name].pop()
-            elif word and at != named and words[at - 1] not in (".", "@") and words[at + 1] != ":":
+            elif word and at != named and words[at - 1] not in (".", "@"):
+                if words[at + 1] == ":" and not in_case:
+                    continue
                 if self._visible.get(word):
                     self.uses[at] = self._visible[word][-1]
                 else:

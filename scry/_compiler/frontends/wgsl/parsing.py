@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 
 from scry._compiler.frontends.native.extension import native
+from scry._compiler.frontends.tokens import Tokens, UnbalancedError
 from scry._compiler.frontends.wgsl import statements
 from scry._compiler.frontends.wgsl.alignment import align_members
 from scry._compiler.frontends.wgsl.constants import fold_constants
@@ -19,7 +20,6 @@ from scry._compiler.frontends.wgsl.probe import Probe
 from scry._compiler.frontends.wgsl.questions import answer, concrete
 from scry._compiler.frontends.wgsl.swizzles import assign_swizzles, find_assignments
 from scry._compiler.frontends.wgsl.tables import split_tables
-from scry._compiler.frontends.wgsl.tokens import Tokens, UnbalancedError
 
 # A shader needn't ask for these, as it couldn't when wgpu's extensions had no names.
 _EXTENSIONS = "enable wgpu_f64, wgpu_binding_array; "

@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 
 from scry._compiler.frontends.native.extension import native
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Declaration, Names
 from scry._compiler.frontends.wgsl.questions import answer, concrete, question
-from scry._compiler.frontends.wgsl.tokens import Tokens
 from scry._compiler.frontends.wgsl.values import FLOAT, INT, NoValueError, Value
 
 CONSTANT_KINDS = ("const", "override", "alias", "struct")

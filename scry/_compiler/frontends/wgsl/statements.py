@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Names
 from scry._compiler.frontends.wgsl.questions import question
-from scry._compiler.frontends.wgsl.tokens import Tokens
 
 _SEVERITIES = ("error", "warning", "info", "off")
 _TAKE_A_LANE = (

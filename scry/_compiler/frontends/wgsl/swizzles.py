@@ -6,8 +6,8 @@ import re
 from collections.abc import Set
 from typing import NamedTuple
 
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Names
-from scry._compiler.frontends.wgsl.tokens import Tokens
 
 _LETTERS = re.compile(r"[xyzw]{1,4}|[rgba]{1,4}")
 _OPERATOR = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=(?!=)|(?:\+\+|--)(?=[;)])")

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from scry._compiler.frontends.tokens import Tokens
 from scry._compiler.frontends.wgsl.names import Names
 from scry._compiler.frontends.wgsl.probe import Probe
 from scry._compiler.frontends.wgsl.questions import question
-from scry._compiler.frontends.wgsl.tokens import Tokens
 from scry._compiler.frontends.wgsl.values import NoValueError
 
 _LONGEST = 2047

@@ -12,15 +12,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from scry._compiler.spirv.constants import constant_value
-from scry._compiler.spirv.editor import Editor, flatten_groups
+from scry._compiler.spirv.editor import flatten_groups
 from scry._compiler.spirv.folding import SPEC_CONSTANTS
-from scry._compiler.spirv.module import Decorations, Instruction, Module, read_string, string_words
+from scry._compiler.spirv.module import Decorations, Instruction, Module, read_string
 from scry._compiler.spirv.names import Capability, Decoration, Op
+from scry._compiler.spirv.notes import notes_on, with_notes
 from scry._compiler.spirv.types import Array, Struct, Type, TypeReader, extent, round_up
 from scry.errors import UnsupportedError
 
 RULES = ("std430", "std140", "scalar")
-_NOTE = "scry.layout"
 _SCALAR_EXTENSION = "GL_EXT_scalar_block_layout"
 _MAX_OFFSET = 0xFFFFFFFF
 
@@ -48,13 +48,10 @@ def variable_blocks(module: Module) -> list[int]:
     return blocks
 
 
-def with_notes(module: Module, blocks: Mapping[str, Declared]) -> Module:
-    """Record how the blocks of these names were declared, so that it travels with the module."""
-    editor = Editor(module)
-    for name, (rule, placed) in blocks.items():
-        note = " ".join((_NOTE, name, rule, *sorted(placed)))
-        editor.annotate(Op.ModuleProcessed, *string_words(note))
-    return editor.finish(module.preamble, module.instructions[len(module.preamble) :])
+def with_layouts(module: Module, blocks: Mapping[str, Declared]) -> Module:
+    """Record how the blocks of these names were declared."""
+    notes = ((name, rule, *sorted(placed)) for name, (rule, placed) in blocks.items())
+    return with_notes(module, "layout", notes)
 
 
 def new_offsets(original: Module, frozen: Module) -> Offsets:
@@ -112,12 +109,8 @@ def _only_layout(original: Module, frozen: Module, block: int) -> Offsets:
 
 
 def _noted(module: Module, block: int) -> list[Declared]:
-    start = [_NOTE, module.names.get(block)]
-    return [
-        Declared(words[2], frozenset(words[3:]))
-        for words in map(str.split, _strings(module, Op.ModuleProcessed))
-        if words[:2] == start and words[2:] and words[2] in RULES
-    ]
+    notes = notes_on(module, "layout", module.names.get(block))
+    return [Declared(each[0], frozenset(each[1:])) for each in notes if each and each[0] in RULES]
 
 
 def _inferred(module: Module, block: int) -> list[Declared]:

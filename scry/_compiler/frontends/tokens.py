@@ -1,4 +1,4 @@
-"""WGSL as a list of tokens that can be edited without moving any line."""
+"""WGSL or GLSL as a list of tokens that can be edited without moving any line."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import copy
 import itertools
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 # A number, a word, a string, or any one sign. So `>>=` is three tokens with no space between.
 _TOKEN = re.compile(
@@ -18,7 +19,10 @@ _TEMPLATED = re.compile(r"array|vec[234]|mat[234]x[234]|atomic|bitcast|ptr|var")
 
 
 class UnbalancedError(Exception):
-    """The brackets don't pair up, which naga is left to explain."""
+    """The brackets don't pair up, which the compiler is left to explain.
+
+    `args[0]` is the index of the line that has the first such bracket.
+    """
 
 
 class Tokens:
@@ -38,11 +42,25 @@ class Tokens:
                 opened.append(at)
             elif word in (")", "]", "}"):
                 if not opened or _CLOSERS[self.words[opened[-1]]] != word:
-                    raise UnbalancedError
+                    raise UnbalancedError(self.line_of(at))
                 self.partner[at] = opened.pop()
                 self.partner[self.partner[at]] = at
         if opened:
-            raise UnbalancedError
+            raise UnbalancedError(self.line_of(opened[-1]))
+
+    def line_of(self, at: int) -> int:
+        """The index of the line that a token is on."""
+        return self._lines[at]
+
+    def on_line(self, line: int | None) -> range:
+        """The tokens on the line with this index."""
+        if line is None:
+            return range(0)
+        return range(bisect.bisect_left(self._lines, line), bisect.bisect(self._lines, line))
+
+    @cached_property
+    def _lines(self) -> list[int]:
+        return list(itertools.accumulate(space.count("\n") for space in self._spaces))
 
     def fork(self) -> Tokens:
         """A copy, whose edits leave this one alone."""
