@@ -110,6 +110,8 @@ class Index:
     """The same for all invocations: a `Const`, a `Length`, an image's width, or made of those."""
     signed: bool = False
     """For messages only: whether the shader's index was of a signed type."""
+    nearby: bool = False
+    """A hint, for elements that are accessed whole: consecutive invocations' values are close."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -9,13 +9,11 @@ from scry._compiler.codegen.builder import Operand, number
 from scry._compiler.codegen.host.places import Place, Places
 from scry._compiler.codegen.host.values import Values
 from scry._compiler.codegen.host.vectors import TRUE, Vectors
+from scry._compiler.codegen.host.windows import Windows, vector_lanes
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import Space, Type
 
 _WIDEST_STEP = 4  # In scalars. Further apart, shuffling costs as much as gathering.
-# Later gangs will want what lies this many bytes on. The CPU's own prefetcher loses track of a
-# workgroup that walks many rows, or strides over the whole grid.
-_AHEAD = 512
 _NO_REORDERING = 'fence syncscope("singlethread") seq_cst'
 
 
@@ -47,6 +45,8 @@ class Memory:
             loaded = [b.load(type, lanes, b.at(pointer, i * type.size * lanes)) for i in parts]
         elif run := self._run(place, type, range(_WIDEST_STEP + 1)):
             loaded = self._load_run(place, run, type, parts)
+        elif [index.nearby for index in place.moving] == [True] and vector_lanes(b, type):
+            loaded = self._load_nearby(place, type, parts)
         else:
             loaded = self._gather(place, type, parts)
         for result, value in zip(n.results(s), loaded, strict=True):
@@ -85,6 +85,8 @@ class Memory:
         step, rest = divmod(pattern.step * index.stride, type.size)
         if rest or step not in steps or not index.stride:
             return None
+        if index.nearby and not step:  # A poor guess for texels, as in `imageLoad(half, id / 2)`.
+            return None
         first, holds = values[index.value], place.inside
         if not pattern.exact:
             bases = b.binary("sub", first, b.series(Type.I32, pattern.step))
@@ -94,7 +96,7 @@ class Memory:
         limit = b.intrinsic("usub.sat", values[index.length], span)
         pointer = b.at(place.pointer, self._places.scaled(first, index.stride))
         if step and place.space is Space.BUFFER:
-            b.prefetch(b.at(pointer, _AHEAD))
+            b.prefetch(pointer)
         return _Run(pointer, step, b.both(holds, b.compare("ult", first, limit)))
 
     def _load_run(self, place: Place, run: _Run, type: Type, parts: list[int]) -> list[Operand]:
@@ -118,6 +120,21 @@ class Memory:
         b.jump(end)
         b.begin(end)
         return [b.phi([(x, whole), (y, apart)]) for x, y in zip(fast, slow, strict=True)]
+
+    def _load_nearby(self, place: Place, type: Type, parts: list[int]) -> list[Operand]:
+        b, values, (index,) = self._b, self._values, place.moving
+        indices = values.vector(index.value)
+        windows = Windows(b, indices, values[index.length], vector_lanes(b, type))
+        close, apart, end = b.label(), b.label(), b.label()
+        b.branch(b.both(place.inside, windows.hold), close, apart)
+        b.begin(close)
+        fast = windows.load(place.pointer, index.stride, type, parts)
+        b.jump(end)
+        b.begin(apart)
+        slow = self._gather(place, type, parts)
+        b.jump(end)
+        b.begin(end)
+        return [b.phi([(x, close), (y, apart)]) for x, y in zip(fast, slow, strict=True)]
 
     def _deinterleave(self, run: _Run, type: Type, parts: list[int]) -> list[Operand]:
         """Two loads, which overlap rather than read past the last lane's last part."""

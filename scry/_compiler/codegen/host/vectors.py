@@ -13,6 +13,9 @@ from scry._compiler.ir.operations import Type
 
 TRUE = number(Type.BOOL, 1)
 _MOST_UNROLLED = 8  # Loops over lanes, in one kernel. Each is slow to compile.
+# Later gangs will want what lies this many bytes on. The CPU's own prefetcher loses track of a
+# workgroup that walks many rows, or strides over the whole grid.
+_AHEAD = 512
 _LIKELY = '!0 = !{!"branch_weights", i32 2000, i32 1}'
 
 
@@ -93,9 +96,9 @@ class Vectors(Builder):
         self.do(f"store {value}, ptr {pointer}, align 1")
 
     def prefetch(self, pointer: str) -> None:
-        """Into the second-level cache, where rows collide less. Any address is harmless."""
+        """What follows any address, into the second-level cache, where rows collide less."""
         self.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
+        self.do(f"call void @llvm.prefetch.p0(ptr {self.at(pointer, _AHEAD)}, i32 0, i32 2, i32 1)")
 
     def series(self, type: Type, step: int) -> Operand:
         """`lane * step`."""

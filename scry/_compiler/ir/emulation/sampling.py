@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.branching import choose
@@ -12,7 +12,7 @@ from scry._compiler.ir.building.expressions import Expr, Vector, dot, total, unw
 from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.emulation import conversion, cubes
 from scry._compiler.ir.emulation.conversion import clamp, to_float, to_int
-from scry._compiler.ir.emulation.footprints import WEIGHT_BITS, Method, footprint, split
+from scry._compiler.ir.emulation.footprints import WEIGHT_BITS, Footprint, Method, footprint, split
 from scry._compiler.ir.emulation.texels import Level, Texels, X, Z
 from scry._compiler.ir.operations import Op
 from scry._compiler.spirv.images import Address, Compare, SamplerState
@@ -52,27 +52,23 @@ class Sampling:
             self._point = cubes.point(self._face, self._direction)
 
     def gather(self) -> list[Expr]:
-        texels, _ = self._around(self._image.base, "gather")
+        level = self._image.base
+        places = _corners(self._footprints(level, "gather"))
+        if self._face:
+            texels = self._on_cube(level, self._face, places)
+        else:
+            texels = [self._on_plane(level, place) for place in places]
         return [self._finish(texels[at])[self._s.component] for at in _GATHERED]
 
     def sample(self) -> list[Expr]:
-        b, image = self._b, self._image
-        if not image.mipmapped:
+        image, given = self._image, self._s.level
+        if not image.mipmapped or (isinstance(given, n.Const) and given.number <= 0):
             return self._finish(self._filter(None))
         level = clamp(self._level_of_detail(), 0, to_float(image.levels - 1))
-        if isinstance(self._s.level, n.Const) and self._s.level.number <= 0:
-            return self._finish(self._filter(None))
         if self._exact or self._state.level_filter == "nearest":
             return self._finish(self._filter(to_int((level - 0.5).op(Op.CEIL))))
         below, above, weight = split(level * (1 << WEIGHT_BITS))
-        near = self._filter(below)
-        between = (~below.equals(above)).value
-        mixed = choose(
-            b,
-            [(between, lambda: unwrap(_mix(near, self._filter(above), weight)))],
-            lambda: unwrap(near),
-        )
-        return self._finish(wrap(b, mixed))
+        return self._finish(self._blend(self._filter(below), lambda: self._filter(above), weight))
 
     def _level_of_detail(self) -> Expr:
         if self._s.level:
@@ -90,28 +86,35 @@ class Sampling:
 
     def _filter(self, number: Expr | None) -> list[Expr]:
         method = "nearest" if self._exact else self._state.filter
-        texels, weights = self._around(self._image.level(number, self._kind), method)
-        for weight in weights:
+        level = self._image.level(number, self._kind)
+        axes = self._footprints(level, method)
+        if not self._face:
+            return self._along(level, axes, ())
+        texels = self._on_cube(level, self._face, _corners(axes))
+        for weight in filter(None, (axis.weight for axis in axes)):
             texels = [_mix(x, y, weight) for x, y in zip(texels[::2], texels[1::2], strict=True)]
         return texels[0]
 
-    def _around(self, level: Level, method: Method) -> tuple[list[list[Expr]], list[Expr]]:
-        """The texels around the point, with x changing first, and the weight for each axis."""
+    def _along(self, level: Level, axes: list[Footprint], rest: tuple[Expr, ...]) -> list[Expr]:
+        """Filter along the first axes. `rest` is the position along the others."""
+        if not axes:
+            return self._on_plane(level, rest)
+        *inner, (indices, weight) = axes
+        sides = [partial(self._along, level, inner, (index, *rest)) for index in indices]
+        return self._blend(sides[0](), sides[1], weight) if weight else sides[0]()
+
+    def _blend(self, first: Vector, second: Callable[[], Vector], weight: Expr) -> list[Expr]:
+        """Shaders often sample at a texel's centre, or along a row. Then `second` is skipped."""
+        case = (weight > 0).value, lambda: unwrap(_mix(first, second(), weight))
+        return wrap(self._b, choose(self._b, [case], lambda: unwrap(first)))
+
+    def _footprints(self, level: Level, method: Method) -> list[Footprint]:
         modes: tuple[Address, ...] = self._state.address
         if self._face:
             modes = ("clamp" if method == "nearest" else "border",) * 2
         offsets = [*wrap(self._b, self._s.offset), None, None, None]
-        axes = [
-            footprint(point, size, method, mode, offset)
-            for point, size, mode, offset in zip(
-                self._point, level.extent, modes, offsets, strict=False
-            )
-        ]
-        places = [at[::-1] for at in itertools.product(*(axis.indices for axis in axes[::-1]))]
-        weights = [axis.weight for axis in axes if axis.weight]
-        if self._face:
-            return self._on_cube(level, self._face, places), weights
-        return [self._on_plane(level, place) for place in places], weights
+        axes = zip(self._point, level.extent, modes, offsets, strict=False)
+        return [footprint(point, size, method, mode, offset) for point, size, mode, offset in axes]
 
     def _on_plane(self, level: Level, place: Vector) -> list[Expr]:
         at = dict(enumerate(place))
@@ -163,6 +166,11 @@ class Sampling:
     def _finish(self, raw: Vector) -> list[Expr]:
         scaled = raw if self._compare else conversion.normalize(self._image.format, raw)
         return conversion.complete(scaled)
+
+
+def _corners(axes: list[Footprint]) -> list[tuple[Expr, ...]]:
+    """Every texel of a footprint, with x changing first."""
+    return [at[::-1] for at in itertools.product(*(axis.indices for axis in axes[::-1]))]
 
 
 def _mix(first: Vector, second: Vector, weight: Expr) -> list[Expr]:

@@ -101,7 +101,9 @@ class Texels:
 
     def _address(self, *pairs: tuple[Expr, Expr]) -> n.Address:
         size = self.format.size
-        indices = tuple(n.Index(index.value, size, length.value) for index, length in pairs)
+        indices = tuple(
+            n.Index(index.value, size, length.value, nearby=True) for index, length in pairs
+        )
         return n.Address(self._region, 0, indices, size, self._region.name)
 
     def _field(self, offset: int, type: Type, width: int = 1) -> list[Expr]:
