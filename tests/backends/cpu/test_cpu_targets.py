@@ -89,3 +89,32 @@ def test_this_cpu_and_its_oldest_relative_agree_with_numpy(baseline, monkeypatch
     active = np.arange(x.size) % 3 != 0
     np.testing.assert_allclose(y.download()[1:], sums.ravel() * active, atol=1e-4)
     assert y.download().view(np.uint32)[0] == active.sum()
+
+
+@pytest.mark.parametrize(("features", "width"), [(None, 16), (None, 8), ("+avx2", 16)])
+def test_nearby_texels_are_picked_from_a_window(features, width, monkeypatch):
+    """The steps make windows that hold all lanes, just miss one, and end with the image."""
+    if features:
+        if features not in this_cpu().features.split(","):
+            pytest.skip(f"this CPU lacks {features}")
+        target = Target(this_cpu().triple, "haswell", f"+avx,{features}")
+        monkeypatch.setattr(cpu_device, "this_cpu", lambda: target)
+    monkeypatch.setenv("SCRY_CPU_FALLBACK", "0")
+    kernel = scry.Kernel(f"""#version 450
+        layout(local_size_x = {width}) in;
+        layout(binding = 0) uniform usampler2D t;
+        layout(binding = 1) buffer Found {{ uvec4 found[]; }};
+        layout(push_constant) uniform P {{ float step; }};
+        void main() {{
+            uint i = gl_GlobalInvocationID.x;
+            found[i] = texelFetch(t, ivec2(i * step, 1), 0);
+        }}""")
+    device, found = scry.device("cpu", threads=1), np.zeros((128, 4), np.uint32)
+    for dtype, channels in [("u1", 1), ("u1", 2), ("u2", 4), ("u4", 4)]:
+        texels = np.random.default_rng(0).integers(1, 256, (2, 100, channels)).astype(dtype)
+        image = device.image(texels, f"{'rgba'[:channels]}{8 * texels.itemsize}uint")
+        for step in (0.25, 1, 2.125, 2.25, 2.375, 5):
+            with device:
+                kernel.dispatch(128, image, found, step=step)
+            row = np.pad(texels[1], [(0, 600), (0, 0)])
+            np.testing.assert_array_equal(found[:, :channels], row[np.intp(np.arange(128) * step)])

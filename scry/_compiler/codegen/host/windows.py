@@ -29,7 +29,7 @@ class Windows:
         self._starts: list[Operand] = []
         self._picks: list[Operand] = []
         limit = b.intrinsic("usub.sat", length, number(Type.I32, self._size - 1))
-        tests = []
+        tests: list[Operand] = []
         for first in range(0, b.lanes, lanes):
             own = b.shuffle(indices, None, range(first, first + lanes))
             start = b.extract(own, 0)

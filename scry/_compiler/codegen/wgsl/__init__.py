@@ -8,7 +8,18 @@ from scry._compiler.codegen.wgsl.interface import (
     Binding,
     Options,
     Shader,
+    combined_sampler_binding,
 )
 from scry._compiler.codegen.wgsl.writer import generate
 
-__all__ = ["ENTRY", "PASSES", "PUSH_GROUP", "Access", "Binding", "Options", "Shader", "generate"]
+__all__ = [
+    "ENTRY",
+    "PASSES",
+    "PUSH_GROUP",
+    "Access",
+    "Binding",
+    "Options",
+    "Shader",
+    "combined_sampler_binding",
+    "generate",
+]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from scry._compiler.spirv.formats import Format
@@ -12,6 +13,7 @@ PUSH_GROUP = 1
 """Where push constants are not immediates, they are a uniform at binding 0 of this group."""
 
 Access = Literal["uniform", "read", "read_write"]
+TextureAccess = Literal["read", "write", "read_write"]
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class Options:
     """The slots that are bound as writable storage, though the kernel may only read them."""
     sizes_binding: int | None = None
     """If set, a uniform here in group 0 holds each slot's size in bytes, as a u32."""
-    formats: tuple[Format | None, ...] = ()
-    """By slot, that of each storage texture. Empty if the kernel has no textures."""
+    slots: int = 0
+    """How many there are. An image's or a sampler's is also its binding, in group 0."""
+    storage_textures: Mapping[int, tuple[Format, TextureAccess]] = field(default_factory=dict)
+    """By slot."""
 
 
 @dataclass(frozen=True)
@@ -51,3 +55,8 @@ class Shader:
     """WGSL has no fence. If set, each `textureBarrier()` stands for one, and must be replaced."""
     bounded: bool = False
     """Whether it keeps all its own indices in range, so that wgpu need not check them again."""
+
+
+def combined_sampler_binding(slots: int, slot: int) -> int:
+    """Where the sampler of a combined image is bound. `Options.sizes_binding` comes before."""
+    return slots + 1 + slot

@@ -14,11 +14,11 @@ from scry._compiler.codegen.wgsl.code import WgslCode
 from scry._compiler.codegen.wgsl.interface import ENTRY, Options, Shader
 from scry._compiler.codegen.wgsl.memory import Memory
 from scry._compiler.codegen.wgsl.outlining import outline
+from scry._compiler.codegen.wgsl.textures import Textures
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis import unrolling
 from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.operations import Builtin, Op, Space
-from scry.errors import UnsupportedError
 
 _PARAMETERS = {
     "local_id": ("local_invocation_id", "vec3u"),
@@ -57,6 +57,7 @@ class _Writer:
         self._arrays = regions.plan(function, options, coherent=self._barriers.between_lanes)
         self._proofs = Proofs(function)
         self._memory = Memory(self._code, self._arrays, options.push_size, self._proofs.proven)
+        self._textures = Textures(self._code, function, options)
         # Only in one dimension do drivers fill subgroups in the order that the IR promises.
         self._flat = any(isinstance(each, n.Subgroup) for each in n.walk(function.body))
 
@@ -86,6 +87,7 @@ class _Writer:
             for name, (builtin, type) in _PARAMETERS.items()
             if name in body
         )
+        lines += self._textures.declarations.values()
         lines += [*scalars.late_functions(code), *pieces]
         lines.append(f"@compute @workgroup_size({', '.join(map(str, size))})")
         text = "\n".join([*lines, f"fn {ENTRY}({parameters}) {{", body, "}\n"])
@@ -145,7 +147,7 @@ class _Writer:
             case n.Subgroup():
                 subgroups.write(code, statement)
             case n.ImageAccess():
-                raise UnsupportedError("its images are not emulated")
+                self._textures.write(statement)
             case n.Print():
                 pass  # Only the CPU devices print.
             case _:
