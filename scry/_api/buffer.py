@@ -65,6 +65,15 @@ class Buffer(HasView, Generic[T_co]):
     def nbytes(self) -> int:
         return self.__scry__.nbytes
 
+    @property
+    def address(self) -> int:
+        """An integer that a shader can use as a buffer reference, for storing inside data.
+
+        From now on, every kernel that uses references is ordered with this buffer's work. The
+        address doesn't keep the buffer alive.
+        """
+        return self.__scry__.address()
+
     def __len__(self) -> int:
         if not self.shape:
             raise ArgumentError("A buffer of shape () has no length.")

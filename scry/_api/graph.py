@@ -63,6 +63,8 @@ class Graph:
             raise ArgumentError("A buffer that this graph uses was freed; record it again.")
         if not (times and recording.count):
             return
+        if recording.has_references:
+            recording.refresh(runtime.addresses.reach(), runtime.pool.unwanted)
         queue = runtime.queue
         if queue is runtime.router:
             queue.replay(recording, times)

@@ -12,6 +12,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from scry.errors import UnsupportedError
@@ -40,8 +41,9 @@ class Allocation:
     be pending, but makes a new one over the same memory only after that work is done.
     """
 
-    __slots__ = ("base", "block", "lease", "offset", "size")
+    __slots__ = ("address", "base", "block", "lease", "offset", "size")
     lease: Callable[[], Any]  # A weak reference to its present owner, for graphs to keep it alive.
+    address: int  # What `Backend.reference` last gave for it.
 
     def __init__(self, block: Any, offset: int, size: int, base: int | None = None) -> None:
         self.block = block
@@ -166,6 +168,12 @@ class Program:
     emulation: Emulation | None = None
     """Set if the module's images are storage slots, to be read and filtered by generated code."""
 
+    @cached_property
+    def has_references(self) -> bool:
+        from scry._compiler.spirv.references import uses_references
+
+        return uses_references(self.module)
+
 
 class Call:
     """A pipeline with a span for each slot. It is cached, so backends prepare all they can here.
@@ -173,13 +181,17 @@ class Call:
     A call owns nothing that needs freeing. A span may be empty, and spans may overlap. Each lies
     in an allocation that holds the slot's fixed part and, unless the device has `robust_access`,
     one element of its runtime array.
+
+    After those, a program with buffer references is given each whole buffer that they may reach.
     """
 
     def __init__(self, program: Program, pipeline: Any, spans: Sequence[Span]) -> None:
         self.program = program
         self.pipeline = pipeline
-        self.spans = tuple(spans)
-        self.writes = tuple(s for s, slot in zip(spans, program.slots, strict=True) if slot.stores)
+        self.spans = tuple(spans[: len(program.slots)])
+        self.reached = tuple(spans[len(program.slots) :])
+        pairs = zip(self.spans, program.slots, strict=True)
+        self.writes = (*(span for span, slot in pairs if slot.stores), *self.reached)
 
 
 class Command(NamedTuple):
@@ -406,6 +418,13 @@ class Backend(ABC):
         shared = self.share(span)
         assert shared
         return shared.address
+
+    def reference(self, span: Span, serial: int) -> int:
+        """A whole buffer's address for shaders, on a device with the feature `buffer_references`.
+
+        No other buffer that is alive has its `serial` number, and none has had it for long.
+        """
+        return self.address(span)
 
     def borrow(self, address: int, size: int) -> Allocation:
         """Another library's memory at `home`, with its `base`, in a block that is never freed."""

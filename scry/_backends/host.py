@@ -14,6 +14,7 @@ import numpy as np
 
 from scry._backends.base import HOST, Allocation, Backend, Call, Grid, Home, Queue, Shared, Span
 from scry._backends.info import DeviceInfo
+from scry._backends.window import checked_address
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError, OutOfMemoryError
 
@@ -123,6 +124,9 @@ class HostBackend(Backend):
 
     def share(self, span: Span) -> Shared:
         return Shared(self.home, span.allocation.block.address + span.offset, bytes_of(span))
+
+    def reference(self, span: Span, serial: int) -> int:
+        return checked_address(span, serial)
 
     def borrow(self, address: int, size: int) -> Allocation:
         block, offset = self.block_type(0), address % _ALIGNMENT

@@ -7,7 +7,7 @@ from typing import Any
 
 from scry._api.kernel import Kernel
 from scry._compiler.spirv.reflect import Block, Resource
-from scry._compiler.spirv.types import Array, Scalar, Struct, Type, Vector
+from scry._compiler.spirv.types import Array, Reference, Scalar, Struct, Type, Vector
 from scry._runtime.data import layouts
 
 # The generated module imports what these name.
@@ -76,6 +76,8 @@ def _members(block: Block) -> dict[str, Any]:
 
 
 def _annotation(type_: Type) -> str:
+    if isinstance(type_, Reference):
+        return f"scry.Buffer[typing.Any] | {_NUMBERS['u']}"
     if isinstance(type_, Scalar):
         return _NUMBERS[type_.kind]
     if isinstance(type_, Vector):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Backend, Mark, Queue, Span
 from scry._backends.pool import Pool
+from scry._runtime.addresses import Addresses
 from scry._runtime.deadlines import deadline_of, remaining
 from scry._runtime.pipelines import Pipelines
 from scry._runtime.plans import Plans
@@ -48,6 +49,7 @@ class Runtime:
         self.router = Router(backend)
         self.pipelines = Pipelines(backend)
         self.plans = Plans()
+        self.addresses = Addresses(backend)
         self.pool = Pool(backend, self.router.marks, self.pipelines.forget_calls)
         self.queue: Queue = backend.queue
         """Where work goes: the backend's queue, or the router while anything needs that."""
@@ -141,7 +143,7 @@ class Runtime:
 
     def after_fork(self) -> None:
         self.lock = locks.reentrant()
-        for part in (self.pool, self.pipelines, self.router):
+        for part in (self.pool, self.pipelines, self.router, self.addresses):
             part.after_fork()
         if not self.backend.survives_fork:
             self._refuse(

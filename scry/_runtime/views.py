@@ -10,7 +10,7 @@ import numpy as np
 from scry._backends.base import Span
 from scry._runtime.data.convert import Array, raw
 from scry._runtime.data.layouts import DType, describe
-from scry.errors import ArgumentError, OutOfMemoryError
+from scry.errors import ArgumentError, OutOfMemoryError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._backends.pool import Lease
@@ -71,6 +71,19 @@ class View:
         if self.lease.allocation is None or self.runtime.refusal:
             self.span()
         return View(self.runtime, self.lease, layout, nbytes, self.base or self)
+
+    def address(self) -> int:
+        """For shaders. From now on, each kernel with references is ordered with its buffer."""
+        span, runtime = self.span(), self.runtime
+        if "buffer_references" not in runtime.info.features:
+            raise UnsupportedError(
+                f"Buffers have no addresses on {runtime.info.id}, which lacks buffer_references. "
+                "Choose a device with scry.device(requires={'buffer_references'})."
+            )
+        whole = (self.base or self).span()
+        if runtime.queue is runtime.router:
+            runtime.router.pin(whole)
+        return runtime.addresses.take(self.lease, whole) + span.offset - whole.offset
 
     def download(self, out: Array | None = None) -> Array:
         """Wait, and give the contents. `out` is contiguous, and of the same size."""

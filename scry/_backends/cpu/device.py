@@ -13,6 +13,7 @@ from scry._backends.base import Call, Grid, Program, Span
 from scry._backends.cpu.linker import Library, llvm_lock
 from scry._backends.cpu.workers import Workers, load_scheduler
 from scry._backends.host import HostBackend, HostQueue, bytes_of
+from scry._backends.window import Window
 from scry._compiler.codegen import host
 from scry._compiler.codegen.host.abi import ENTRY, Code
 from scry._compiler.codegen.host.target import this_cpu
@@ -40,12 +41,17 @@ class CompiledCall(Call):
         super().__init__(program, pipeline, spans)
         code = pipeline.code
         words = [pipeline.entry, code.shared_size, code.waits, 0, 0, 0]
-        for span in spans:
+        for span in self.spans:
             words += _address(span), span.size
+        if program.has_references:
+            self._window = Window(self.reached)
+            words += (
+                word for data in self._window.buffers for word in (data.ctypes.data, len(data))
+            )
         self._words = (ctypes.c_uint64 * len(words))(*words)
         self.job = ctypes.addressof(self._words)
         self.scratch_size = code.shared_size + code.contexts_size
-        self.blocks = tuple({span.allocation.block for span in spans})
+        self.blocks = tuple({span.allocation.block for span in self.spans})
 
 
 class CpuQueue(HostQueue):

@@ -19,6 +19,7 @@ from scry._compiler.codegen.ptx.abi import ENTRY, WAIT, Layout
 from scry._support import locks
 from scry.errors import CompileError, ScryError, UnsupportedError
 
+_ALL_MEMORY = 1 << 62
 _NAME_SIZE = 64
 _LOG_SIZE = 16 << 10
 # The driver's results for code that it can't compile.
@@ -138,12 +139,17 @@ class Launch(Call):
 
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
         super().__init__(program, pipeline, spans)
+        spans = self.spans
         reads = [span for span, slot in zip(spans, program.slots, strict=True) if not slot.stores]
-        aliased = not program.native and any(a.overlaps(b) for a, b in product(reads, self.writes))
+        window = not program.native and program.has_references  # Its one form allows for aliases.
+        aliased = not (program.native or window) and any(
+            a.overlaps(b) for a, b in product(reads, self.writes)
+        )
         _, self.handle, layout, self.starts_early = pipeline.function(program, aliased=aliased)
         self._shared = layout.dynamic_shared
         # What comes before the push constants, and where each parameter is in the two together.
-        self._head = layout.pack(list(map(address_of, spans)), [span.size for span in spans])
+        addresses, sizes = list(map(address_of, spans)), [span.size for span in spans]
+        self._head = layout.pack(addresses + [0] * window, sizes + [_ALL_MEMORY] * window)
         self._offsets = _offsets(program.native, layout) if program.native else [0]
 
     def prepare(self, groups: Grid, stream: int | None, push: bytes) -> tuple[Any, ...]:

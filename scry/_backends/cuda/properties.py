@@ -12,7 +12,7 @@ _ATTRIBUTE = "CU_DEVICE_ATTRIBUTE_"
 # Every architecture that scry generates code for has all of these.
 _FEATURES = frozenset(
     {"f16", "f64", "i8", "i16", "i64", "storage8", "storage16", "atomic64", "atomic_float"}
-    | {"subgroups", "timestamps", "robust_access", "cuda"}
+    | {"subgroups", "timestamps", "robust_access", "buffer_references", "cuda"}
 )
 
 

@@ -16,7 +16,7 @@ from scry.errors import ArgumentError
 _SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _FEATURES = frozenset(
     {"f16", "f64", "i8", "i16", "i64", "storage8", "storage16", "atomic64", "atomic_float"}
-    | {"subgroups", "timestamps", "robust_access"}
+    | {"subgroups", "timestamps", "robust_access", "buffer_references"}
 )
 _LIMITS = Limits(
     workgroup_size=(1024, 1024, 1024),

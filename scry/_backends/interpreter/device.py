@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from scry._backends.base import Call, Grid, Program
 from scry._backends.host import HostBackend, HostQueue, bytes_of
 from scry._backends.info import DeviceInfo
@@ -10,6 +13,10 @@ from scry._backends.interpreter.executor import Executor
 from scry._backends.interpreter.frames import Observer
 from scry._backends.interpreter.report import Reporter
 from scry._backends.interpreter.watchdog import Watchdog
+from scry._backends.window import Window
+
+if TYPE_CHECKING:
+    from scry._backends.base import Bytes
 
 
 class InterpreterQueue(HostQueue):
@@ -27,10 +34,12 @@ class InterpreterQueue(HostQueue):
             observers.append(
                 Watchdog(executor.loops, Reporter(call.program, groups), self.step_limit)
             )
-        executor.run(self.launch(call, groups, push), observers)
-
-    def launch(self, call: Call, groups: Grid, push: bytes) -> Launch:
         buffers = [bytes_of(span) for span in call.spans]
+        window = Window(call.reached) if call.program.has_references else None
+        buffers += window.buffers if window else ()
+        executor.run(self.launch(call, groups, push, buffers), observers)
+
+    def launch(self, call: Call, groups: Grid, push: bytes, buffers: Sequence[Bytes]) -> Launch:
         size = call.program.workgroup_size
         return Launch(groups, size, self.subgroup_size, buffers, push, self.check_open)
 

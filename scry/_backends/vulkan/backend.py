@@ -71,8 +71,9 @@ class VulkanBackend(Backend):
         return self._gpu.guarded(self._builder.build, program)
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
-        if any(span.size >= HUGE for span in spans):
-            pipeline = self._gpu.guarded(self._builder.for_huge, program, pipeline, spans)
+        bound = spans[: len(program.slots)]
+        if any(span.size >= HUGE for span in bound):
+            pipeline = self._gpu.guarded(self._builder.for_huge, program, pipeline, bound)
         robust = "robust_access" in self.info.features
         if pipeline.layout.has_images:  # Their views are made as they are needed.
             return self._gpu.guarded(VulkanCall, program, pipeline, spans, robust, self.images)
@@ -98,6 +99,11 @@ class VulkanBackend(Backend):
             index = next(self._stream_indexes)
             known = index < len(self._queues)
             return self._queues[index] if known else self._gpu.guarded(self._add_queue)
+
+    def reference(self, span: Span, serial: int) -> int:
+        return (
+            self._gpu.guarded(self._allocator.device_address, span.allocation.block) + span.offset
+        )
 
     def export(self, block: Block) -> ExportedMemory | None:
         return self._gpu.guarded(self._allocator.export, block)

@@ -32,6 +32,7 @@ class VulkanCall(Call):
         images: VulkanImages,
     ) -> None:
         super().__init__(program, pipeline, spans)
+        spans = self.spans
         self.footprint = footprint(self.spans, self.writes)
         self.stores = bool(self.writes)
         self.push_size = program.push_size

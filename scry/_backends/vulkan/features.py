@@ -43,6 +43,7 @@ ROBUST_IMAGES = "robustImageAccess2"
 PUSH_DESCRIPTOR = "VK_KHR_push_descriptor"
 EXTERNAL_MEMORY = "VK_KHR_external_memory_fd"
 HOST_MEMORY = "VK_EXT_external_memory_host"
+ADDRESSES = "bufferDeviceAddress"
 SHORT_BARRIERS = "synchronization2"
 
 # fmt: off
@@ -74,6 +75,7 @@ EXTENSIONS = (
     Extension("VK_KHR_vulkan_memory_model", 2, "VulkanMemoryModelFeatures",
               "vulkanMemoryModel vulkanMemoryModelDeviceScope "
               "vulkanMemoryModelAvailabilityVisibilityChains"),
+    Extension("VK_KHR_buffer_device_address", 2, "BufferDeviceAddressFeatures", ADDRESSES),
     Extension("VK_KHR_maintenance4", 3, "Maintenance4Features", "maintenance4"),
     Extension("VK_KHR_shader_integer_dot_product", 3, "ShaderIntegerDotProductFeatures",
               "shaderIntegerDotProduct"),
@@ -145,6 +147,7 @@ FEATURES = {
     "subgroups": "subgroupBasic",
     "cooperative_matrix": "cooperativeMatrix",
     "robust_access": "robustBufferAccess2 nullDescriptor",
+    "buffer_references": ADDRESSES,
     "timestamps": "timestamps",
 }
 
@@ -191,6 +194,7 @@ _CAPABILITIES = {
     Capability.UniformAndStorageBuffer16BitAccess: "uniformAndStorageBuffer16BitAccess",
     Capability.StoragePushConstant16: "storagePushConstant16",
     Capability.VariablePointersStorageBuffer: "variablePointersStorageBuffer",
+    Capability.PhysicalStorageBufferAddresses: ADDRESSES,
     Capability.VariablePointers: "variablePointers",
     Capability.VulkanMemoryModel: "vulkanMemoryModel",
     Capability.VulkanMemoryModelDeviceScope: "vulkanMemoryModelDeviceScope",

@@ -11,7 +11,7 @@ import numpy as np
 from scry._backends.base import ExportedMemory, Span
 from scry._backends.vulkan.adapter import UNIFIED_MEMORY, MemoryType
 from scry._backends.vulkan.api import NULL, WHOLE_SIZE, address, ffi, new, vk
-from scry._backends.vulkan.features import EXTERNAL_MEMORY, HOST_MEMORY
+from scry._backends.vulkan.features import ADDRESSES, EXTERNAL_MEMORY, HOST_MEMORY
 from scry._backends.vulkan.gpu import Gpu
 from scry._backends.vulkan.instance import instance
 from scry.errors import DeviceError, OutOfMemoryError
@@ -27,6 +27,9 @@ _SMALL_WINDOW = 256 << 20  # All that the host sees of a card without resizable 
 _OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 _HOST_PAGES = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+# The package lacks these two.
+_ADDRESSED = 0x20000  # VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
+_ALLOCATE_ADDRESS = 0x2  # VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
 _ANY_USE = (
     _TRANSFER
     | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
@@ -66,7 +69,8 @@ class Allocator:
             cached = self._unified and type_.flags & _CACHED
             return type_.flags & _LOCAL, mappable == self._unified, cached, type_.heap_size
 
-        return self._allocate(size, _ANY_USE, merit, self._unified, self._exports)
+        usage = _ANY_USE | _ADDRESSED * (ADDRESSES in self._gpu.adapter.flags)
+        return self._allocate(size, usage, merit, self._unified, self._exports)
 
     def for_uploads(self, size: int) -> Block:
         """Staging memory: on the device if it has plenty that the host can write across the bus.
@@ -131,6 +135,12 @@ class Allocator:
         self._gpu.destroy("Buffer", block.buffer)
         self._gpu.functions.vkFreeMemory(self._gpu.handle, block.memory, NULL)
 
+    def device_address(self, block: Block) -> int:
+        gpu = self._gpu
+        name = "vkGetBufferDeviceAddress" + "KHR" * ("Vulkan 1.2" not in gpu.adapter.flags)
+        info = new("VkBufferDeviceAddressInfo", buffer=block.buffer)
+        return int(getattr(gpu.functions, name)(gpu.handle, info))
+
     def export(self, block: Block) -> ExportedMemory | None:
         if not self._exports:
             return None
@@ -156,7 +166,8 @@ class Allocator:
         type_ = max(allowed, key=merit)
         try:
             exported = new("VkExportMemoryAllocateInfo", handleTypes=_OPAQUE_FD) if export else NULL
-            self._back(block, type_, exported)
+            addressed = new("VkMemoryAllocateFlagsInfo", pNext=exported, flags=_ALLOCATE_ADDRESS)
+            self._back(block, type_, addressed if usage & _ADDRESSED else exported)
             if map_it and type_.flags & _MAPPABLE == _MAPPABLE:
                 pointer = ffi.new("void **")
                 result = functions.vkMapMemory(gpu.handle, block.memory, 0, WHOLE_SIZE, 0, pointer)

@@ -21,9 +21,10 @@ from scry._compiler.spirv.kinds import (
     UNIFORM,
 )
 from scry._compiler.spirv.names import Capability, Op
-from scry._compiler.spirv.passes.array_lengths import fix_lengths
+from scry._compiler.spirv.passes.array_lengths import fix_lengths, measure_elements
 from scry._compiler.spirv.passes.bounds import clamp_indices
 from scry._compiler.spirv.passes.find_msb import without_signed_msb
+from scry._compiler.spirv.passes.idle_loads import mask_reference_loads
 from scry._compiler.spirv.passes.rebind import rebind
 from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
@@ -99,6 +100,8 @@ class PipelineBuilder:
         module = limit_unrolling(module, software=software)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
+        if software and program.has_references:
+            module = mask_reference_loads(module)
         missing = features.missing_for(module, adapter.flags)
         if missing:
             raise UnsupportedError(
@@ -117,7 +120,9 @@ class PipelineBuilder:
         if Capability.CooperativeMatrixKHR in module.capabilities:
             flags = matrices.stage_flags(program, module, adapter)
         layout = self._layout(program)
-        handle = self._create(program, define_remainders(clamped).to_bytes(), layout, flags)
+        handle = self._create(
+            program, define_remainders(measure_elements(clamped)).to_bytes(), layout, flags
+        )
         pipeline = Pipeline(handle, argument(handle), layout, measures)
         self._pipelines.add(pipeline)
         return pipeline

@@ -23,7 +23,8 @@ from scry.errors import DeviceError, ScryError
 
 BATCH = 256
 _MOST_IN_FLIGHT = 32  # Batches. It bounds the memory of a program that never waits.
-_SPIN_SECONDS = 0.0003
+_SPIN_SECONDS = 0.01  # A nap can take a millisecond longer than it was meant to.
+_SPIN_SECONDS_IN_SOFTWARE = 0.0003  # There the driver needs the core.
 _LONGEST_NAP = 0.001
 _MOST_INLINE = 4096
 _INLINE_CAPACITY = 1 << 17
@@ -53,7 +54,7 @@ class Point(Mark):
             waited = time.perf_counter() - start
             if timeout is not None and waited >= timeout:
                 return False
-            if waited > _SPIN_SECONDS:
+            if waited > self._submitter.spin_seconds:
                 time.sleep(min(waited / 16, _LONGEST_NAP))
         return True
 
@@ -63,6 +64,7 @@ class Submitter:
 
     def __init__(self, gpu: Gpu, wake: Callable[[], None]) -> None:
         self.lock = gpu.lock
+        self.spin_seconds = _SPIN_SECONDS if gpu.adapter.info.is_gpu else _SPIN_SECONDS_IN_SOFTWARE
         self.count = 0
         self.submitted = 0
         self.used: set[Handle] = set()

@@ -31,17 +31,19 @@ def lower(
     *,
     emulation: Emulation | None = None,
     whole_blocks: bool = False,
+    check_references: bool = True,
     passes: Iterable[Pass] = (),
 ) -> Function:
     """The IR of a module with one entry point and no specialization constants, after `passes`.
 
     `slots` has one item for each bound view, in order. `whole_blocks` promises that each view
     holds at least its `Region.size` bytes, which spares the checks on a block's fixed part.
+    A function with buffer references has more slots, which `spirv/references.py` describes.
     With `emulation`, images become ordinary memory, and only a texture object is left to sample.
     Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
     """
     places = [(slot.set, slot.binding) for slot in slots]
-    function = translate(module, places, whole_blocks, emulation)
+    function = translate(module, places, whole_blocks, emulation, check_references)
     for run in passes:
         function = run(function)
         if VERIFY_PASSES:

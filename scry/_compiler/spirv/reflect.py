@@ -15,7 +15,6 @@ from scry._compiler.spirv.images import ImageType
 from scry._compiler.spirv.kinds import STORAGE, STORAGE_IMAGE, UNIFORM, Kind
 from scry._compiler.spirv.module import EntryPoint, Instruction, Module, malformed, name_of
 from scry._compiler.spirv.names import (
-    Capability,
     Decoration,
     ExecutionMode,
     ExecutionModel,
@@ -129,11 +128,6 @@ def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True)
     """Reflect a frozen module. With one entry point, `list_unused` lists all that it declares."""
     entry = _choose_entry(module, entry_name)
     pruned = prune(module, entry)
-    if Capability.PhysicalStorageBufferAddresses in pruned.capabilities:
-        raise UnsupportedError(
-            "The shader uses buffer references (buffer device addresses), which scry doesn't "
-            "support yet. Bind each buffer as a storage block."
-        )
     used = {inst.id for inst in pruned.find(Op.Variable)}
     everything = list_unused and len(module.entry_points) == 1
     variables = [inst for inst in module.find(Op.Variable) if everything or inst.id in used]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from scry._compiler.spirv.constants import constant_value
@@ -29,6 +30,18 @@ class Scalar:
 
     def __str__(self) -> str:
         return self.bits_of or f"{self.kind}{8 * self.size}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference(Scalar):
+    """A buffer reference, which the host sees as a u64."""
+
+    name: str
+    target: Callable[[], Struct] = field(compare=False, repr=False)
+    """The block is read only when it is asked for, since it may hold this very reference."""
+
+    def __str__(self) -> str:
+        return f"reference<{self.name}>"
 
 
 @dataclass(frozen=True)
@@ -231,6 +244,9 @@ class TypeReader:
                 return Array(element, length, stride)
             case Op.TypeStruct:
                 return _join_columns(self.struct(type_id))
+            case Op.TypePointer if inst.args[0] == StorageClass.PhysicalStorageBuffer:
+                name = self._module.names.get(inst.args[1], "struct")
+                return Reference("u", 8, name=name, target=partial(self._target, inst.args[1]))
         raise UnsupportedError(f"scry can't lay out {name_of(Op, inst.op)} in memory.")
 
     def struct(self, type_id: int) -> Struct:
@@ -249,6 +265,14 @@ class TypeReader:
             name = self._module.names.get(type_id, "")
             self._structs[type_id] = Struct(name, tuple(members.values()))
         return self._structs[type_id]
+
+    def _target(self, type_id: int) -> Struct:
+        """What isn't a block, as Slang's pointers need not be, is the first of any number."""
+        type_ = self.read(type_id)
+        if isinstance(type_, Struct) and Decoration.Block in self._module.decorations(type_id):
+            return type_
+        items = Array(type_, None, round_up(extent(type_), alignment(type_)))
+        return Struct("", (Member("items", 0, items),))
 
     def _vector(self, type_id: int) -> Vector:
         component, count = self._module.defs[type_id].args

@@ -9,7 +9,7 @@ import numpy as np
 from scry._runtime.calls.host_arrays import HostArray, HostArrays
 from scry._runtime.calls.image_arguments import Handle, ImageArguments
 from scry._runtime.calls.signature import Members, Plan, Source, Values, Whole
-from scry._runtime.data import typecheck
+from scry._runtime.data import references, typecheck
 from scry._runtime.exchange.importing import Tensors, is_tensor
 from scry._runtime.images.views import ImageView
 from scry._runtime.selection import default_runtime
@@ -104,9 +104,9 @@ class Arguments:
             return None
         if resource.kind.opaque:
             return self.images.add(resource, value)
-        if isinstance(value, HasView):
+        if isinstance(value, HasView) and not references.is_only_member(resource, value.__scry__):
             value = value.__scry__
-        elif not isinstance(value, np.ndarray) and is_tensor(value):
+        elif not isinstance(value, (HasView, np.ndarray)) and is_tensor(value):
             value = self.tensors.add(resource, value, resource.stores)
         if isinstance(value, View):
             self._check_view(resource, value)

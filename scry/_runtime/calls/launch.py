@@ -8,6 +8,7 @@ check has passed.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from scry._backends.base import Backend, Call, Grid, Span
@@ -20,6 +21,7 @@ from scry._runtime.calls.image_arguments import Handle
 from scry._runtime.calls.image_binding import BoundImages
 from scry._runtime.calls.shortcuts import Given, Shape, Shortcut, Sort
 from scry._runtime.calls.signature import Plan, Signature, Values, Whole
+from scry._runtime.data import references
 from scry._runtime.exchange.libraries import Library, library_of
 from scry._runtime.pipelines import CallCache
 from scry._runtime.views import HasView, View
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from scry._runtime.programs.programs import Programs
     from scry._runtime.runtime import Runtime
 
+_NO_REFERENCES: nullcontext[Sequence[View]] = nullcontext(())
 Path = BufferPath | TensorPath | HandlePath
 _GIVEN = {View: Sort.VIEW, bytes: Sort.BYTES, type(None): Sort.NONE}
 
@@ -41,6 +44,7 @@ class Launcher:
     def __init__(self, kernel: Compiled) -> None:
         self._name = kernel.name
         self._programs = kernel.programs
+        self._has_references = "buffer_references" in kernel.interface.requires
         self._constants = kernel.specialized.values
         self._signature = Signature(kernel.name, kernel.interface, kernel.parameter_order)
         self._plans: dict[Shape, Plan] = {}
@@ -66,8 +70,10 @@ class Launcher:
     ) -> Shortcut | None:
         shape, values = (len(args), *named), (*args, *named.values())
         plan = self._plans.get(shape) or self._plans.setdefault(shape, self._plan(len(args), named))
-        push = plan.push.pack(values) if plan.push else b""
-        arguments = Arguments(self._name, plan, values, self._checked)
+        with references.collected() if self._has_references else _NO_REFERENCES as referred:
+            push = plan.push.pack(values) if plan.push else b""
+            arguments = Arguments(self._name, plan, values, self._checked)
+        arguments.views += referred
         runtime, buffers = arguments.runtime(grid), arguments.buffers
         programs, images = self._programs.sized(arguments.lengths), None
         if arguments.handles:
@@ -99,7 +105,9 @@ class Launcher:
         self._issue(runtime, programs, call, grid, push)
         for detour in detours:
             detour.copy_out()
-        if not (detours or arguments.on_host):
+        if self._has_references:  # What they reach may change, so there is no shortcut.
+            runtime.router.keep(view.lease for view in referred)
+        elif not (detours or arguments.on_host):
             ready = Ready(call, *programs.most_groups(runtime), None)
             table = images.table if images else None
             shortcut = self._remember(args, named, arguments, held, ready, table)

@@ -11,9 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scry._compiler.spirv.reflect import Block
-from scry._compiler.spirv.types import Array, Matrix, Scalar, Struct, Type, Vector, extent, round_up
+from scry._compiler.spirv.types import (
+    Array,
+    Matrix,
+    Reference,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    extent,
+    round_up,
+)
 from scry._runtime.data.convert import CODES, NUMBERS, fit, is_padding, members_of, show, unpadded
 from scry._runtime.data.layouts import dtype_of, fields_of, push_dtype
+from scry._runtime.data.references import address_for
 from scry.errors import ArgumentError
 
 # `struct` takes other types too, but would drop an imaginary part or parse a NumPy string.
@@ -177,6 +188,8 @@ def _members(type_: Struct, value: Any, what: str) -> Mapping[str, object]:
 
 
 def _store(block: bytearray, offset: int, type_: Type, value: Any, what: str) -> None:
+    if isinstance(type_, Reference):
+        value = address_for(type_, value, what)
     if hasattr(value, "download"):
         raise ArgumentError(f"{what} is {type_} and goes by value, so it can't be a Buffer.")
     if isinstance(type_, Struct):
@@ -186,7 +199,7 @@ def _store(block: bytearray, offset: int, type_: Type, value: Any, what: str) ->
                 _store(block, offset + start, member, given[name], f"{what}.{name}")
             elif not is_padding(name):
                 raise ArgumentError(f"{what} lacks its member {name!r}.")
-    elif isinstance(type_, Array) and isinstance(_axes(type_)[0], Struct):
+    elif isinstance(type_, Array) and isinstance(_axes(type_)[0], Struct | Reference):
         is_sequence = isinstance(value, (list, tuple)) or (
             isinstance(value, np.ndarray) and value.ndim
         )

@@ -110,12 +110,15 @@ class Programs:
 
     def bind(self, runtime: Runtime, program: Program, spans: Sequence[Span]) -> Call:
         """One of the two programs, with a span for each slot."""
-        key = (program, *spans)
+        reach = runtime.addresses.reach() if program.has_references else None
+        key = (program, reach, *spans)
         call = self._calls.get(key)
         if call is None:
             pipeline = runtime.pipelines.get(program, runtime.pool.unwanted)
-            call = runtime.backend.bind(program, pipeline, spans)
-            if spans:  # Without any, the key doesn't tell one device from another.
+            call = runtime.backend.bind(
+                program, pipeline, [*spans, *reach.spans] if reach else spans
+            )
+            if spans or reach:  # Without either, the key doesn't tell one device from another.
                 runtime.pipelines.remember(self._calls, key, call)
         return call
 

@@ -13,6 +13,7 @@ from scry._runtime.queues.temporaries import Temporaries
 
 if TYPE_CHECKING:
     from scry._backends.pool import Lease
+    from scry._runtime.addresses import Reach
 
 _MOST_INLINED = 256  # Commands. A longer replay inside a graph is kept as a reference and a count.
 
@@ -21,6 +22,11 @@ class _Step(NamedTuple):
     command: Command
     reads: Sequence[Span]
     writes: Sequence[Span]
+
+
+def _call_with_references(command: Command) -> Call | None:
+    call = command.args[0]
+    return call if isinstance(call, Call) and call.program.has_references else None
 
 
 class Recording:
@@ -33,8 +39,12 @@ class Recording:
         self.leases: set[Lease] = set()
         self.reads: tuple[Span, ...] = ()
         self.writes: tuple[Span, ...] = ()
+        self.has_references = False
+        """If so, `refresh` must come before each run."""
         self.temporaries = Temporaries(self._move)
         self._backend = backend
+        self._bound_writes: tuple[Span, ...] = ()
+        self._reach: Reach | None = None
         self._steps: list[_Step] = []
         self._parts: list[tuple[Owned | Recording, int]] = []  # Each with how often it runs.
 
@@ -42,12 +52,17 @@ class Recording:
         if command.method == "replay":
             graph, times = command.args
             self.count += graph.count * times
+            self.has_references |= graph.has_references
+            self.leases |= graph.leases
+            writes = graph._bound_writes
             if graph.count * times <= _MOST_INLINED:
                 self._steps += graph._steps * times
             else:
                 self._steps.append(_Step(command, reads, writes))
         else:
             self.count += 1
+            if call := _call_with_references(command):  # What it reaches isn't the graph's to keep.
+                self.has_references, writes = True, writes[: len(writes) - len(call.reached)]
             self.temporaries.use(len(self._steps), command, reads, writes)
             self._steps.append(_Step(command, reads, writes))
         used = (span.allocation for span in (*reads, *writes))
@@ -57,15 +72,32 @@ class Recording:
         self.open = False
         self.temporaries.close()
         self.reads = tuple({span for step in self._steps for span in step.reads})
-        self.writes = tuple({span for step in self._steps for span in step.writes})
+        self._bound_writes = tuple({span for step in self._steps for span in step.writes})
+        self.writes = self._bound_writes
 
     def build(self, unwanted: deque[Any]) -> None:
+        parts: list[tuple[Owned | Recording, int]] = []
         commands = (step.command for step in self._steps)
         for nested, run in groupby(commands, lambda command: command.method == "replay"):
             if nested:
-                self._parts += (command.args for command in run)
+                parts += (command.args for command in run)
             else:
-                self._parts.append((Owned(self._backend.capture(list(run)), unwanted), 1))
+                parts.append((Owned(self._backend.capture(list(run)), unwanted), 1))
+        self._parts = parts
+
+    def refresh(self, reach: Reach, unwanted: deque[Any]) -> None:
+        """Let its references, and its inner graphs', reach the buffers that there now are."""
+        pending = [self]
+        while pending:
+            graph = pending.pop()
+            if graph._reach is not reach:
+                graph._steps = [graph._reaching(step, reach) for step in graph._steps]
+                graph.build(unwanted)
+                graph.writes, graph._reach = (*graph._bound_writes, *reach.spans), reach
+            inner = (part for part, _ in graph._parts if isinstance(part, Recording))
+            pending += dict.fromkeys(
+                part for part in inner if part.has_references and part._reach is not reach
+            )
 
     def run(self, queue: Queue, times: int) -> None:
         (first, _), *others = self._parts
@@ -81,6 +113,12 @@ class Recording:
                 queue.replay(part.handle, count)
             else:
                 pending.append(part._repeated(count))
+
+    def _reaching(self, step: _Step, reach: Reach) -> _Step:
+        if not (call := _call_with_references(step.command)):
+            return step
+        call = self._backend.bind(call.program, call.pipeline, (*call.spans, *reach.spans))
+        return step._replace(command=Command(step.command.method, (call, *step.command.args[1:])))
 
     def _repeated(self, times: int) -> Iterator[tuple[Owned | Recording, int]]:
         if len(self._parts) == 1:

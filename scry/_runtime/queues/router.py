@@ -5,7 +5,7 @@ With none of them, a device sends work straight to its backend, so they cost not
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -117,6 +117,16 @@ class Router(Queue):
         for step in (Ordering.before, Ordering.after):
             self._order(step, queue, (), (span,))
         return queue
+
+    def pin(self, span: Span) -> None:
+        """Its address is known, so no graph may move it."""
+        self._exclude((span,))
+
+    def keep(self, leases: Iterable[Lease]) -> None:
+        """The graph that is being recorded, if any, uses these without binding them."""
+        if recording := self.current()[1]:
+            with self._lock:
+                recording.leases.update(leases)
 
     def ticket(self) -> int:
         return self._ordering.issued if self._ordering else -1

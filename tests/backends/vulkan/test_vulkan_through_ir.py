@@ -14,6 +14,7 @@ HEAD = """#version 460
 #extension GL_KHR_shader_subgroup_clustered : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_buffer_reference : require
 """
 
 
@@ -180,6 +181,20 @@ def test_subgroups_are_filled_in_order_in_any_shape_of_workgroup(run, rewriting)
     x = np.zeros(128, np.int32)
     run(on_ints(body, size="local_size_x = 2, local_size_y = 8, local_size_z = 8"), x)
     assert x.tolist() == [4001 + at % rewriting.info.subgroup_size for at in range(128)]
+
+
+def test_references_and_arrays_of_buffers(run, rewriting):
+    source = """layout(local_size_x = 2) in;
+        layout(buffer_reference) buffer Sums { int count; int v[]; };
+        layout(push_constant) uniform P { Sums sums; };
+        layout(binding = 3) buffer B { int v; } parts[2];
+        void main() {
+            for (int i = 0; i < 2; i++) sums.v[i] = parts[i].v;
+            atomicAdd(sums.count, 1);
+        }"""
+    sums, parts = rewriting.zeros(3, np.int32), [np.array([n], np.int32) for n in (5, 6)]
+    run(source, [rewriting.upload(part).untyped() for part in parts], sums.untyped())
+    assert sums.download().tolist() == [2, 5, 6]
 
 
 def test_hints_on_loops_are_kept(run):

@@ -157,17 +157,10 @@ def test_requires(extension, statement, features):
     ("declaration", "use", "message"),
     [
         ("uniform sampler2DMS thing;", "textureSize(thing);", "'thing' is a multisampled image"),
-        (
-            "uniform P { R thing; };",
-            "thing.x = 1;",
-            "buffer references",
-        ),
     ],
 )
 def test_unsupported_glsl_resources_are_named(declaration, use, message):
     source = f"""#version 450
-        #extension GL_EXT_buffer_reference : enable
-        layout(buffer_reference) buffer R {{ float x; }};
         layout(binding = 0) {declaration}
         void main() {{ {use} }}"""
     with pytest.raises(scry.UnsupportedError, match=message):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from scry._backends.interpreter.frames import Frame, Observer
 from scry._backends.interpreter.lanes import Lanes
 from scry._backends.interpreter.report import Culprit, Reporter, Side, subscripted, verb
+from scry._backends.interpreter.sanitizer.references import explain
 from scry._backends.interpreter.sanitizer.sites import Sites
-from scry._compiler.ir.nodes import Access
+from scry._compiler.ir.nodes import Access, Const
 from scry._compiler.ir.operations import Space
 
 
@@ -27,9 +28,14 @@ class BoundsChecker(Observer):
                 subscripts.append(value - (value >> 31 << 32) if index.signed else value)
                 if value >= length:
                     faults.append(f"index {subscripts[-1]} is outside a length of {length}")
+            elif value >= length and isinstance(index.length, Const):
+                faults.append(f"index {value} is outside an array of {length} buffers")
         name = subscripted(address, subscripts)
         advice = "Check the index first."
-        if address.region.space is Space.BUFFER:
+        if address.region.slot == len(self._reporter.program.slots):
+            table = frame.batch.launch.buffers[address.region.slot + 1]
+            faults[0], advice = explain(subscripts[0], subscripts[1], table)
+        elif address.region.space is Space.BUFFER:
             size = len(frame.batch.launch.buffers[address.region.slot])
             advice = (
                 f"The bound buffer has {size:,} bytes. "

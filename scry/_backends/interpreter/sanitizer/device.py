@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scry._backends.base import Call, Grid, Program, Span
@@ -13,6 +14,7 @@ from scry._backends.interpreter.report import Reporter
 from scry._backends.interpreter.sanitizer.barriers import BarrierChecker
 from scry._backends.interpreter.sanitizer.bounds import BoundsChecker
 from scry._backends.interpreter.sanitizer.races import RaceChecker
+from scry._backends.interpreter.sanitizer.references import packed
 from scry._backends.interpreter.sanitizer.sites import Sites
 from scry._backends.interpreter.sanitizer.uninitialized import TrackedBlock, UninitializedChecker
 from scry._backends.interpreter.watchdog import Watchdog
@@ -48,6 +50,13 @@ class _Queue(InterpreterQueue):
                 target.allocation.block.marks(target)[:] = source.allocation.block.marks(source)
 
     def run(self, call: Call, groups: Grid, push: bytes) -> None:
+        if call.program.has_references:
+            with packed(self, call) as spans:
+                self._check(call, groups, push, spans)
+        else:
+            self._check(call, groups, push, call.spans)
+
+    def _check(self, call: Call, groups: Grid, push: bytes, spans: Sequence[Span]) -> None:
         executor, sites = call.pipeline
         emulation = call.program.emulation
         table = bytes_of(call.spans[emulation.table]).tobytes() if emulation else b""
@@ -55,11 +64,11 @@ class _Queue(InterpreterQueue):
         observers = [
             BoundsChecker(sites, reporter),
             BarrierChecker(reporter),
-            RaceChecker(sites, reporter, call.spans, self.subgroup_size),
-            UninitializedChecker(sites, reporter, call.spans),
+            RaceChecker(sites, reporter, spans, self.subgroup_size),
+            UninitializedChecker(sites, reporter, spans),
             Watchdog(executor.loops, reporter, self.step_limit),
         ]
-        executor.run(self.launch(call, groups, push), observers)
+        executor.run(self.launch(call, groups, push, [*map(bytes_of, spans)]), observers)
 
 
 class Sanitizer(HostBackend):

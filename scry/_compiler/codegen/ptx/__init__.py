@@ -95,10 +95,18 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
 
     slots = source.slots
     function = lower(
-        source.module, slots, emulation=source.emulation, whole_blocks=True, passes=PASSES
+        source.module,
+        slots,
+        emulation=source.emulation,
+        whole_blocks=True,
+        check_references=False,
+        passes=PASSES,
     )
+    aliased |= source.has_references  # They may reach any buffer.
     constant = [] if aliased else [index for index, slot in enumerate(slots) if not slot.stores]
-    text, layout = emit(function, len(slots), source.push_size, constant, arch)
+    text, layout = emit(
+        function, len(slots) + source.has_references, source.push_size, constant, arch
+    )
     features = f"+ptx{_PTX_VERSIONS[arch]}"
     machine = _machine("nvptx64-nvidia-cuda", f"sm_{arch}", features)
     module = llvm.parse(text, machine)

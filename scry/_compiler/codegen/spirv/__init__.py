@@ -13,5 +13,11 @@ __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 def round_trip(program: Source, *, robust: bool) -> Module:
     """A program's module, lowered to the IR and written out again."""
-    function = lower(program.module, program.slots, emulation=program.emulation, whole_blocks=True)
+    function = lower(
+        program.module,
+        program.slots,
+        emulation=program.emulation,
+        whole_blocks=True,
+        check_references=False,
+    )
     return write(function, interface_of(program, robust=robust))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from scry._compiler.codegen.spirv.code import Code, Operand
 from scry._compiler.codegen.spirv.regions import Array, Regions
-from scry._compiler.codegen.spirv.scalars import apply
+from scry._compiler.codegen.spirv.scalars import apply, compute
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import Op, Space, Type
 from scry._compiler.spirv import names as spv
@@ -68,6 +68,9 @@ class Addresses:
 
     def place(self, address: n.Address) -> Place:
         code, terms, checks = self._code, [], []
+        if self._regions.is_window(address.region):  # A GPU doesn't check a reference.
+            steps = (_Term(self._operand(i.value), i.stride, _MAX_OFFSET) for i in address.indices)
+            return Place(address.offset, tuple(steps), None, False)
         robust = code.interface.robust and self._regions.is_storage(address.region)
         for index in address.indices:
             value, length = self._operand(index.value), index.length
@@ -95,6 +98,8 @@ class Addresses:
 
     def cell(self, array: Array, place: Place, offset: int, size: int) -> tuple[int, Operand]:
         """A pointer to the cell that holds `size` bytes, and the bit of it at which they start."""
+        if array.storage == StorageClass.PhysicalStorageBuffer:
+            return self._absolute(array.cell, place, offset), self._code.word(0)
         element, within = self._divide(array, place, offset, size)
         per_cell = array.cell.size // size
         path = [self._with(Op.UDIV, within, per_cell)] if array.lanes > 1 else []
@@ -117,6 +122,17 @@ class Addresses:
             beyond = code.word(_MAX_OFFSET // unit - 1)
             element = apply(code, Op.SELECT, place.valid, element, beyond)
         return element, within
+
+    def _absolute(self, cell: Type, place: Place, offset: int) -> int:
+        code = self._code
+        address = code.constant(Type.I64, place.offset + offset)
+        for term in place.terms:
+            wide = compute(code, Op.ZEXT, Type.I64, term.value)
+            distance = apply(code, Op.MUL, wide, code.constant(Type.I64, term.stride))
+            address = apply(code, Op.ADD, address, distance)
+        code.capabilities.add(spv.Capability.PhysicalStorageBufferAddresses)
+        pointer = code.pointer(StorageClass.PhysicalStorageBuffer, code.stored_type(cell))
+        return code.emit(spv.Op.ConvertUToPtr, pointer, address.id)
 
     def _chain(self, array: Array, lanes: int, *path: Operand) -> int:
         code = self._code

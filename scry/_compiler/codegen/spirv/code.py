@@ -172,7 +172,10 @@ class Code:
         signature = editor.declare(spv.Op.TypeFunction, 0, void)
         head = editor.make(spv.Op.Function, void, spv.FunctionControl.None_, signature)
         start = editor.make(spv.Op.Label, 0)
-        editor.annotate(spv.Op.MemoryModel, spv.AddressingModel.Logical, spv.MemoryModel.GLSL450)
+        addressing = spv.AddressingModel.Logical
+        if spv.Capability.PhysicalStorageBufferAddresses in self.capabilities:
+            addressing = spv.AddressingModel.PhysicalStorageBuffer64
+        editor.annotate(spv.Op.MemoryModel, addressing, spv.MemoryModel.GLSL450)
         names = (*string_words(name), *self._built_ins.values())
         editor.annotate(spv.Op.EntryPoint, spv.ExecutionModel.GLCompute, head.id, *names)
         size = (spv.ExecutionMode.LocalSize, *workgroup_size)
@@ -183,7 +186,7 @@ class Code:
         extensions = self.extensions | {extension for _, extension in asked}
         for capability in sorted(capabilities):
             editor.annotate(spv.Op.Capability, capability)
-            extensions.update(EXTENSIONS.get(capability, "").split()[:1])
+            extensions.update(EXTENSIONS.get(capability, "").split()[-1:])
         for extension in sorted(extensions):
             editor.annotate(spv.Op.Extension, *string_words(extension))
         end = Instruction(spv.Op.FunctionEnd)

@@ -140,7 +140,7 @@ class Memory:
 
     def _read(self, s: n.Load, array: Array, pointer: int, lanes: int) -> list[Operand]:
         code, cell = self._code, array.cell
-        loaded = code.emit(spv.Op.Load, code.stored_type(cell, lanes), pointer, *_flags(s))
+        loaded = code.emit(spv.Op.Load, code.stored_type(cell, lanes), pointer, *self._flags(s))
         held = code.type(cell, lanes)  # This also asks for arithmetic on the type.
         if cell in code.emulated:
             loaded = code.emit(spv.Op.UConvert, held, loaded)
@@ -151,7 +151,13 @@ class Memory:
         value = code.vector(cells)
         if cell in code.emulated:
             value = code.emit(spv.Op.UConvert, code.stored_type(cell, len(cells)), value)
-        code.effect(spv.Op.Store, pointer, value, *_flags(s))
+        code.effect(spv.Op.Store, pointer, value, *self._flags(s))
+
+    def _flags(self, s: n.Load | n.Store) -> tuple[int, ...]:
+        volatile = spv.MemoryAccess.Volatile * s.volatile
+        if self._regions.is_window(s.address.region):
+            return volatile | spv.MemoryAccess.Aligned, s.type.size
+        return (volatile,) if volatile else ()
 
     def _atomic(
         self, op: AtomicOp, type: Type, pointer: int, scope: Scope, order: Order, *args: Operand
@@ -206,7 +212,3 @@ def _updated(code: Code, op: AtomicOp, old: Operand, args: Sequence[Operand]) ->
     if op is AtomicOp.COMPARE_EXCHANGE:
         return apply(code, Op.SELECT, apply(code, Op.EQ, old, args[0]), args[1], old)
     return apply(code, Op(op.value), old, args[0])
-
-
-def _flags(s: n.Load | n.Store) -> tuple[int, ...]:
-    return (spv.MemoryAccess.Volatile,) if s.volatile else ()

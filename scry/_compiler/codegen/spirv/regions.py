@@ -54,7 +54,12 @@ class Regions:
 
     def is_storage(self, region: n.Region) -> bool:
         bindings = self._code.interface.bindings
-        return region.space is Space.BUFFER and not bindings[region.slot].uniform
+        is_bound = region.space is Space.BUFFER and not self.is_window(region)
+        return is_bound and not bindings[region.slot].uniform
+
+    def is_window(self, region: n.Region) -> bool:
+        """Whether it is the memory that buffer references reach, which no variable holds."""
+        return region.slot == len(self._code.interface.bindings)
 
     def pieces(self, access: n.Access) -> Iterator[tuple[Array, int, int]]:
         """The parts of an access that are each done at once: array, first scalar and count."""
@@ -64,7 +69,10 @@ class Regions:
         while first < width:
             fits = [k for k in (4, 2) if first % k == 0 and k <= width - first]
             lanes = next((k for k in fits if k * type.size <= align), 1)
-            if self.is_storage(region):
+            if self.is_window(region):
+                self._allow_storing(type)
+                array, lanes = Array(0, StorageClass.PhysicalStorageBuffer, type, 1), 1
+            elif self.is_storage(region):
                 array = self._view(region, type, lanes)
                 self._accessed[region].add(array)
             else:
@@ -83,14 +91,15 @@ class Regions:
         """A storage buffer as a runtime array."""
         code = self._code
         if (region, cell, lanes) not in self._views:
-            if cell.size in _NARROW_STORAGE:
-                code.capabilities.add(_NARROW_STORAGE[cell.size])
-            elif cell in ARITHMETIC:
-                code.capabilities.add(ARITHMETIC[cell])
+            self._allow_storing(cell)
             items = code.editor.add(spv.Op.TypeRuntimeArray, 0, code.stored_type(cell, lanes))
             view = self._block(region, StorageClass.StorageBuffer, items, cell, lanes)
             self._views[region, cell, lanes] = view
         return self._views[region, cell, lanes]
+
+    def _allow_storing(self, cell: Type) -> None:
+        if capability := _NARROW_STORAGE.get(cell.size) or ARITHMETIC.get(cell):
+            self._code.capabilities.add(capability)
 
     def uniform_size(self, region: n.Region) -> int:
         """The bytes that are declared of a uniform block. A shader can't ask how many are bound."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.flow import FlowBuilder
@@ -38,8 +37,18 @@ def over_elements(
     """Do `action` with the number that `index` holds. One that is out of range is the last."""
     if isinstance(index, Const) or count == 1:
         return action(min(index.bits if isinstance(index, Const) else 0, count - 1))
-    cases = (
-        (b.op(Op.EQ, index, integer(index.type, element)), partial(action, element))
-        for element in range(count - 1)
-    )
-    return choose(b, cases, partial(action, count - 1))
+    key, done = b.new_key(), b.begin_block()
+
+    def search(first: int, end: int) -> None:
+        while end - first > 1:
+            middle = (first + end) // 2
+            arm = b.begin_if(b.op(Op.ULT, index, integer(index.type, middle)))
+            search(first, middle)
+            b.end_if(arm)
+            first = middle
+        b.assign(key, action(first))
+        b.jump(done)
+
+    search(0, count)
+    b.end_block(done)
+    return b.variables.pop(key)

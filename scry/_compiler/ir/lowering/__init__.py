@@ -9,6 +9,7 @@ from scry._compiler.ir.building.finish import finish
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
 from scry._compiler.ir.lowering.instructions import HANDLERS
+from scry._compiler.ir.lowering.references import Window
 from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.nodes import Function
 from scry._compiler.ir.verifier import verify
@@ -26,13 +27,15 @@ def translate(
     slots: Sequence[tuple[int, int]],
     whole_blocks: bool,
     emulation: Emulation | None,
+    check_references: bool,
 ) -> Function:
     """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
     try:
         (entry,) = module.entry_points
         _check_modes(module)
-        context = Context(module, entry.function, slots, whole_blocks, emulation)
+        window = Window(len(slots), checked=check_references)
+        context = Context(module, entry.function, slots, whole_blocks, emulation, window)
         walker = Walker(context, HANDLERS)
         context.allocator.start()
         walker.call(entry.function)

@@ -15,10 +15,12 @@ from scry._compiler.ir.lowering.handles import Handles
 from scry._compiler.ir.lowering.opaque import Element, Images, Opaque
 from scry._compiler.ir.lowering.pointers import (
     HandlePointer,
+    IndirectPointer,
     MemoryPointer,
     Pointer,
     RegisterPointer,
 )
+from scry._compiler.ir.lowering.references import ReferencePointer, Window
 from scry._compiler.ir.lowering.routines import Routines
 from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.ir.lowering.variables import Allocator
@@ -39,6 +41,7 @@ class Context:
         slots: Sequence[tuple[int, int]],
         whole_blocks: bool,
         emulation: Emulation | None,
+        window: Window,
     ) -> None:
         self.module = module
         self.shapes = Shapes(module)
@@ -47,6 +50,7 @@ class Context:
         self.handles = Handles(self.b)
         self.allocator = Allocator(self, slots, whole_blocks)
         self.images = Images(module, self.b, slots, emulation)
+        self._window = window
         self._root = self.b.frame
         # Nothing recurses, so each id has one meaning at a time, however often it is inlined.
         self._objects: dict[int, Object] = {}
@@ -69,6 +73,8 @@ class Context:
     def get(self, id: int) -> Scalars:
         """The scalars of a value. A pointer gives its handle."""
         meaning = self.object(id)
+        if isinstance(meaning, ReferencePointer):
+            return (meaning.address,)
         return meaning if isinstance(meaning, tuple) else (self.handle(id).handle,)
 
     def scalar(self, id: int) -> n.Value:
@@ -91,6 +97,10 @@ class Context:
         if not isinstance(meaning, tuple):
             return meaning
         shape = self.shapes.of(id)
+        if shape.target:
+            name, (address,) = self.module.names.get(shape.target, ""), meaning
+            target = self.shapes[shape.target]
+            return ReferencePointer(target, False, self._window, name, address, address)
         regions = self.allocator.regions(shape.storage)
         fitting = tuple(r for r in regions if r.slot >= 0 or r.size >= shape.element.size)
         return HandlePointer(shape.element, meaning[0], fitting)
@@ -102,7 +112,11 @@ class Context:
         storage = self.shapes.of(id).storage
         if isinstance(pointer, RegisterPointer) or not self.allocator.regions(storage):
             raise Lacking(f"variable pointers to {name_of(spv.StorageClass, storage)} storage")
-        return self.handles.from_memory(pointer)
+        if isinstance(pointer, MemoryPointer):
+            return self.handles.from_memory(pointer)
+        (handle,) = pointer.access(self.b, lambda place: (self.handles.from_memory(place).handle,))
+        regions = self.allocator.regions(storage)
+        return HandlePointer(pointer.shape, handle, regions, pointer.volatile)
 
     def load(self, pointer: Pointer) -> Scalars:
         if isinstance(pointer, RegisterPointer):
@@ -134,6 +148,8 @@ class Context:
             raise ValueError("an atomic is on a private variable")
         if isinstance(pointer, MemoryPointer):
             return action(pointer)
+        if isinstance(pointer, IndirectPointer):
+            return pointer.access(self.b, action)
         return self.handles.access(pointer, missing, action)
 
     def _export(self, meaning: Object) -> Object:
@@ -145,6 +161,8 @@ class Context:
                 return tuple(map(here, meaning))
             case HandlePointer():
                 return replace(meaning, handle=here(meaning.handle))
+            case IndirectPointer():
+                return meaning.with_values(here)
             case MemoryPointer():
                 indices = (
                     replace(index, value=here(index.value), length=self._length_here(index.length))

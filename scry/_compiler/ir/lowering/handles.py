@@ -15,7 +15,6 @@ from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.lowering.pointers import HandlePointer, MemoryPointer, literal, narrow_index
-from scry._compiler.ir.lowering.shapes import Shape, stored_type
 from scry._compiler.ir.operations import Op, Space, Type
 from scry._compiler.spirv import names as spv
 
@@ -83,7 +82,7 @@ class Handles:
     def _resolve(self, pointer: HandlePointer, region: n.Region) -> MemoryPointer:
         """The region is read as an array of overlapping objects, one at each aligned offset."""
         b, shape = self.b, pointer.shape
-        unit = _scalar_align(shape)
+        unit = shape.scalar_align
         position = narrow_index(b, b.op(Op.UDIV, self.offset(pointer), _i64(unit)), signed=False)
         if region.space is Space.BUFFER:
             length = b.length(region, shape.size - unit, unit)
@@ -106,10 +105,6 @@ class Handles:
 
     def _number(self, region: n.Region) -> int:
         return self._numbers.setdefault(region, len(self._numbers) + 1)
-
-
-def _scalar_align(shape: Shape) -> int:
-    return max((stored_type(run.type).size for run in shape.runs), default=1)
 
 
 def _i64(number: int) -> n.Const:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Scalars
@@ -50,7 +51,25 @@ class HandlePointer:
     volatile: bool = False
 
 
-Pointer: TypeAlias = RegisterPointer | MemoryPointer | HandlePointer
+@dataclass(frozen=True)
+class IndirectPointer(ABC):
+    """One whose memory is found anew at each access. See `arrays` and `references`."""
+
+    shape: Shape
+    volatile: bool
+
+    @abstractmethod
+    def step(self, b: FlowBuilder, index: n.Value, signed: bool) -> Self:
+        """A pointer to one member or element. The index may be of any width."""
+
+    @abstractmethod
+    def access(self, b: FlowBuilder, action: Callable[[MemoryPointer], Scalars]) -> Scalars: ...
+
+    @abstractmethod
+    def with_values(self, change: Callable[[n.Value], n.Value]) -> Self: ...
+
+
+Pointer: TypeAlias = RegisterPointer | MemoryPointer | HandlePointer | IndirectPointer
 
 
 def narrow_index(b: FlowBuilder, index: n.Value, signed: bool) -> n.Value:
@@ -103,7 +122,7 @@ def address(b: FlowBuilder, pointer: MemoryPointer, offset: int, size: int) -> n
     for index in indices:
         bits |= index.stride
     if not pointer.sized:
-        indices = (n.Index(ZERO, 0, b.length(pointer.region, offset + size - 1, 1)),)
+        indices += (n.Index(ZERO, 0, b.length(pointer.region, offset + size - 1, 1)),)
     name = pointer.name if pointer.name[:1] not in ("", "[") else pointer.region.name + pointer.name
     return n.Address(pointer.region, offset, indices, bits & -bits, name)
 

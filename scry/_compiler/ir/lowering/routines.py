@@ -214,7 +214,8 @@ class Routines:
     def _is_static(self, chain: Instruction) -> bool:
         indices = [self.shapes.literal(index) for index in chain.args[1:]]
         try:
-            shape = self.shapes.of(chain.args[0]).element
+            pointer = self.shapes.of(chain.args[0])
+            shape = self.shapes[pointer.target] if pointer.target else pointer.element
             for index in indices:
                 if index is None:
                     return False

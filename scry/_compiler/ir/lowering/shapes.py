@@ -52,6 +52,8 @@ class Shape:
     members: tuple[Member, ...] = ()
     storage: int = -1
     """A pointer's storage class."""
+    target: int = 0
+    """The id of a buffer reference's type. It may hold the reference, so it isn't `inner`."""
     open_ended: bool = False
     """Whether a dynamic index into this vector is bounded only by the view."""
 
@@ -65,6 +67,10 @@ class Shape:
     @property
     def padded_size(self) -> int:
         return _round_up(self.size, self.align)
+
+    @property
+    def scalar_align(self) -> int:
+        return max((stored_type(run.type).size for run in self.runs), default=1)
 
     @cached_property
     def holds_bool(self) -> bool:
@@ -186,7 +192,8 @@ class Shapes(dict[int, Shape]):
                 return self._struct(inst)
             case spv.Op.TypePointer:
                 if args[0] == spv.StorageClass.PhysicalStorageBuffer:
-                    raise Lacking("buffer references")
+                    reference = _scalar(op, Type.I64)
+                    return replace(reference, stride=stride, storage=args[0], target=args[1])
                 target = self._child(args[1])
                 stride = stride or target.padded_size
                 return replace(_scalar(op, Type.I64), inner=target, stride=stride, storage=args[0])

@@ -10,6 +10,7 @@ from scry._compiler.ir import limits
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.arrays import BuffersPointer
 from scry._compiler.ir.lowering.builtins import builtin
 from scry._compiler.ir.lowering.pointers import MemoryPointer, Pointer, RegisterPointer
 from scry._compiler.ir.lowering.routines import CONSTANTS, Routines
@@ -42,7 +43,9 @@ class Allocator:
     ) -> None:
         self.c = c
         self.module = c.module
-        self._slots = {slot: index for index, slot in enumerate(slots)}
+        self._slots: dict[tuple[int, int], list[int]] = {}  # An array's elements have one each.
+        for index, slot in enumerate(slots):
+            self._slots.setdefault(slot, []).append(index)
         self._whole_blocks = whole_blocks
         self._shared: dict[object, Region] = {}
         self._locals: dict[int, Region] = {}
@@ -102,24 +105,31 @@ class Allocator:
                 return
         self.c.store(pointer, self.c.get(value_id))
 
-    def shared_variable(self, inst: Instruction) -> MemoryPointer:
-        """A buffer, the push constants, or a workgroup variable."""
+    def shared_variable(self, inst: Instruction) -> Pointer:
+        """A buffer or an array of them, the push constants, or a workgroup variable."""
         shape, marks = self._shape(inst), self.module.decorations(inst.id)
-        region = self._region(inst)
-        if region.space is Space.BUFFER:
-            if shape.op != spv.Op.TypeStruct:
-                raise Lacking("arrays of buffers")
-            shape = as_buffer_block(shape)
         volatile = spv.Decoration.Volatile in marks or spv.Decoration.Coherent in marks
-        sized = self._whole_blocks or region.space is not Space.BUFFER
-        return MemoryPointer(shape, region, self.module.names.get(inst.id, ""), volatile, sized)
+        name = self.module.names.get(inst.id, "")
+        if inst.args[0] not in _BUFFERS:
+            return MemoryPointer(shape, self._region(inst), name, volatile)
+
+        def buffer(block: Shape, name: str, element: int = 0) -> MemoryPointer:
+            region = self._region(inst, element)
+            return MemoryPointer(as_buffer_block(block), region, name, volatile, self._whole_blocks)
+
+        if shape.op == spv.Op.TypeStruct:
+            return buffer(shape, name)
+        count = self._count(inst)
+        return BuffersPointer(
+            shape, volatile, count, lambda at: buffer(shape.element, f"{name}[{at}]", at)
+        )
 
     def regions(self, storage: int) -> tuple[Region, ...]:
         """All that a variable pointer of this storage class may point into."""
         if storage not in (spv.StorageClass.StorageBuffer, spv.StorageClass.Workgroup):
             return ()
         groups = (group for group in self._aliases.values() if group[0].args[0] == storage)
-        return tuple(self._region(group[0]) for group in groups)
+        return tuple(self._region(g[0], at) for g in groups for at in range(self._count(g[0])))
 
     @cached_property
     def _aliases(self) -> dict[object, list[Instruction]]:
@@ -138,12 +148,19 @@ class Allocator:
             return name_of(spv.StorageClass, storage)
         return inst.id
 
-    def _region(self, inst: Instruction) -> Region:
+    def _count(self, inst: Instruction) -> int:
+        """Of the regions that a variable has."""
+        identity = self._identity(inst)
+        return len(self._slots.get(identity, [0])) if isinstance(identity, tuple) else 1
+
+    def _region(self, inst: Instruction, element: int = 0) -> Region:
         identity, storage = self._identity(inst), inst.args[0]
-        if identity in self._shared:
-            return self._shared[identity]
+        if (identity, element) in self._shared:
+            return self._shared[identity, element]
         group = self._aliases[identity]
-        size = max(self._shape(alias).size for alias in group)
+        shapes = [self._shape(alias) for alias in group]
+        is_array = storage in _BUFFERS and shapes[0].op != spv.Op.TypeStruct
+        size = max((shape.element if is_array else shape).size for shape in shapes)
         names = self.module.names
         name = names.get(inst.id) or names.get(self._pointee(inst)) or f"%{inst.id}"
         if isinstance(identity, tuple):
@@ -151,7 +168,8 @@ class Allocator:
                 raise ValueError(
                     f"set {identity[0]}, binding {identity[1]} is used but has no slot"
                 )
-            region = Region(Space.BUFFER, name, size, slot=self._slots[identity])
+            name += f"[{element}]" * is_array
+            region = Region(Space.BUFFER, name, size, slot=self._slots[identity][element])
         elif storage == spv.StorageClass.PushConstant:
             region = Region(Space.PUSH, name, size)
         elif storage == spv.StorageClass.Workgroup:
@@ -159,7 +177,7 @@ class Allocator:
             region = Region(Space.WORKGROUP, name, size, zeroed=zeroed)
         else:
             raise Lacking(f"{name_of(spv.StorageClass, storage)} variables")
-        self._shared[identity] = region
+        self._shared[identity, element] = region
         return region
 
     def _local(self, variable: int, shape: Shape, name: str) -> Region:

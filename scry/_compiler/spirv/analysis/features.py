@@ -47,6 +47,7 @@ _CAPABILITIES = {
         Capability.SubgroupBallotKHR,
         Capability.SubgroupVoteKHR,
     ),
+    "buffer_references": (Capability.PhysicalStorageBufferAddresses,),
     "cooperative_matrix": (Capability.CooperativeMatrixKHR,),
 }
 

@@ -9,16 +9,19 @@ from scry._compiler.ir import limits
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering.arrays import BuffersPointer
 from scry._compiler.ir.lowering.context import Context, Handler, Object
 from scry._compiler.ir.lowering.instructions.adapters import direct
 from scry._compiler.ir.lowering.opaque import Element, Opaque
 from scry._compiler.ir.lowering.pointers import (
     HandlePointer,
+    IndirectPointer,
     MemoryPointer,
     Pointer,
     RegisterPointer,
 )
-from scry._compiler.ir.operations import Op, Space
+from scry._compiler.ir.lowering.references import ReferencePointer
+from scry._compiler.ir.operations import Op, Space, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import MemoryAccess
 from scry._compiler.spirv.names import Op as Spv
@@ -38,6 +41,8 @@ def _chain(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
                 pointer = pointers.step(c.b, pointer, index, signed)
             case HandlePointer():
                 pointer = c.handles.step(pointer, index)
+            case IndirectPointer():
+                pointer = pointer.step(c.b, c.scalar(id), signed)
             case _:
                 assert_never(pointer)
     return pointer
@@ -53,7 +58,11 @@ def _access_chain(c: Context, inst: Instruction) -> Object:
 
 def _pointer_chain(c: Context, inst: Instruction) -> Pointer:
     base, elements, *rest = inst.args
-    moved = c.handles.advance(c.handle(base), c.scalar(elements), c.shapes.of(base).stride)
+    pointer, count, stride = c.pointer(base), c.scalar(elements), c.shapes.of(base).stride
+    if isinstance(pointer, ReferencePointer):
+        step = stride or pointer.shape.padded_size
+        return _chain(c, pointer.advance(c.b, count, step, signed=True), tuple(rest))
+    moved = c.handles.advance(c.handle(base), count, stride)
     return _chain(c, moved, tuple(rest))
 
 
@@ -62,7 +71,7 @@ def _with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
     if not operands or isinstance(pointer, RegisterPointer):
         return pointer
     # Workgroup memory has no cache to get past.
-    cached = isinstance(pointer, HandlePointer) or pointer.region.space is Space.BUFFER
+    cached = not isinstance(pointer, MemoryPointer) or pointer.region.space is Space.BUFFER
     flags = MemoryAccess.Volatile | (_COHERENT if cached else 0)
     return replace(pointer, volatile=True) if operands[0] & flags else pointer
 
@@ -102,6 +111,8 @@ def _array_length(c: Context, inst: Instruction) -> Scalars:
         )
     elif isinstance(pointer, MemoryPointer):
         length = c.b.length(pointer.region, offset, stride)
+    elif isinstance(pointer, BuffersPointer):
+        (length,) = pointer.access(c.b, lambda place: (c.b.length(place.region, offset, stride),))
     else:
         raise ValueError("a runtime array is not in a buffer")
     return (c.b.resize(c.shapes[inst.type].scalar, length),)
@@ -123,6 +134,10 @@ HANDLERS: dict[int, Handler] = {
     Spv.Store: _store,
     Spv.CopyMemory: _copy,
     Spv.ArrayLength: _array_length,
+    Spv.ConvertUToPtr: lambda c, inst: (c.b.resize(Type.I64, c.scalar(inst.args[0])),),
+    Spv.ConvertPtrToU: lambda c, inst: (
+        c.b.resize(c.shapes[inst.type].scalar, c.scalar(inst.args[0])),
+    ),
     Spv.PtrEqual: direct(Op.EQ),
     Spv.PtrNotEqual: direct(Op.NE),
     Spv.PtrDiff: _difference,
