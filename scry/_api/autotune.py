@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from scry._api.buffer import Buffer
 from scry._api.device import Device, default_device
+from scry._api.image import Image
 from scry._api.kernel import GridLike, Kernel
 from scry._runtime.exchange.importing import Tensors, is_tensor
 from scry._support import cache, stamps
@@ -48,8 +49,8 @@ def autotune(
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"autotune takes a Kernel, not {type(kernel).__name__}.")
     options = _options(candidates)
-    given = [*args, *named.values()]
-    device = next((each.device for each in given if isinstance(each, Buffer)), None)
+    given = list(_flat([*args, *named.values()]))
+    device = next((each.device for each in given if isinstance(each, Buffer | Image)), None)
     device = device or default_device()
 
     variants: list[Kernel] = []
@@ -132,16 +133,19 @@ class _Trial:
 
     def _restore(self) -> None:
         for copy, original in self._copies.values():
-            if isinstance(copy, Buffer):
+            if isinstance(copy, Buffer | Image):
                 copy.copy_from(original)
             else:
                 copy[...] = original
 
     def _copy(self, value: Any) -> Any:
-        if not is_tensor(value):
+        if _is_several(value):
+            return type(value)(map(self._copy, value))
+        if not _is_memory(value):
             return value
         if id(value) not in self._copies:  # One that is passed twice stays one.
-            original = value if isinstance(value, Buffer | np.ndarray) else self._take(value)
+            is_own = isinstance(value, Buffer | Image | np.ndarray)
+            original = value if is_own else self._take(value)
             self._copies[id(value)] = original.copy(), original
         return self._copies[id(value)][0]
 
@@ -167,8 +171,25 @@ def _options(candidates: Any) -> list[Mapping[Any, Any]]:
     return list(options)
 
 
+def _is_memory(value: object) -> bool:
+    return isinstance(value, Image) or is_tensor(value)
+
+
+def _is_several(value: Any) -> bool:
+    """Whether it is an array of resources, or an image with its sampler."""
+    is_sequence = type(value) in (list, tuple) and len(value) > 0
+    return is_sequence and (_is_memory(value[0]) or _is_several(value[0]))
+
+
+def _flat(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from _flat(value) if _is_several(value) else (value,)
+
+
 def _outline(value: object) -> object:
     """What of an argument is taken to affect the winner."""
+    if isinstance(value, Image):
+        return value.format, value.extent, value.levels
     return (value.dtype, value.shape) if isinstance(value, Buffer | np.ndarray) else None
 
 

@@ -173,6 +173,36 @@ def test_grids_may_be_indirect_or_past_the_limits(backend):
     small.close()
 
 
+def test_wgsl_has_arrays_of_any_length(device):
+    kernel = scry.Kernel("""
+        @group(0) @binding(0) var layers: binding_array<texture_2d<f32>>;
+        @group(0) @binding(1) var<storage, read_write> found: array<f32>;
+        @compute @workgroup_size(3) fn main(@builtin(local_invocation_index) i: u32) {
+            found[i] = textureLoad(layers[i], vec2(1, 0), 0).r;
+        }""")
+    found = np.zeros(3, np.float32)
+    kernel.dispatch(3, [DATA, DATA + 10, DATA + 20], found)
+    assert found.tolist() == [1, 11, 21]
+
+
+def test_an_array_past_the_limit_is_refused_at_once():
+    kernel = using("uniform sampler2D t[100000000]", "b = texture(t[int(b.x)], vec2(0))")
+    with pytest.raises(scry.UnsupportedError, match="100,000,001 resources.* 65,536"):
+        kernel.prepare("interpreter")
+
+
+def test_tuning_writes_to_no_image():
+    kernel = using(
+        "layout(r32f) uniform image2D t[1]; layout(constant_id = 0) const int N = 1",
+        "imageStore(t[0], ivec2(0), vec4(N))",
+    )
+    image = scry.device("interpreter").image(DATA)
+    best = scry.autotune(kernel, {"N": [7, 8]}, 1, [image])
+    np.testing.assert_array_equal(image, DATA)
+    best.dispatch(1, [image])
+    assert image.download()[0, 0] == best.constants["N"] > 1
+
+
 SAMPLE = using("uniform sampler2D t", "b = texture(t, vec2(0))")
 WHOLE = using("uniform usampler2D t", "b = texture(t, vec2(0))")
 SHADOW = using("uniform sampler2DShadow t", "b.x = texture(t, vec3(0))")

@@ -37,6 +37,25 @@ def test_every_format_gives_back_what_it_holds_exactly(device):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "format"),
+    [("u1", "bgra8unorm"), ("f2", "rgba16f"), ("f4", "rgba8"), ("u1", "rgba32f")],
+)
+def test_buffers_of_three_channels_are_converted_on_the_device(device, dtype, format):
+    octets = noise(4, 5, 3)
+    data = octets if dtype == "u1" else (octets / 255).astype(dtype)
+    buffer, image = scry.upload(data)[1:], scry.image(np.zeros((3, 5, 3)), format)
+    whole = scry.empty_image((3, 5), format)
+    with device.record() as graph:
+        image.copy_from(buffer)
+        whole.copy_from(image)
+        back = image.to_buffer()
+    graph.replay()
+    one = 255 if image.dtype == np.uint8 else 1
+    np.testing.assert_allclose(back.download(), octets[1:] / 255 * one, rtol=1e-3, strict=False)
+    np.testing.assert_array_equal(whole.download(), np.dstack([back, np.full((3, 5), one)]))
+
+
+@pytest.mark.parametrize(
     ("dtype", "shape", "format"),
     [
         ("u1", (1, 1), "r8unorm"),
@@ -66,6 +85,9 @@ def test_strided_arrays_go_up_and_come_down(device):
 def test_a_large_image_of_odd_width_is_whole(device):
     data = noise(700, 1001, 4)
     np.testing.assert_array_equal(scry.image(data).download(), data)
+    if device.info.backend != "interpreter":  # It would take seconds.
+        colours = data[:1100, :, :3]
+        np.testing.assert_array_equal(scry.image(scry.upload(colours)).to_buffer(), colours)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P", "1"])

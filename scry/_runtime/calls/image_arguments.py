@@ -17,7 +17,7 @@ from scry._runtime.data.convert import Array, as_array
 from scry._runtime.data.layouts import describe
 from scry._runtime.images import shapes, texels, transfers
 from scry._runtime.images.samplers import NEAREST, HasSampler
-from scry._runtime.images.views import HasImage, ImageView, allocate
+from scry._runtime.images.views import HasImage, ImageView, allocate, texel_buffer
 from scry._runtime.views import HasView, View
 from scry.errors import ArgumentError
 
@@ -147,11 +147,7 @@ class ImageArguments:
             )
         if view.span().offset % format_.size:
             raise ArgumentError(f"{what} must start at a multiple of {format_.size} bytes.")
-        size = view.nbytes // format_.size
-        part = shapes.layout_of(format_, "buffer", (size,)).whole()
-        image = ImageView(view.runtime, view.lease, part, None, opaque=False)
-        image.offset, image.base = view.layout[0], view
-        return image
+        return texel_buffer(view, format_)
 
     def _wrong_sort(self, resource: Resource, value: object) -> ArgumentError:
         kind, block = resource.kind, resource.blocks[0]

@@ -10,7 +10,7 @@ from scry._backends.base import HOST
 from scry._runtime import views
 from scry._runtime.data.convert import Array, as_array, raw
 from scry._runtime.exchange import importing
-from scry._runtime.images import levels, shapes, texels, transfers
+from scry._runtime.images import conversions, levels, shapes, texels, transfers
 from scry._runtime.images.views import ImageView, allocate
 from scry._runtime.views import HasView, View
 from scry.errors import ArgumentError
@@ -70,10 +70,10 @@ def store(image: ImageView, source: Array | View) -> None:
     channels = shape[-1] if len(shape) > len(size) else 1
     texels.check(source.dtype, channels, format_, _DATA)
     if isinstance(source, View):
-        if texels.is_stored(source.dtype, channels, format_):
-            transfers.from_buffer(image, source)
+        if conversions.encodes(source.dtype, format_):
+            transfers.from_buffer(image, conversions.encode(source, channels, format_))
             return
-        image.runtime.refuse_in_graph(f"A copy that converts to {format_}")
+        image.runtime.refuse_in_graph(f"A copy of {source.dtype} into {format_}")
         source = source.download()
     transfers.upload(image, texels.encode(source.reshape(*size, channels), format_))
 
@@ -82,10 +82,10 @@ def to_buffer(image: ImageView) -> View:
     """The first level, as `download` gives it."""
     format_, runtime = image.part.layout.format, image.runtime
     dtype = texels.dtype_of(format_)
-    if not texels.is_stored(dtype, image.channels or 1, format_):
-        runtime.refuse_in_graph(f"A copy that converts from {format_}")
+    if not conversions.decodes(format_):
+        runtime.refuse_in_graph(f"A copy of {format_} into a buffer")
         return views.upload(runtime, transfers.download(image))
-    view = transfers.to_buffer(image)
+    view = conversions.decode(transfers.to_buffer(image), format_, image.channels or 1)
     view.layout = (0, dtype, image.shape, True)
     return view
 

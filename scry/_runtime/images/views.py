@@ -12,7 +12,9 @@ from scry.errors import ArgumentError, OutOfMemoryError
 
 if TYPE_CHECKING:
     from scry._backends.pool import Lease
+    from scry._compiler.spirv.formats import Format
     from scry._runtime.runtime import Runtime
+    from scry._runtime.views import View
 
 
 class ImageView:
@@ -79,6 +81,14 @@ class HasImage:
 
     def __init__(self, view: ImageView) -> None:
         self.__scry__ = view
+
+
+def texel_buffer(buffer: View, format_: Format) -> ImageView:
+    """A buffer's own memory, which starts at a multiple of the size of a texel."""
+    part = shapes.layout_of(format_, "buffer", (buffer.nbytes // format_.size,)).whole()
+    image = ImageView(buffer.runtime, buffer.lease, part, None, opaque=False)
+    image.offset, image.base = buffer.layout[0], buffer
+    return image
 
 
 def allocate(runtime: Runtime, layout: ImageLayout, channels: int | None) -> ImageView:

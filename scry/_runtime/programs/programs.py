@@ -18,7 +18,7 @@ from scry._runtime.programs import typical
 from scry._runtime.programs.hand_written import HandWrittenShader
 from scry._runtime.programs.limits import check_limits
 from scry._support import cache
-from scry.errors import ArgumentError, UnsupportedError
+from scry.errors import ArgumentError, LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._compiler.frontends import Shader
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 
 _MAX_VARIANTS = 64
+_MAX_RESOURCES = 1 << 16
 
 ImageForm = tuple[Format, bool, bool]
 """The fields of `Emulated`, after its slot."""
@@ -100,7 +101,7 @@ class Programs:
 
     def typical(self, *, textures: bool) -> Programs:
         """For building ahead of any call: its images are emulated, as the commonest would be."""
-        if self._emulation or not any(resource.kind.opaque for resource in self._used):
+        if not any(slot.kind.opaque for slot in self.plain.slots):
             return self
         return self.emulated(*typical.arguments(self._used, textures=textures))
 
@@ -134,6 +135,11 @@ class Programs:
         texts = [text for pair in sorted(shader.sources.items()) for text in pair]
         native = shader.native() if isinstance(shader, HandWrittenShader) else None
         texts += [native.key] if native else []
+        if (count := sum(resource.count for resource in self._used)) > _MAX_RESOURCES:
+            raise LimitError(
+                f"{self.name} has {count:,} resources, with each element of an array counted, but "
+                f"the limit is {_MAX_RESOURCES:,}. Declare a long array with no length."
+            )
         module, slots = interface.module, [slot for each in self._used for slot in _slots(each)]
         if lengths := {(r.set, r.binding): r.count or 1 for r in self._used if r.is_array}:
             from scry._compiler.spirv.passes.resource_arrays import size_arrays

@@ -138,9 +138,23 @@ def _as_it_runs(module: Module) -> Module:
         preamble.insert(
             at, Instruction(Op.Extension, args=string_words("SPV_AMD_gpu_shader_int16"))
         )
+    if Capability.RuntimeDescriptorArray not in module.capabilities and _has_endless(module):
+        # naga leaves these out. Each call gives such an array a length.
+        at = sum(inst.op == Op.Capability for inst in preamble)
+        preamble[at:at] = (
+            Instruction(Op.Capability, args=(Capability.RuntimeDescriptorArray,)),
+            Instruction(Op.Extension, args=string_words("SPV_EXT_descriptor_indexing")),
+        )
     if version == module.version and tuple(preamble) == module.preamble:
         return module
     return Module(version, module.bound, (*preamble, *module.instructions[len(module.preamble) :]))
+
+
+def _has_endless(module: Module) -> bool:
+    """Whether a variable is an array of run-time length, in a module that may be malformed."""
+    arrays = {(inst.id,) for inst in module.find(Op.TypeRuntimeArray)}
+    pointers = {inst.id for inst in module.find(Op.TypePointer) if inst.args[1:] in arrays}
+    return any(inst.type in pointers for inst in module.find(Op.Variable))
 
 
 def _is_harmless(module: Module, decoration: tuple[int, ...]) -> bool:
