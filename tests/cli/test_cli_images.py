@@ -77,6 +77,13 @@ def test_a_typed_module_takes_images():
     assert module["add"].__annotations__["terms"].startswith("typing.Sequence[scry.Image |")
 
 
+def test_metal_numbers_textures_and_samplers_apart():
+    cli("build", "shaders/shift.wgsl", "--emit", "msl", "-o", "out")
+    text = Path("out/shift.metal").read_text()
+    for binding in ("source [[texture(0)]]", "how [[sampler(0)]]", "result [[texture(1)]]"):
+        assert binding in text
+
+
 def test_inspect_shows_each_kind():
     text = cli("inspect", "shaders").stdout
     assert "result: image<2d, rgba8unorm>  (set 0, binding 2, storage image, read-write)" in text

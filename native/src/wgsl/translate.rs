@@ -2,7 +2,7 @@
 
 use naga::back::{hlsl, msl, wgsl};
 use naga::valid::{ModuleInfo, ValidationFlags};
-use naga::{AddressSpace, Module, ResourceBinding, StorageAccess};
+use naga::{Module, ResourceBinding, StorageAccess};
 
 use super::validation;
 use crate::failure::Failure;
@@ -31,18 +31,27 @@ pub fn write(module: &mut Module, target: &str) -> Result<String, Failure> {
     }
 }
 
-/// Each binding in order, and whether it is writable.
-fn bindings(module: &Module) -> std::collections::BTreeMap<ResourceBinding, bool> {
+/// Each binding in order, with its variable.
+fn bindings(module: &Module) -> std::collections::BTreeMap<ResourceBinding, &naga::GlobalVariable> {
     let variables = module.global_variables.iter().map(|(_, variable)| variable);
-    let writable = |space| matches!(space, AddressSpace::Storage { access } if access.contains(StorageAccess::STORE));
-    variables.filter_map(|variable| Some((variable.binding?, writable(variable.space)))).collect()
+    variables.filter_map(|variable| Some((variable.binding?, variable))).collect()
 }
 
 /// Buffers take Metal's slots in binding order, then the push constants, then the buffer sizes.
+/// Textures and samplers each have slots of their own, in the same order.
 fn write_msl(module: &Module, info: &ModuleInfo) -> Result<String, Failure> {
-    let mut slots = 0..=u8::MAX;
-    let resources = bindings(module).into_iter().map(|(binding, mutable)| {
-        (binding, msl::BindTarget { buffer: slots.next(), mutable, ..Default::default() })
+    let [mut slots, mut textures, mut samplers] = [(); 3].map(|()| 0..=u8::MAX);
+    let resources = bindings(module).into_iter().map(|(binding, variable)| {
+        let mutable = variable.space.access().contains(StorageAccess::STORE);
+        let mut target = msl::BindTarget { mutable, ..Default::default() };
+        match module.types[variable.ty].inner {
+            naga::TypeInner::Image { .. } => target.texture = textures.next(),
+            naga::TypeInner::Sampler { .. } => {
+                target.sampler = samplers.next().map(msl::BindSamplerTarget::Resource);
+            }
+            _ => target.buffer = slots.next(),
+        }
+        (binding, target)
     });
     let resources = msl::EntryPointResources {
         resources: resources.collect(),
