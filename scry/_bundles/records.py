@@ -28,6 +28,7 @@ _DTYPES = {
     "f32": "float32",
     "f64": "float64",
 }
+_FIRST_LANGUAGES = ("glsl", "wgsl", "spirv")  # Those of version 1.
 _TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
@@ -61,7 +62,7 @@ def encode(
             for key in sorted(constants, key=repr)
         ],
     }
-    if has_more_than_buffers(module):
+    if has_more_than_buffers(module) or shader.language not in _FIRST_LANGUAGES:
         record["version"] = 2
     if shader.wgsl is not None:
         record["wgsl"] = {

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from scry._bundles import archives
 from scry._cli.plan import Project
 from scry._cli.products import Product
-from scry._compiler.frontends.files import Probes
+from scry._compiler.frontends.files import PACKAGE_MARK, Probes
 from scry.errors import ArgumentError
 
 
@@ -32,7 +32,8 @@ def write(project: Project, made: Sequence[Product], probes: Probes) -> list[str
         text = render(signatures, _relative(chosen.output, chosen.python))
         contents[chosen.python] = text.encode()
 
-    inputs = sorted({_tidy(path) for path, found in probes.items() if found is not None})
+    sources = (p for p, found in probes.items() if found and not p.endswith(PACKAGE_MARK))
+    inputs = sorted({_tidy(path) for path in sources})
     inputs += [project.config] if project.config else []
     results = list(contents)
     if chosen.depfile is not None:

@@ -9,7 +9,7 @@ QUICK_START = Path(__file__).parents[2] / "examples/quickstart.py"
 
 BARE = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["wgpu", "llvmlite", "cuda"]))
+sys.modules.update(dict.fromkeys(["wgpu", "llvmlite", "cuda", "slangpy"]))
 """
 
 

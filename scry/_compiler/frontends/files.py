@@ -17,6 +17,7 @@ MAX_SOURCE_BYTES = 8 << 20  # one file, all includes together, and the text afte
 MAX_FILE_BYTES = 256 << 20  # only bounds a read: text and SPIR-V each have a lower limit
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
+PACKAGE_MARK = f".dist-info{os.sep}METADATA"  # ends a probe for a compiler's version, not a source
 
 Probes = dict[str, str | None]  # the `fingerprint` of each place where a file was sought
 

@@ -13,6 +13,10 @@ from scry.errors import ArgumentError, CompileError
 
 _EXTENSION = "|".join(map(re.escape, languages.SHADER_EXTENSIONS))
 _SUFFIXES = re.compile(rf"(?i)(?<=.)(\.comp)?({_EXTENSION})\Z")
+_HEADER = re.compile(
+    r"(?i)\.(hlsli|cginc|slangh)\Z"
+)  # Never a kernel, but it may hold one's entry.
+_YIELDING = (languages.HLSL, languages.SLANG)
 _OTHER_STAGE = re.compile(r"(?i)\.(vert|frag|geom|tesc|tese)\.\w+\Z")
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _BARE_IMPORT = re.compile(r"(?m)^[ \t]*#[ \t]*import[ \t]+(\w+)[ \t;]*$")
@@ -67,13 +71,28 @@ def find_kernels(folder: str, skip: Collection[str] = ()) -> list[str]:
 
     def is_kernel(path: str) -> bool:
         text = texts[path]
+        if _HEADER.search(path):
+            return False
         if path in included:
-            return text.has_version and text.has_entry
+            return text.has_entry and (text.has_version or languages.of_path(path) in _YIELDING)
         # A file that was meant as a kernel is kept, so that its fault is reported.
         meant = text.has_version or text.empty or ".comp" in os.path.basename(path).lower()
         return meant or reaches_entry(path)
 
-    return [path for path in paths if is_kernel(os.path.normpath(path))]
+    return _without_translations([path for path in paths if is_kernel(os.path.normpath(path))])
+
+
+def _without_translations(paths: list[str]) -> list[str]:
+    """`--emit` writes `stem.hlsl`, or `stem.entry.hlsl`, which would clash with its source."""
+    for language in _YIELDING:
+        others = {stem(path) for path in paths if languages.of_path(path) is not language}
+        paths = [
+            path
+            for path in paths
+            if languages.of_path(path) is not language
+            or others.isdisjoint((stem(path), stem(path).rpartition(".")[0]))
+        ]
+    return paths
 
 
 def _walk(folder: str, skip: Collection[str]) -> Iterator[str]:
@@ -88,14 +107,16 @@ def _walk(folder: str, skip: Collection[str]) -> Iterator[str]:
         ]
         for name in names:
             path = os.path.join(parent, name)
-            wanted = _SUFFIXES.search(name) and not _OTHER_STAGE.search(name)
+            wanted = (_SUFFIXES.search(name) or _HEADER.search(name)) and not _OTHER_STAGE.search(
+                name
+            )
             if wanted and not name.startswith(".") and os.path.isfile(path):
                 yield path
 
 
 def _scan(path: str) -> _Text:
     compiler_decides = _Text([], has_entry=True, has_version=False, empty=False)
-    language = languages.of_path(path)
+    language = languages.HLSL if _HEADER.search(path) else languages.of_path(path)
     if language is None or language.binary:
         return compiler_decides
     try:

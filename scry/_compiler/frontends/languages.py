@@ -61,6 +61,26 @@ WGSL = Language(
     nested_comments=True,
     overrides=True,
 )
+_NUMTHREADS = r"\[\s*(?i:numthreads)\s*\("
+_SHADER_ATTRIBUTE = r'\[\s*shader\s*\(\s*"compute"'
+HLSL = Language(
+    "hlsl",
+    "HLSL",
+    (".hlsl", ".compute"),
+    "slang.compile_hlsl",
+    marks=_NUMTHREADS,
+    entry_mark=rf"{_NUMTHREADS}|#[ \t]*pragma[ \t]+kernel\b",
+)
+SLANG = Language(
+    "slang",
+    "Slang",
+    (".slang",),
+    "slang.compile_slang",
+    # Slang grew from HLSL, so what both could be is taken as HLSL.
+    marks=rf"{_SHADER_ATTRIBUTE}|\A(?=[\s\S]*{_NUMTHREADS})[\s\S]*"
+    r"\b(import\s+[\w.\"]+\s*;|(let|var)\s+\w+\s*[=:]|interface\s+\w|ParameterBlock\s*<)",
+    entry_mark=f"{_NUMTHREADS}|{_SHADER_ATTRIBUTE}",
+)
 SPIRV = Language("spirv", "SPIR-V", (".spv",), None)
 CUDA = Language(
     "cuda",
@@ -80,7 +100,7 @@ PTX = Language(
 )
 
 # Where the marks of two languages are found in one text, the later row has the surer ones.
-LANGUAGES = {language.name: language for language in (GLSL, WGSL, SPIRV, CUDA, PTX)}
+LANGUAGES = {language.name: language for language in (GLSL, WGSL, HLSL, SLANG, SPIRV, CUDA, PTX)}
 SHADER_LANGUAGES = tuple(each for each in LANGUAGES.values() if not each.hand_written)
 SHADER_EXTENSIONS = tuple(extension for each in SHADER_LANGUAGES for extension in each.extensions)
 

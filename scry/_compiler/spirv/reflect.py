@@ -24,6 +24,7 @@ from scry._compiler.spirv.names import (
 from scry._compiler.spirv.notes import defaults_of
 from scry._compiler.spirv.passes.prune import prune
 from scry._compiler.spirv.types import (
+    RAW_BYTES,
     Array,
     Member,
     Scalar,
@@ -53,7 +54,7 @@ class Block(NamedTuple):
     """The members that can be given one by one."""
     used_fields: frozenset[str]
     typed: bool = True
-    """False for a hand-written kernel's pointer to elements of unknown type."""
+    """False where any data will do: a byte-address buffer, or a pointer of unknown type."""
     image: ImageType | None = None
     defaults: tuple[tuple[str, bytes], ...] = ()
     """The members that a call may leave out though the entry uses them, with their bytes."""
@@ -207,6 +208,11 @@ def _merge(first: Resource, alias: Resource) -> Resource:
     return alias if alias.used else first
 
 
+def _keywords(own: str, *others: str) -> tuple[str, ...]:
+    """A resource inside a struct, `outer.inner`, also goes by its last part."""
+    return tuple(dict.fromkeys(filter(None, (own, own.rpartition(".")[2], *others))))
+
+
 def _noun(resource: Resource) -> str:
     noun = resource.kind.name.replace("_", " ") + " block" * (not resource.kind.opaque)
     return f"an array of {noun}s" if resource.is_array else f"a {noun}"
@@ -238,7 +244,7 @@ class _Reader:
         kind, image = read_handle(module, name, element_type(module, variable))
         texel = Vector(Scalar(image.sample_type[0] if image else "f", 4), 4)
         image = image and image._replace(atomic=own in use.atomic)
-        block = Block((name,), texel, Struct("", ()), frozenset(), image=image)
+        block = Block(_keywords(name), texel, Struct("", ()), frozenset(), image=image)
         writable = kind is STORAGE_IMAGE and Decoration.NonWritable not in module.decorations(own)
         samplers = {(*self._place(s.sampler), s.compares) for s in use.samplings if s.image == own}
         facts = writable, own in self._used, own in use.stored, (block,), own in use.loaded
@@ -261,13 +267,14 @@ class _Reader:
         return Resource(*self._place(variable.id), kind, writable, used, stores, (block,), loads)
 
     def block(self, variable: Instruction, fallback_name: str) -> Block:
-        instance = self._module.names.get(variable.id, "")
+        marked = self._module.names.get(variable.id, "")
+        instance = marked.removesuffix(RAW_BYTES)
         pointee = element_type(self._module, variable)
         in_array = pointee is not self._pointee(variable)
         struct = self._types.struct(pointee.id)
         only = struct.members[0] if len(struct.members) == 1 else None
         own = only.name if only and only.named and not instance else ""
-        names = tuple(dict.fromkeys(filter(None, (instance, own, struct.name)))) or (fallback_name,)
+        names = _keywords(instance, own, struct.name) or (fallback_name,)
 
         content: Type = struct
         fields, path = struct, ()  # type: Struct, tuple[int, ...]
@@ -288,9 +295,8 @@ class _Reader:
             for index, member in enumerate(declared.members)
             if in_array or self._access.touches(variable.id, (*path, index))
         )
-        return Block(
-            names, content, fields, used_fields, defaults=defaults_of(self._module, fields)
-        )
+        defaults = defaults_of(self._module, fields)
+        return Block(names, content, fields, used_fields, instance == marked, defaults=defaults)
 
     def workgroup_memory(self) -> int:
         total = aliased = 0

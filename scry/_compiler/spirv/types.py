@@ -16,6 +16,8 @@ from scry.errors import CompileError, UnsupportedError
 
 MAX_NESTING = 64
 MAX_PARTS = 1 << 16  # Members at all levels, counting each array's element once.
+WRAPPER = "<wrapper>"  # Names a struct that a compiler has put around an array or a matrix.
+RAW_BYTES = "<bytes>"  # Ends the name of a buffer that takes data of any type.
 # By their encoding, with the names that they have in ml_dtypes.
 _OTHER_FLOATS = {0: "bfloat16", 4214: "float8_e4m3fn", 4215: "float8_e5m2"}
 LOOSE_UNIFORMS = "DefaultUniforms"  # The struct that holds the uniforms declared outside any block.
@@ -242,6 +244,8 @@ class TypeReader:
                 natural = (round_up(extent(element), alignment(element)),)
                 (stride,) = self._module.decorations(type_id).get(Decoration.ArrayStride, natural)
                 return Array(element, length, stride)
+            case Op.TypeStruct if self._module.names.get(type_id) == WRAPPER and inst.args:
+                return self.struct(type_id).members[0].type
             case Op.TypeStruct:
                 return _join_columns(self.struct(type_id))
             case Op.TypePointer if inst.args[0] == StorageClass.PhysicalStorageBuffer:

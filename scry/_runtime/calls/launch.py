@@ -19,6 +19,7 @@ from scry._runtime.calls.fast_path import BufferPath, HandlePath, Ready, TensorP
 from scry._runtime.calls.host_arrays import HostArray
 from scry._runtime.calls.image_arguments import Handle
 from scry._runtime.calls.image_binding import BoundImages
+from scry._runtime.calls.nesting import Nesting
 from scry._runtime.calls.shortcuts import Given, Shape, Shortcut, Sort
 from scry._runtime.calls.signature import Plan, Signature, Values, Whole
 from scry._runtime.data import references
@@ -47,6 +48,7 @@ class Launcher:
         self._has_references = "buffer_references" in kernel.interface.requires
         self._constants = kernel.specialized.values
         self._signature = Signature(kernel.name, kernel.interface, kernel.parameter_order)
+        self._nesting = Nesting(kernel.name, (each.name for each in kernel.interface.resources))
         self._plans: dict[Shape, Plan] = {}
         self._fast_paths: dict[Shape, dict[tuple[Given, ...], Path]] = {}
         self._checked: set[tuple[Any, ...]] = set()
@@ -59,6 +61,8 @@ class Launcher:
 
         `grid` is counts of workgroups, or the view that holds them.
         """
+        if self._nesting.outer and not self._nesting.outer.isdisjoint(named):
+            named, tried = self._nesting.flatten(named), lambda groups, args, named: False
         if type(grid) is tuple and (paths := self._fast_paths.get((len(args), *named))):
             for path in list(paths.values()):
                 if path.shortcut is not tried and path.shortcut(grid, args, named):

@@ -11,6 +11,12 @@ import sys
 from _queue import SimpleQueue
 
 
+def _compile_slang(*args: object) -> object:
+    if "library" not in sys.modules:
+        sys.path.append(os.path.normpath(os.path.join(__file__, "../../slang")))
+    return __import__("library").compile_within_limits(*args)
+
+
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # glslang prints at times.
@@ -42,7 +48,8 @@ def main() -> None:
     while True:
         name, args = requests.get()
         try:
-            send("done", getattr(native, name)(*(call_back if a is ... else a for a in args)))
+            function = _compile_slang if name == "compile_slang" else getattr(native, name)
+            send("done", function(*(call_back if a is ... else a for a in args)))
         except native.Error as error:
             send("refused", error.args)
 

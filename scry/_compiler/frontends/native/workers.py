@@ -54,9 +54,10 @@ def call(function: str, *args: object) -> Any:
 
 def _call_here(function: str, args: tuple[object, ...]) -> Any:
     from scry._compiler.frontends.native.extension import native
+    from scry._compiler.frontends.slang import library
 
     try:
-        return getattr(native, function)(*args)
+        return getattr(library if function == "compile_slang" else native, function)(*args)
     except native.Error as error:
         raise RefusedError(*error.args) from None
 

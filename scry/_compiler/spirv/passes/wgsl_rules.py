@@ -78,15 +78,27 @@ _FUNCTIONS: dict[int, Callable[[_Steps, Instruction], Instruction]] = {
 }
 
 
-def apply_wgsl_rules(module: Module) -> Module:
-    """Rewrite naga's output so that it means on every driver what the WGSL does."""
+def wrap_shifts(module: Module) -> Module:
+    """Take each shift's count modulo the width, as WGSL and HLSL do."""
+    if not any(inst.op in _SHIFTS for inst in module.instructions):
+        return module
     editor = Editor(module)
     code: list[Instruction] = []
     for inst in module.instructions[len(module.preamble) :]:
         if inst.op in _SHIFTS:
             width = editor.scalar(inst.type).args[0]
             inst = _shift(_Steps(editor, code, inst.args[1]), inst, width)
-        elif inst.op == Op.FOrdNotEqual:  # A NaN differs from everything.
+        code.append(inst)
+    return editor.finish(module.preamble, code)
+
+
+def apply_wgsl_rules(module: Module) -> Module:
+    """Rewrite naga's output so that it means on every driver what the WGSL does."""
+    module = wrap_shifts(module)
+    editor = Editor(module)
+    code: list[Instruction] = []
+    for inst in module.instructions[len(module.preamble) :]:
+        if inst.op == Op.FOrdNotEqual:  # A NaN differs from everything.
             inst = inst._replace(op=Op.FUnordNotEqual)
         elif inst.op == Op.ExtInst and inst.args[0] == editor.glsl() and inst.args[1] in _FUNCTIONS:
             inst = _FUNCTIONS[inst.args[1]](_Steps(editor, code, inst.args[2]), inst)
