@@ -36,7 +36,10 @@ VARIANTS = {
         "limits": {"storage_alignment": 256, "uniform_alignment": 256},
     },
     "wgpu": {
-        "disable": ("immediates", "float_atomics", "timestamps"),
+        "disable": (
+            *("immediates", "float_atomics", "timestamps"),
+            *("own_formats", "norm16", "float32_filters", "bgra_stores", "border"),
+        ),
         "limits": {"storage_alignment": 256, "uniform_alignment": 256},
     },
 }

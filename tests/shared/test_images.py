@@ -83,7 +83,7 @@ def test_strided_arrays_go_up_and_come_down(device):
 
 
 def test_a_large_image_of_odd_width_is_whole(device):
-    data = noise(700, 1001, 4)
+    data = noise(2100, 1001, 4)
     np.testing.assert_array_equal(scry.image(data).download(), data)
     if device.info.backend != "interpreter":  # It would take seconds.
         colours = data[:1100, :, :3]

@@ -26,6 +26,11 @@ FLAGS = {
     "subgroups": lib.WGPUNativeFeature_Subgroup,
     "subgroup_barriers": lib.WGPUNativeFeature_SubgroupBarrier,
     "timestamps": lib.WGPUFeatureName_TimestampQuery,
+    "own_formats": lib.WGPUNativeFeature_TextureAdapterSpecificFormatFeatures,
+    "norm16": lib.WGPUNativeFeature_TextureFormat16bitNorm,
+    "float32_filters": lib.WGPUFeatureName_Float32Filterable,
+    "bgra_stores": lib.WGPUFeatureName_BGRA8UnormStorage,
+    "border": lib.WGPUNativeFeature_AddressModeClampToBorder,
 }
 # scry's features, and the flags that each needs. Those that need none are built from 32-bit words.
 _FEATURES: dict[str, set[str]] = {
@@ -134,4 +139,7 @@ def _limits(own: Any) -> Limits:
         push_constant_size=MAX_PUSH_SIZE,
         storage_alignment=storage_alignment,
         uniform_alignment=max(own.minUniformBufferOffsetAlignment, storage_alignment),
+        image_size=min(own.maxTextureDimension2D, Limits.image_size),
+        image_size_3d=min(own.maxTextureDimension3D, Limits.image_size),
+        image_layers=own.maxTextureArrayLayers,
     )

@@ -16,6 +16,7 @@ from scry._backends.wgpu.gpu import BUFFER_USAGE, Gpu, Handle
 from scry._backends.wgpu.pipeline import Builder, Pipeline
 from scry._backends.wgpu.queue import WgpuQueue
 from scry._backends.wgpu.submitter import Submitter
+from scry._backends.wgpu.textures import Texture, Textures
 from scry._compiler.codegen.wgsl import Binding, Options, Shader
 from scry._compiler.spirv.analysis.nesting import check_depth
 from scry.errors import ScryError
@@ -33,12 +34,14 @@ _lost_queues: list[WgpuQueue] = []  # A lost device is never released, and keeps
 
 class WgpuBackend(Backend):
     queue: WgpuQueue
+    images: Textures
     suballocates = False  # wgpu tracks hazards, and refuses aliasing, by whole buffers.
 
     def __init__(self, adapter: Adapter) -> None:
         self.info = adapter.info
         self._gpu = Gpu(adapter)
         self._builder = Builder(self._gpu)
+        self.images = Textures(self._builder)
         # Otherwise a block would be finalized with a cycle, from which the pool then rescues it.
         self._blocks: set[Handle] = set()
         self._flusher = Flusher()
@@ -55,20 +58,29 @@ class WgpuBackend(Backend):
         self._blocks.add(block)
         return block
 
-    def free(self, block: Handle) -> None:
+    def free(self, block: Handle | Texture) -> None:
         # Releasing it isn't enough while bind groups refer to it.
         with self._gpu.lock:
             self._submitter.flush()
-            self._blocks.discard(block)
-            lib.wgpuBufferDestroy(block.raw)
+            if isinstance(block, Texture):
+                self.images.free(block)
+            else:
+                self._blocks.discard(block)
+                lib.wgpuBufferDestroy(block.raw)
 
     def build(self, program: Program) -> Pipeline:
         if self.info.name.startswith("llvmpipe"):  # WGSL's loops and checks add some levels.
             check_depth(program.module, program.name, self.info.id, reserved=4)
+        if any(slot.kind.opaque for slot in program.slots):
+            return self.images.pipeline(program)
         return Pipeline(self._builder, program)
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
-        return WgpuCall(self._gpu, program, pipeline, spans)
+        if not pipeline.has_images:
+            return WgpuCall(self._gpu, program, pipeline, spans)
+        images, slots = self.images, program.slots
+        declared = images.uses(slots, spans), images.entries(slots, spans)
+        return WgpuCall(self._gpu, program, pipeline, spans, *declared)
 
     def measure_subgroup(self) -> int:
         buffer, size = self.allocate(4), np.zeros(1, np.uint32)

@@ -130,8 +130,8 @@ class Gpu:
     def close(self) -> None:
         # Releasing a device waits for it, which aborts if it is lost. Its memory can still go.
         for raw, kind in reversed(self._kinds.items()):
-            if kind == "Buffer":
-                lib.wgpuBufferDestroy(raw)
+            if kind in ("Buffer", "Texture"):
+                getattr(lib, f"wgpu{kind}Destroy")(raw)
             getattr(lib, f"wgpu{kind}Release")(raw)
         self._kinds.clear()
         if not self.lost:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scry._backends.base import Program
 from scry._backends.wgpu.api import ffi, lib, new, text
 from scry._backends.wgpu.fences import with_fences
 from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
 from scry._compiler.codegen.wgsl import ENTRY, PASSES, Binding, Options, Shader, generate
-from scry._compiler.spirv.kinds import STORAGE, UNIFORM
+from scry._compiler.spirv.kinds import UNIFORM
 from scry._support import locks
 from scry.errors import UnsupportedError
 
 if TYPE_CHECKING:
+    from scry._compiler.codegen.wgsl.interface import TextureAccess
     from scry._compiler.ir.nodes import Function
+    from scry._compiler.spirv.formats import Format
 
-_SPACES = {STORAGE: "storage", UNIFORM: "uniform"}  # The address space of each kind of binding.
 _TYPES = {
     "uniform": lib.WGPUBufferBindingType_Uniform,
     "read": lib.WGPUBufferBindingType_ReadOnlyStorage,
@@ -26,6 +28,18 @@ _TYPES = {
 }
 
 _Entry = tuple[int, str, int, bool]  # A binding, its access, its least size, and if it is dynamic.
+
+
+class Use(NamedTuple):
+    """How a texture or a sampler is declared."""
+
+    binding: int
+    layout: str
+    """The member of a bind group layout's entry that `fields` fill."""
+    fields: tuple[tuple[str, int], ...]
+    format: Format | None = None
+    """Of a storage texture, as is `access`."""
+    access: TextureAccess = "read"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +59,9 @@ class Builder:
         self.gpu = gpu
         self._push_layouts: dict[int, Handle] = {}
 
-    def build(self, name: str, shader: Shader, options: Options) -> Variant:
+    def build(
+        self, name: str, shader: Shader, options: Options, uses: Sequence[Use] = ()
+    ) -> Variant:
         """Raises RefusedError."""
         gpu, size = self.gpu, options.push_size
         entries: list[_Entry] = [(b.slot, b.access, b.least, False) for b in shader.bindings]
@@ -53,7 +69,7 @@ class Builder:
             entries.append(
                 (options.sizes_binding, "uniform", sizes_size(options.sizes_binding), False)
             )
-        group = self._layout(entries)
+        group = self.layout(entries, uses)
         push_layout = self._push_layout(size) if size and not options.immediates else None
         listed = [layout.raw for layout in (group, push_layout) if layout]
         layout = gpu.create(
@@ -88,10 +104,10 @@ class Builder:
     def _push_layout(self, size: int) -> Handle:
         size += -size % 16
         if size not in self._push_layouts:
-            self._push_layouts.setdefault(size, self._layout([(0, "uniform", size, True)]))
+            self._push_layouts.setdefault(size, self.layout([(0, "uniform", size, True)], ()))
         return self._push_layouts[size]
 
-    def _layout(self, entries: list[_Entry]) -> Handle:
+    def layout(self, entries: list[_Entry], uses: Sequence[Use]) -> Handle:
         # With the least sizes stated, a fault shows here and not in a batch of recorded work.
         items = [
             {
@@ -105,12 +121,15 @@ class Builder:
             }
             for binding, access, size, moves in entries
         ]
+        visible = {"visibility": lib.WGPUShaderStage_Compute}
+        items += ({"binding": use.binding, **visible, use.layout: dict(use.fields)} for use in uses)
         listed = new("BindGroupLayoutEntry[]", items=items)
         return self.gpu.create("BindGroupLayout", entryCount=len(items), entries=listed)
 
 
 class Pipeline:
-    def __init__(self, builder: Builder, program: Program) -> None:
+    def __init__(self, builder: Builder, program: Program, uses: tuple[Use, ...] = ()) -> None:
+        self.has_images = bool(uses)
         self._builder = builder
         self._adapter = builder.gpu.adapter
         # Not the program itself, whose end is what releases this pipeline.
@@ -118,29 +137,30 @@ class Pipeline:
         self._push_size, self._emulation = program.push_size, program.emulation
         self._immediates = program.push_size <= self._adapter.immediate_size
         self._lock = locks.lock()
-        self._variants: dict[tuple[frozenset[int], bool], Variant] = {}
-        self.plain = self.variant(frozenset(), sized=False)
+        self._variants: dict[tuple[frozenset[int], tuple[Use, ...], bool], Variant] = {}
+        self.plain = self.variant(frozenset(), uses, sized=False)
 
-    def variant(self, writable: frozenset[int], *, sized: bool) -> Variant:
+    def variant(self, writable: frozenset[int], uses: tuple[Use, ...], *, sized: bool) -> Variant:
         """With these slots bound as writable and, if `sized`, the views' sizes in a uniform."""
         with self._lock:
-            if (writable, sized) not in self._variants:
-                self._variants[writable, sized] = self._generate(writable, sized)
-            return self._variants[writable, sized]
+            key = writable, uses, sized
+            if key not in self._variants:
+                self._variants[key] = self._generate(*key)
+            return self._variants[key]
 
-    def _generate(self, writable: frozenset[int], sized: bool) -> Variant:
+    def _generate(self, writable: frozenset[int], uses: tuple[Use, ...], sized: bool) -> Variant:
         options = Options(
             push_size=self._push_size,
             immediates=self._immediates,
             float_atomics="float_atomics" in self._adapter.flags,
-            uniform=frozenset(
-                i for i, slot in enumerate(self._slots) if _SPACES[slot.kind] == "uniform"
-            ),
+            uniform=frozenset(i for i, slot in enumerate(self._slots) if slot.kind is UNIFORM),
             writable=writable,
             sizes_binding=len(self._slots) if sized else None,
+            slots=len(self._slots),
+            storage_textures={use.binding: (use.format, use.access) for use in uses if use.format},
         )
         try:
-            return self._builder.build(self._name, generate(self._function, options), options)
+            return self._builder.build(self._name, generate(self._function, options), options, uses)
         except (RefusedError, UnsupportedError) as error:
             info = self._adapter.info
             raise UnsupportedError(

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scry._backends.base import Grid, Mark, Queue, Span
+from scry._backends.base import Grid, ImageSpan, Mark, Queue, Span
 from scry._backends.wgpu.api import lib
 from scry._backends.wgpu.bytewise import Bytewise
 from scry._backends.wgpu.gpu import BUFFER_USAGE, Handle
 from scry._backends.wgpu.pipeline import Builder
 from scry._backends.wgpu.submitter import BATCH, Submitter
+from scry._backends.wgpu.texel_copies import TexelCopies
 from scry._backends.wgpu.timestamps import Timestamps
 from scry._backends.wgpu.transfers import Transfers
 
@@ -28,6 +29,7 @@ class WgpuQueue(Queue):
         self._submitter = submitter
         self._lock = submitter.lock
         self._bytewise = Bytewise(builder, submitter)
+        self._texel_copies = TexelCopies(builder, submitter)
         self._transfers = Transfers(self._gpu, submitter, self._bytewise)
         has_clock = "timestamps" in self._gpu.adapter.flags
         self._clock = Timestamps(self._gpu, submitter, self._transfers) if has_clock else None
@@ -64,6 +66,14 @@ class WgpuQueue(Queue):
         with self._lock:
             to, from_ = target.allocation.block, source.allocation.block
             self._bytewise.copy(to, target.offset, from_, source.offset, source.size)
+        self._submitter.throttle()
+
+    def copy_image(self, target: Span, source: Span) -> None:
+        with self._lock:
+            if isinstance(target, ImageSpan):
+                self._texel_copies.copy(target, source, to_image=True)
+            elif isinstance(source, ImageSpan):
+                self._texel_copies.copy(source, target, to_image=False)
         self._submitter.throttle()
 
     def fill(self, target: Span, word: int) -> None:

@@ -8,7 +8,6 @@ from scry._compiler.codegen.wgsl.interface import (
     Binding,
     Options,
     Shader,
-    combined_sampler_binding,
 )
 from scry._compiler.codegen.wgsl.writer import generate
 
@@ -20,6 +19,5 @@ __all__ = [
     "Binding",
     "Options",
     "Shader",
-    "combined_sampler_binding",
     "generate",
 ]
