@@ -42,6 +42,23 @@ def test_long_loops_that_ask_to_be_unrolled(device, lengths):
     assert values[0] == expected
 
 
+def test_many_copies_of_private_arrays_are_loops(open_device):
+    """Written out, these would pass the limit on operations."""
+    kernel = scry.Kernel(f"""
+        @group(0) @binding(0) var<storage, read_write> x: array<u32>;
+        var<private> p: array<u32, 2000>; var<private> q: array<u32, 2000>;
+        @compute @workgroup_size(1) fn main() {{
+            q[x[0]] = 7;
+            if x[1] == 9 {{ {"p = q; q = p;" * 200} }}
+            p = q;
+            x[1] = p[x[0]];
+        }}""")
+    x = np.uint32([1999, 0])
+    with open_device("interpreter"):
+        kernel.dispatch(1, x)
+    assert x[1] == 7
+
+
 def test_long_arrays_are_copied_whole(device):
     kernel = scry.Kernel("""
         struct Rows { count: i32, rows: array<array<vec3i, 50>, 40> }

@@ -117,7 +117,8 @@ WGSL = {
     ),
     "local array": ("", "var p: array<u32, 268435456>; p[a] = a; x[0] = p[x[2]];", "local array"),
     "array copies": (
-        "var<private> p: array<u32, 2000>; var<private> q: array<u32, 2000>;",
+        "@group(0) @binding(1) var<storage, read_write> p: array<u32, 2000>;"
+        "@group(0) @binding(2) var<storage, read_write> q: array<u32, 2000>;",
         "p = q; q = p;" * 100,
         "500,000 operations",
     ),

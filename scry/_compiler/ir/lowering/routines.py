@@ -17,6 +17,7 @@ CHAINS = (spv.Op.AccessChain, spv.Op.InBoundsAccessChain)
 CONSTANTS = (spv.Op.ConstantComposite, spv.Op.ConstantNull)
 _MERGES = (spv.Op.LoopMerge, spv.Op.SelectionMerge)
 _DERIVE = (*CHAINS, spv.Op.CopyObject)
+_SHARED = (spv.StorageClass.Workgroup, spv.StorageClass.StorageBuffer, spv.StorageClass.Uniform)
 _HARMLESS = (*_DERIVE, spv.Op.Load, spv.Op.Line, spv.Op.NoLine)
 
 
@@ -71,6 +72,7 @@ class Routines:
         """Whether the sides of some `if` may meet before its merge block. Few modules do that."""
         self._locations: dict[tuple[int, ...], Location] = {}
         self._roots: dict[int, int] = {}
+        self._copied: set[int] = set()
         self._globals = {inst.id for inst in module.find(spv.Op.Variable)}
         self._routine(entry, ())
 
@@ -147,6 +149,11 @@ class Routines:
                 inside = False
             else:
                 blocks[-1].body.append(self._as_copy(inst, blocks[-1].body))
+        if self._copied:  # A long load takes long to lower, even if nothing uses it.
+            unused = self._copied.difference(*(block.words() for block in blocks))
+            for block in blocks:
+                block.body = [inst for inst in block.body if inst.id not in unused]
+            self._copied.clear()
         return blocks
 
     def _as_copy(self, inst: Instruction, before: list[Instruction]) -> Instruction:
@@ -156,6 +163,7 @@ class Routines:
         target, load = inst.args[0], self.module.defs[inst.args[1]]
         recent = takewhile(lambda each: each.op in _HARMLESS, reversed(before))
         if load.op == spv.Op.Load and not load.args[1:] and load in recent:
+            self._copied.add(load.id)
             return inst._replace(op=spv.Op.CopyMemory, args=(target, load.args[0]))
         return inst
 
@@ -180,12 +188,16 @@ class Routines:
 
     def _copies(self, inst: Instruction) -> int:
         """How many more accesses a load or store of a whole array in memory comes to."""
+        if inst.op == spv.Op.CopyMemory:  # Unless its two sides may overlap, it is a loop.
+            target, source = (self.module.defs[self.module.defs[id].type] for id in inst.args[:2])
+            if not (target.args[0] == source.args[0] and target.args[0] in _SHARED):
+                return 0
+            return 2 * self._long_runs(target.args[1])
         if inst.op == spv.Op.Store and self.module.defs[inst.args[1]].op not in CONSTANTS:
-            type_id = self.module.defs[inst.args[1]].type
-        elif inst.op == spv.Op.Load:
-            type_id = inst.type
-        else:
-            return 0
+            return self._long_runs(self.module.defs[inst.args[1]].type)
+        return self._long_runs(inst.type) if inst.op == spv.Op.Load else 0
+
+    def _long_runs(self, type_id: int) -> int:
         if self.module.defs[type_id].op not in (spv.Op.TypeArray, spv.Op.TypeStruct):
             return 0
         try:
