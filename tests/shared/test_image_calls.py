@@ -79,8 +79,7 @@ def test_pairs_and_lists_take_the_fast_path_but_never_a_stale_call(device, monke
         for expected, (sampler, last) in cases.items():
             kernel.dispatch(1, (image, sampler), found, [(image, CLAMP), last])
             assert found.download()[0] == expected
-        if device.info.backend != "wgpu":  # It has no arrays of images, so each call copies them.
-            monkeypatch.setattr(Launcher, "check_and_run", None)
+        monkeypatch.setattr(Launcher, "check_and_run", None)
 
 
 def test_recycled_memory_is_not_mistaken_for_the_last_image(device):

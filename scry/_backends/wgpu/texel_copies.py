@@ -97,7 +97,7 @@ class TexelCopies:
             lib.wgpuCommandEncoderCopyTextureToBuffer(encoder, texture, linear, size)
 
     def _move_rows(self, target: _Rows, source: _Rows, width: int, count: int) -> None:
-        ranges, places = [], []
+        ranges, places = [], list[int]()
         for buffer, offset, pitch in (target, source):
             skipped = offset % _ALIGNMENT
             ranges.append((buffer, offset - skipped, skipped + (count - 1) * pitch + width))

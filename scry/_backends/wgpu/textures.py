@@ -269,9 +269,9 @@ class Textures(Images):
 def _is_in_wgsl(slot: Slot) -> bool:
     image = slot.image
     if image is None:
-        return not (slot.kind.opaque and slot.element)
+        return True
     is_stored_cube = slot.kind is STORAGE_IMAGE and image.kind.startswith("cube")
-    lacking = slot.element or image.depth or image.atomic or is_stored_cube
+    lacking = image.depth or image.atomic or is_stored_cube
     return image.kind in _DIMENSIONS and not lacking
 
 
