@@ -1,11 +1,13 @@
 """Buffer references: as arguments, inside data, and in order with other work."""
 
 import gc
+import pickle
 
 import numpy as np
 import pytest
 
 import scry
+from scry.cli import main
 
 HEAD = """#version 460
 #extension GL_EXT_buffer_reference2 : require
@@ -18,6 +20,7 @@ layout(buffer_reference) buffer Node;
 layout(buffer_reference, buffer_reference_align = 8) buffer Node { Node next; int value, seen; };
 #define ID gl_GlobalInvocationID.x
 """
+RESULT = "layout(binding = 0) buffer R { int r; };"
 NODE = np.dtype([("next", np.uint64), ("value", np.int32), ("seen", np.int32)])
 
 
@@ -33,7 +36,11 @@ def push(members):
 
 ADD = glsl(push("Ints x; Ints y; uint n;"), "if (ID < n) y.v[ID] += x.v[ID];", 32)
 BUMP_EACH = glsl("layout(binding = 0) buffer T { Ints table[]; };", "table[ID].v[0] += 1;")
-POKE = glsl(push("Ints x; int i;") + "layout(binding = 0) buffer R { int r; };", "r = x.v[i]++;")
+# A reference that is the same for all invocations is checked in another way than one from data.
+POKES = {
+    "pushed": glsl(push("Ints x; int i;") + RESULT, "r = x.v[i]++;"),
+    "loaded": glsl("layout(binding = 1) uniform U { Ints x; int i; };" + RESULT, "r = x.v[i]++;"),
+}
 
 
 @pytest.fixture
@@ -58,6 +65,13 @@ def test_a_push_constant_takes_a_buffer_a_slice_or_an_address(device):
     ADD.dispatch(1, {"x": x[7:], "y": y[99:], "n": 1})
     assert y.download().tolist() == [*range(3, 197, 2), 97, 98, 106]
     assert (ADD.requires, x[3:].address) == ({"buffer_references"}, x.address + 12)
+
+
+@pytest.mark.parametrize("poke", POKES)
+def test_an_index_may_reach_back_from_a_slice(device, poke):
+    x, result = ints(5, 6, 7, 8), ints(0)
+    POKES[poke].dispatch(1, result, x=x[3:], i=-2)
+    assert (result.item(), x.download().tolist()) == (6, [5, 7, 7, 8])
 
 
 def test_references_in_a_uniform_block(device):
@@ -209,9 +223,11 @@ def bad_accesses():
     gone.free()
     successor = ints(7)
     assert successor.address != stale != neighbour.address
-    yield x.address, 2, "at byte 8 leaves its buffer of 8 bytes"
-    yield x.address, 64, "at byte 256 leaves"
-    yield x.address, -1, "at byte -4 leaves"
+    yield x.address, 2, "at byte 8 leaves its buffer of 8 bytes|index 2 is outside a length of 2"
+    yield x.address, 64, "at byte 256 leaves|index 64 is outside"
+    yield x.address, -1, "at byte -4 leaves|index -1 is outside"
+    yield x.address + 8, 0, "at byte 8 leaves|index 2 is outside"
+    yield x.address + 400, 0, "at byte 400 leaves|index 100 is outside"
     yield x.address + 1, 0, "isn't aligned"
     yield 0, 0, "is null"
     yield stale, 0, "no buffer that is alive"
@@ -221,19 +237,21 @@ def bad_accesses():
 
 
 @pytest.mark.parametrize("name", ["cpu", "interpreter"])
-def test_a_cpu_device_checks_each_access(open_device, name):
+@pytest.mark.parametrize("poke", POKES)
+def test_a_cpu_device_checks_each_access(open_device, name, poke):
     with open_device(name):
         for address, index, _ in bad_accesses():
             result = ints(9)
-            POKE.dispatch(1, result, x=address, i=index)
+            POKES[poke].dispatch(1, result, x=address, i=index)
             assert result.item() == 0
 
 
-def test_the_sanitizer_names_a_bad_reference():
+@pytest.mark.parametrize("poke", POKES)
+def test_the_sanitizer_names_a_bad_reference(poke):
     with scry.device("sanitizer"):
         for address, index, message in bad_accesses():
             with pytest.raises(scry.SanitizerError, match=message) as caught:
-                POKE.dispatch(1, ints(9), x=address, i=index)
+                POKES[poke].dispatch(1, ints(9), x=address, i=index)
             assert (caught.value.kind, caught.value.line) == ("out-of-bounds", 12)
 
 
@@ -249,6 +267,18 @@ def test_the_sanitizer_follows_references():
         bound = "layout(binding = 0) buffer B { int b[]; };"
         with pytest.raises(scry.SanitizerError, match="race"):
             glsl(push("Ints x;") + bound, "b[ID] = x.v[1 - ID];", 2).dispatch(2, x, x=x)
+
+
+def test_a_bundle_a_pickle_and_a_typed_module(tmp_path):
+    source = tmp_path / "bump.comp"
+    source.write_text(HEAD + push("Ints x;") + "void main() { x.v[0] += 1; }")
+    bundle, module = tmp_path / "all.scry", tmp_path / "typed.py"
+    assert not main(["build", str(source), "-o", str(bundle), "--python", str(module)])
+    assert "x: scry.Buffer[typing.Any] | typing.SupportsIndex" in module.read_text()
+    x, kernel = scry.device("interpreter").zeros(1, np.int32), scry.load(bundle)["bump"]
+    for each in (kernel, pickle.loads(pickle.dumps(kernel))):
+        each.dispatch(1, x=x)
+    assert x.item() == 2
 
 
 def test_ptx_is_written_for_references():

@@ -100,7 +100,7 @@ class PipelineBuilder:
         module = limit_unrolling(module, software=software)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
-        if software and program.has_references:
+        if software and program.has_references and "i64" in adapter.info.features:
             module = mask_reference_loads(module)
         missing = features.missing_for(module, adapter.flags)
         if missing:

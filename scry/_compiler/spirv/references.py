@@ -23,7 +23,10 @@ ROW = struct.Struct("<3Q8x")
 """A buffer's address, its size, and its position in the window. A free row is zeros."""
 
 LOW_BITS = 31
-"""An access has two indices: the bits of its position above these, and the scalar within those."""
+"""An access has two indices: the bits of its position above these, and the scalar within those.
+
+An element of an array may have its own index as a third.
+"""
 REFUSED = 1 << 31
 """Set in the first index of an access that fails the check, beside the reference's serial number.
 

@@ -9,6 +9,7 @@ from scry._backends.interpreter.sanitizer.references import explain
 from scry._backends.interpreter.sanitizer.sites import Sites
 from scry._compiler.ir.nodes import Access, Const
 from scry._compiler.ir.operations import Space
+from scry._compiler.spirv.references import REFUSED
 
 
 class BoundsChecker(Observer):
@@ -34,7 +35,8 @@ class BoundsChecker(Observer):
         advice = "Check the index first."
         if address.region.slot == len(self._reporter.program.slots):
             table = frame.batch.launch.buffers[address.region.slot + 1]
-            faults[0], advice = explain(subscripts[0], subscripts[1], table)
+            if subscripts[0] & REFUSED:
+                faults[0], advice = explain(subscripts[0], subscripts[1], table)
         elif address.region.space is Space.BUFFER:
             size = len(frame.batch.launch.buffers[address.region.slot])
             advice = (

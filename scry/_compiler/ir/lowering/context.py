@@ -24,7 +24,7 @@ from scry._compiler.ir.lowering.references import ReferencePointer, Window
 from scry._compiler.ir.lowering.routines import Routines
 from scry._compiler.ir.lowering.shapes import Lacking, Shapes, words_to_int
 from scry._compiler.ir.lowering.variables import Allocator
-from scry._compiler.ir.operations import Type
+from scry._compiler.ir.operations import Space, Type
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Instruction, Module, name_of
@@ -74,7 +74,7 @@ class Context:
         """The scalars of a value. A pointer gives its handle."""
         meaning = self.object(id)
         if isinstance(meaning, ReferencePointer):
-            return (meaning.address,)
+            return (meaning.address(self.b),)
         return meaning if isinstance(meaning, tuple) else (self.handle(id).handle,)
 
     def scalar(self, id: int) -> n.Value:
@@ -100,7 +100,7 @@ class Context:
         if shape.target:
             name, (address,) = self.module.names.get(shape.target, ""), meaning
             target = self.shapes[shape.target]
-            return ReferencePointer(target, False, self._window, name, address, address)
+            return ReferencePointer(target, False, self._window, name, address)
         regions = self.allocator.regions(shape.storage)
         fitting = tuple(r for r in regions if r.slot >= 0 or r.size >= shape.element.size)
         return HandlePointer(shape.element, meaning[0], fitting)
@@ -124,7 +124,10 @@ class Context:
                 pointer.first : pointer.first + pointer.shape.count
             ]
         missing = () if isinstance(pointer, MemoryPointer) else pointers.zeros(pointer.shape)
-        return self.access(pointer, missing, lambda place: pointers.load(self.b, place))
+        values = self.access(pointer, missing, lambda place: pointers.load(self.b, place))
+        if isinstance(pointer, MemoryPointer) and pointer.region.space is Space.PUSH:
+            self._window.pushed.update(() if pointer.indices else values)
+        return values
 
     def store(self, pointer: Pointer, values: Scalars) -> None:
         if len(values) != pointer.shape.count:

@@ -20,22 +20,21 @@ def mask_reference_loads(module: Module) -> Module:
         if is_load and editor.type_of(inst.args[0]).args[0] == StorageClass.PhysicalStorageBuffer:
             inst = inst._replace(args=(_varying(editor, code, inst.args[0]), *inst.args[1:]))
         code.append(inst)
-    if Capability.GroupNonUniform not in module.capabilities:
-        editor.annotate(Op.Capability, Capability.GroupNonUniform)
+    for capability in sorted({Capability.GroupNonUniform, Capability.Int64} - module.capabilities):
+        editor.annotate(Op.Capability, capability)
     return editor.finish(module.preamble, code)
 
 
 def _varying(editor: Editor, code: list[Instruction], pointer: int) -> int:
-    word, flag = editor.uint(), editor.declare(Op.TypeBool, 0)
-    pair, one = editor.declare(Op.TypeVector, 0, word, 2), editor.integer(word, 1)
+    wide, flag = editor.uint(64), editor.declare(Op.TypeBool, 0)
+    one, scope = editor.integer(wide, 1), editor.integer(editor.uint(), Scope.Subgroup)
 
     def emit(op: int, *args: int) -> int:
-        return editor.emit(code, op, word, *args)
+        return editor.emit(code, op, wide, *args)
 
-    words = editor.emit(code, Op.Bitcast, pair, pointer)
-    low = emit(Op.CompositeExtract, words, 0)
-    first = editor.emit(code, Op.GroupNonUniformElect, flag, editor.integer(word, Scope.Subgroup))
-    x = emit(Op.Select, first, low, one)
+    address = emit(Op.ConvertPtrToU, pointer)
+    x = emit(Op.Select, editor.emit(code, Op.GroupNonUniformElect, flag, scope), address, one)
     zero = emit(Op.BitwiseAnd, emit(Op.IMul, x, emit(Op.IAdd, x, one)), one)  # x (x + 1) is even.
-    moved = editor.emit(code, Op.CompositeInsert, pair, emit(Op.IAdd, low, zero), words, 0)
-    return editor.emit(code, Op.Bitcast, editor.defs[pointer].type, moved)
+    return editor.emit(
+        code, Op.ConvertUToPtr, editor.defs[pointer].type, emit(Op.IAdd, address, zero)
+    )

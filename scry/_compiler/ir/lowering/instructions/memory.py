@@ -61,7 +61,7 @@ def _pointer_chain(c: Context, inst: Instruction) -> Pointer:
     pointer, count, stride = c.pointer(base), c.scalar(elements), c.shapes.of(base).stride
     if isinstance(pointer, ReferencePointer):
         step = stride or pointer.shape.padded_size
-        return _chain(c, pointer.advance(c.b, count, step, signed=True), tuple(rest))
+        return _chain(c, pointer.advance(count, step, signed=True), tuple(rest))
     moved = c.handles.advance(c.handle(base), count, stride)
     return _chain(c, moved, tuple(rest))
 
