@@ -15,12 +15,13 @@ from scry._api.buffer import Buffer
 from scry._api.sampler import Sampler
 from scry._cli import flags, image_values
 from scry._cli.image_values import ImageValue
-from scry._compiler.spirv.reflect import Resource
-from scry._compiler.spirv.types import Array, runtime_array
+from scry._compiler.spirv.reflect import Interface, Resource
+from scry._compiler.spirv.types import Array, Reference, runtime_array
 from scry._runtime import grids
 from scry._runtime.calls.host_arrays import HostArrays
 from scry._runtime.calls.signature import Signature, Whole
 from scry._runtime.data import layouts
+from scry._runtime.data.references import target_of
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class Trial:
         plan = signature.plan(len(positional), self._keywords)
         self._resources = {s.index: each for each, s in plan.sources if isinstance(s, Whole)}
         texts = [*positional, *(found[2] for found in named)]
+        targets = _targets(own.interface)
+        for at, keyword in enumerate(self._keywords, len(positional)):
+            if keyword in targets and texts[at] != "0":
+                self._resources[at] = targets[keyword]
         self._values = [self._whole(text, self._resources.get(at)) for at, text in enumerate(texts)]
         self._written = {
             name: (resource, value)
@@ -157,6 +162,13 @@ class Trial:
                 "or a .npy file."
             ) from None
         return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _targets(interface: Interface) -> dict[str, Resource]:
+    """What each reference that can be given by keyword points to."""
+    blocks = [each.blocks[0] for each in interface.resources if each.kind.by_value]
+    members = (m for block in filter(None, [*blocks, interface.push]) for m in block.fields.members)
+    return {m.name: target_of(m.type, m.name) for m in members if isinstance(m.type, Reference)}
 
 
 def _named(resource: Resource, value: Any) -> dict[str, Any]:

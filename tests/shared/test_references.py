@@ -5,9 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
+from bundle_samples import cli
 
 import scry
-from scry.cli import main
 
 HEAD = """#version 460
 #extension GL_EXT_buffer_reference2 : require
@@ -269,16 +269,18 @@ def test_the_sanitizer_follows_references():
             glsl(push("Ints x;") + bound, "b[ID] = x.v[1 - ID];", 2).dispatch(2, x, x=x)
 
 
-def test_a_bundle_a_pickle_and_a_typed_module(tmp_path):
+def test_the_command_a_bundle_a_pickle_and_a_typed_module(tmp_path):
     source = tmp_path / "bump.comp"
     source.write_text(HEAD + push("Ints x;") + "void main() { x.v[0] += 1; }")
     bundle, module = tmp_path / "all.scry", tmp_path / "typed.py"
-    assert not main(["build", str(source), "-o", str(bundle), "--python", str(module)])
+    cli("build", source, "-o", bundle, "--python", module)
     assert "x: scry.Buffer[typing.Any] | typing.SupportsIndex" in module.read_text()
     x, kernel = scry.device("interpreter").zeros(1, np.int32), scry.load(bundle)["bump"]
     for each in (kernel, pickle.loads(pickle.dumps(kernel))):
         each.dispatch(1, x=x)
     assert x.item() == 2
+    cli("run", source, "x=zeros:1", "-d", "interpreter", "-o", tmp_path)
+    assert np.load(tmp_path / "x.npy").tolist() == [1]
 
 
 def test_ptx_is_written_for_references():

@@ -107,7 +107,8 @@ class Index:
     stride: int
     """In bytes. 0 marks a mere check, of index 0, that the view is long enough for the access."""
     length: Value
-    """The same for all invocations: a `Const`, a `Length`, an image's width, or made of those."""
+    """The same for all invocations: a `Const`, a `Length`, an image's width, the size of the
+    buffer of a reference in the push constants, or made of those."""
     signed: bool = False
     """For messages only: whether the shader's index was of a signed type."""
     nearby: bool = False

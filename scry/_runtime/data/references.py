@@ -23,7 +23,14 @@ class _Target(Resource):
     """What a reference points to, in the form that a buffer's type is checked against."""
 
     def __str__(self) -> str:
-        return self.name
+        return f"the target of {self.name}"
+
+
+def target_of(type_: Reference, name: str) -> Resource:
+    fields = type_.target()
+    only = fields.members[0].type if len(fields.members) == 1 else None
+    block = Block((name,), only if isinstance(only, Array) else fields, fields, frozenset())
+    return _Target(0, 0, STORAGE, writable=True, used=True, stores=True, blocks=(block,))
 
 
 @contextmanager
@@ -56,15 +63,11 @@ def address_for(type_: Reference, value: object, what: str) -> object:
             f"{what} is {type_}, which takes a Buffer or an address, not {show(value)}. "
             "Upload the data with scry.upload, or pass 0 for a null reference."
         )
-    view, fields = value.__scry__, type_.target()
+    view = value.__scry__
     if view.lease.allocation is None:
         raise ArgumentError(f"{what} was given a buffer that was freed.")
     kernel, _, member = what.rpartition(": ")
     if view.typed:
-        only = fields.members[0].type if len(fields.members) == 1 else None
-        content = only if isinstance(only, Array) else fields
-        block = Block((f"the target of {member}",), content, fields, frozenset())
-        target = _Target(0, 0, STORAGE, True, True, True, (block,))
-        typecheck.check(kernel, target, view.dtype, view.shape, "buffer")
+        typecheck.check(kernel, target_of(type_, member), view.dtype, view.shape, "buffer")
     _given.get([]).append(view)
     return view.address()
