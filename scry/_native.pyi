@@ -1,4 +1,4 @@
-"""The binding of glslang and naga, in native/. Only `scry._compiler.frontends` calls it."""
+"""The binding of glslang and naga, in native/. The backends use only `c_function`."""
 
 from collections.abc import Callable
 from typing import final
@@ -7,6 +7,9 @@ class Error(Exception):
     """`args` is a message and the offset of the input's UTF-8 byte at fault, or None."""
 
     args: tuple[str, int | None]
+
+def c_function(address: int, hold_gil: bool) -> Callable[..., int]:
+    """See `scry._backends.direct`."""
 
 def preprocess_glsl(
     text: str, minor: int, include: Callable[[str, bool, int], tuple[str, str] | None]

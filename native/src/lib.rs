@@ -1,9 +1,12 @@
 //! `scry._native`: glslang, naga and the SPIR-V validator behind a few functions that only translate.
 //!
-//! Every call runs without the GIL, on a thread whose stack fits the input, and a panic becomes an
-//! exception. `scry/_native.pyi` describes the interface.
+//! `direct` is apart from the rest: the backends call their drivers through it.
+//!
+//! Every other call runs without the GIL, on a thread whose stack fits the input, and a panic becomes
+//! an exception. `scry/_native.pyi` describes the interface.
 
 mod depth;
+mod direct;
 mod expansion;
 mod failure;
 mod glsl;
@@ -65,5 +68,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(preprocess_glsl, module)?)?;
     module.add_function(wrap_pyfunction!(compile_glsl, module)?)?;
     module.add_function(wrap_pyfunction!(validate_spirv, module)?)?;
+    module.add_function(wrap_pyfunction!(direct::c_function, module)?)?;
     wgsl::register(module)
 }

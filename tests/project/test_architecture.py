@@ -27,6 +27,7 @@ BRIDGES = {"scry._backends.sharing": "cuda"}  # It hands one backend's memory to
 NOT_PRIVATE = {"_replace", "_asdict", "_fields", "_make", "_getframe", "_exit"}
 # Other libraries' fields, for which they have no public way.
 NOT_PRIVATE |= {"_dispose", "_at_fork_reinit", "_ipython_magic_no_var_expand"}
+NOT_PRIVATE |= {"_C", "_cuda_getCurrentRawStream"}
 
 
 def layer_of(module):

@@ -60,6 +60,16 @@ def test_a_graph_records_through_the_fast_path(device, misses):
     assert (given["y"].download()[1], len(misses)) == (9, 1)
 
 
+def test_an_indirect_dispatch_misses_once(device, misses):
+    kernel = scry.Kernel(SOURCE.replace("shift.by", "1"))
+    given = arguments(device, shift=None)
+    for groups in (1, 0, 2):
+        kernel.dispatch_indirect(device.upload([groups, 1, 1], np.uint32), **given)
+    assert (given["y"].download()[3:9].tolist(), len(misses)) == ([14, 9, 11, 13, 15, 0], 1)
+    with pytest.raises(scry.ArgumentError, match="different devices"):
+        kernel.dispatch_indirect(elsewhere(device).view(np.uint32), **given)
+
+
 def test_a_fault_in_the_fast_path_is_not_swallowed(device, monkeypatch):
     kernel, given = scry.Kernel(SOURCE), arguments(device)
     kernel.dispatch(128, **given)

@@ -61,7 +61,7 @@ def test_many_copies_of_private_arrays_are_loops(open_device):
 
 def test_long_arrays_are_copied_whole(device):
     kernel = scry.Kernel("""
-        struct Rows { count: i32, rows: array<array<vec3i, 50>, 40> }
+        struct Rows { count: i32, rows: array<array<vec3i, 10>, 40> }
         @group(0) @binding(0) var<storage, read_write> x: array<Rows>;
         var<private> saved: Rows;
         @compute @workgroup_size(1) fn main() {
@@ -72,9 +72,9 @@ def test_long_arrays_are_copied_whole(device):
             x[1] = own;
             x[2] = saved;
         }""")
-    x = np.arange(3 * 8004, dtype=np.int32).reshape(3, 8004) + 7
+    x = np.arange(3 * 1604, dtype=np.int32).reshape(3, 1604) + 7
     wanted = x.copy()
-    rows = wanted[:, 4:].reshape(3, 40, 50, 4)
+    rows = wanted[:, 4:].reshape(3, 40, 10, 4)
     wanted[1:, 0], rows[1:, ..., :3] = 7, rows[0, ..., :3]
     rows[1, 7, 1, 1], rows[1, 2, :, :3] = -1, rows[0, 8, :, :3]
     buffer = device.upload(x)

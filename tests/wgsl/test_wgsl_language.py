@@ -244,6 +244,22 @@ def test_long_tables(device, declaration):
     assert found[:3] == [4999**2, 2046**2, 2047**2]
 
 
+def test_a_value_that_is_indexed_keeps_what_it_had(device):
+    top = "var<private> p = array(1, 2, 3); fn at(a: array<i32, 3>) -> i32 { return a[x[7]]; }"
+    body = """let one = x[7]; let before = p; p[one] = 5; x[0] = before[one] + before[one + 1];
+        for (var i = 0; i < 2; i++) {
+            let now = p; p[one] += 10; x[1 + i] = now[one] * 100 + now[one] + at(p);
+        }"""
+    assert run(body, top, start=[0] * 7 + [1])[:3] == [5, 520, 1540]
+
+
+def test_a_table_is_not_copied_for_each_access():
+    values = ", ".join(str(n * n) for n in range(2000))
+    made = kernel(f"const t = array({values}); x[0] = t[x[0]] + t[x[1]] + t[x[2]];")
+    pytest.importorskip("llvmlite")
+    assert made.ptx().count("st.") == 1
+
+
 def test_diagnostic_attributes_are_taken_anywhere(device):
     off = "@diagnostic(off, derivative_uniformity)"
     body = f"{off} if x[0] == 0 {off} {{ x[0] = 1; }} {off} loop {off} {{ x[1] = f(); break; }}"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from scry._backends.direct import Function, c_function
 from scry.errors import DeviceError, OutOfMemoryError, ScryError
 
 SUCCESS = 0
@@ -70,10 +70,10 @@ def failure(function: str, result: int, where: str = "CUDA") -> ScryError:
 
 
 @cache
-def direct(function: str, version: int = _API_VERSION) -> Callable[..., int]:
-    """A function that never blocks, to call with the GIL held and no conversion of arguments."""
+def direct(function: str, version: int = _API_VERSION) -> Function:
+    """A function that never blocks, in a form that is quicker to call and holds the GIL."""
     address = call("cuGetProcAddress", function.encode(), version, 0)
-    return ctypes.PYFUNCTYPE(ctypes.c_int)(int(address))
+    return c_function(int(address))
 
 
 def _refused(*args: object) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from ctypes import c_void_p
 from typing import Any
 
 from scry._backends.base import Mark
@@ -32,12 +31,11 @@ class Events:
     def order(self, first: int, second: int) -> None:
         """Hold the later work of one stream back until that of another so far is done."""
         context, event = self.context, self._take()
-        handle = c_void_p(int(event))
         # The default streams are named by small numbers, which mean nothing without a context.
         if (
             min(first, second) <= _PER_THREAD_STREAM
-            or context.record_event(handle, c_void_p(first))
-            or context.wait_event(c_void_p(second), handle, 0)
+            or context.record_event(int(event), first)
+            or context.wait_event(second, int(event), 0)
         ):
             context.call("cuEventRecord", event, first)
             context.call("cuStreamWaitEvent", second, event, 0)

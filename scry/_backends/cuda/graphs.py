@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
-from ctypes import byref, c_size_t, c_void_p
 from itertools import groupby, product
 from typing import Any, NamedTuple
 
@@ -135,7 +135,11 @@ class _Nodes:
         self._begin(call.spans, call.writes)
         before, node = self._before, call.node(groups, push)
         follows_kernel = len(before) == 1 and before[0] is self._last_dispatch
-        early = call.starts_early and follows_kernel and self._context.version >= _EDGE_DATA_VERSION
+        early = (
+            call.starts_early(groups)
+            and follows_kernel
+            and self._context.version >= _EDGE_DATA_VERSION
+        )
         self._wave.append(self._node("cuGraphAddKernelNode", [] if early else before, node.fields))
         if early:
             self._link(before[0], self._wave[-1], _EARLY_EDGE)
@@ -188,6 +192,6 @@ class _Nodes:
     def _link(self, first: Any, second: Any, data: bytes | None) -> None:
         # The bindings give this function another name in each major version.
         add = direct("cuGraphAddDependencies", _EDGE_DATA_VERSION)
-        graph, start, end = (c_void_p(int(handle)) for handle in (self._graph, first, second))
-        if result := add(graph, byref(start), byref(end), data, c_size_t(1)):
+        start, end = (struct.pack("P", int(node)) for node in (first, second))
+        if result := add(int(self._graph), start, end, data, 1):
             raise self._context.failure("cuGraphAddDependencies", result)

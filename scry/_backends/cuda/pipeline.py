@@ -15,12 +15,13 @@ from scry._backends.base import Call, Grid, NativeCode, Program, Span
 from scry._backends.cuda.driver import Context, api
 from scry._backends.cuda.memory import address_of
 from scry._compiler.codegen import ptx
-from scry._compiler.codegen.ptx.abi import ENTRY, WAIT, Layout
+from scry._compiler.codegen.ptx.abi import ENTRY, SMALL_GRID, WAIT, Layout
 from scry._support import locks
 from scry.errors import CompileError, ScryError, UnsupportedError
 
 _ALL_MEMORY = 1 << 62
 _NAME_SIZE = 64
+_LARGE_GRID = 1024
 _LOG_SIZE = 16 << 10
 # The driver's results for code that it can't compile.
 _BAD_CODE = {200, 209, 218, 222}
@@ -37,7 +38,8 @@ class Function(NamedTuple):
     module: Any
     handle: int
     layout: Layout
-    starts_early: bool
+    waits: bool
+    """Whether it waits for the kernel before it."""
 
 
 class Pipeline:
@@ -145,7 +147,7 @@ class Launch(Call):
         aliased = not (program.native or window) and any(
             a.overlaps(b) for a, b in product(reads, self.writes)
         )
-        _, self.handle, layout, self.starts_early = pipeline.function(program, aliased=aliased)
+        _, self.handle, layout, self._waits = pipeline.function(program, aliased=aliased)
         self._shared = layout.dynamic_shared
         # What comes before the push constants, and where each parameter is in the two together.
         addresses, sizes = list(map(address_of, spans)), [span.size for span in spans]
@@ -164,12 +166,17 @@ class Launch(Call):
             parameters = self._parameters(push)
             place = parameters.push
             move = partial(struct.Struct(f"={len(self.spans)}Q").pack_into, parameters.data, 0)
-            rest = ctypes.c_void_p.from_param(self.handle), parameters.pointers, None
-        attributes = ctypes.addressof(_START_EARLY), self.starts_early
+            rest = self.handle, parameters.pointers, None
+        attributes = ctypes.addressof(_START_EARLY), self.starts_early(groups)
         size = self.program.workgroup_size
         arguments = _pack_config(*groups, *size, self._shared, stream, *attributes), *rest
         self.last = groups, stream, thread, place, move, arguments
         return place, move, arguments
+
+    def starts_early(self, groups: Grid) -> bool:
+        """Not if it has about a workgroup for each core, which would then be spread unevenly."""
+        x, y, z = groups
+        return self._waits and not SMALL_GRID < x * y * z < _LARGE_GRID
 
     def node(self, groups: Grid, push: bytes) -> KernelNode:
         size = self.program.workgroup_size

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from ctypes import c_void_p
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +50,6 @@ class CudaQueue(Queue):
         self._stream = context.call("cuStreamCreate", 0 if main else _NON_BLOCKING)
         self.stream = int(self._stream)
         self._in_order = {self.stream, 0, _DEFAULT_STREAM} if main else {self.stream}
-        self._pointer = c_void_p.from_param(self.stream)
         self._transfers = Transfers(context, self._stream, pins)
         self._left_in_batch = _BATCH
         self._batches: deque[Mark] = deque()
@@ -117,14 +115,14 @@ class CudaQueue(Queue):
                     self._count(_BATCH // 16)
 
     def mark(self) -> Mark:
-        if self._context.query_stream(self._pointer) == SUCCESS:
+        if self._context.query_stream(self.stream) == SUCCESS:
             return Mark()
         return self._marks.record(self._stream)
 
     def finish(self) -> None:
         # Short work is over before an event could be recorded.
         for _ in _POLLS:
-            result = self._context.query_stream(self._pointer)
+            result = self._context.query_stream(self.stream)
             if result == SUCCESS:
                 return
             if result in _WRONG_CONTEXT:

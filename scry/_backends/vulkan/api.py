@@ -6,12 +6,12 @@ call, so they aren't used.
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
 import vulkan as vk
 
+from scry._backends.direct import Function, c_function
 from scry.errors import DeviceError, OutOfMemoryError, ScryError
 
 __all__ = ["NULL", "ffi", "vk"]
@@ -81,9 +81,9 @@ def address(cdata: Any) -> int:
     return int(ffi.cast("uintptr_t", cdata))
 
 
-def argument(cdata: Any) -> Any:
-    """A handle or pointer, converted ahead of time for a function from `Functions.held`."""
-    return ctypes.c_void_p.from_param(address(cdata))
+def argument(cdata: Any) -> int:
+    """A handle or pointer, as a function from `Functions.held` takes it."""
+    return address(cdata)
 
 
 def failure(result: int, what: str) -> ScryError:
@@ -97,21 +97,16 @@ class Functions:
 
     def __init__(self, find: Callable[[bytes], Any], *, hold_gil: bool = True) -> None:
         self._find = find
-        self._prototype = ctypes.PYFUNCTYPE if hold_gil else ctypes.CFUNCTYPE
+        self._hold_gil = hold_gil
 
     def __getattr__(self, name: str) -> Any:
         function = ffi.cast(f"PFN_{name}", self._pointer(name))
         setattr(self, name, function)
         return function
 
-    def held(self, name: str, *argument_types: Any, returns: bool = False) -> Any:
-        """The function as one that keeps the GIL, for calls that don't block.
-
-        Beside a busy Python thread, each release of the GIL costs a switch interval. Without
-        `argument_types` a call is quicker still, and takes 32-bit ints, bytes and `argument`s.
-        """
-        prototype = self._prototype(ctypes.c_int if returns else None, *argument_types)
-        return prototype(address(self._pointer(name)))
+    def held(self, name: str) -> Function:
+        """A quicker form that keeps the GIL, for calls that don't block. It takes `argument`s."""
+        return c_function(address(self._pointer(name)), hold_gil=self._hold_gil)
 
     def _pointer(self, name: str) -> Any:
         pointer = self._find(name.encode())

@@ -32,7 +32,7 @@ class Batch(Commands):
         self._queries = NULL
         self.fence = ffi.new("VkFence *", gpu.create("Fence", new("VkFenceCreateInfo")))
         self.fence_argument = argument(self.fence[0])
-        self._reset_fence = gpu.functions.held("vkResetFences", returns=True)
+        self._reset_fence = gpu.functions.held("vkResetFences")
         self._reset_fence_arguments = (gpu.argument, 1, argument(self.fence))
         self._submit = new(
             "VkSubmitInfo",

@@ -14,7 +14,7 @@ from scry._backends.vulkan.pipeline import Pipeline
 # For each allocation that some work uses: its ranges, as (start, end, whether it is written).
 Footprint = dict[Allocation, frozenset[tuple[int, int, bool]]]
 
-_LARGE = 32 << 20  # Going through this many bytes takes a GPU as long as a submission does.
+_LARGE = 32 << 20  # Going through fewer bytes takes a GPU less time than any submission.
 _BUFFER_INFOS = ffi.typeof("VkDescriptorBufferInfo[]")
 _IMAGE_INFO = ffi.typeof("VkDescriptorImageInfo *")
 _WRITES = ffi.typeof("VkWriteDescriptorSet[]")
@@ -52,7 +52,8 @@ class VulkanCall(Call):
         """It is equal for two calls of one layout if either's descriptors serve the other."""
         self.rival: Footprint | None = None
         """The footprint of the last call that this one was found to conflict with."""
-        self.large = sum(span.size for span in spans) >= _LARGE
+        self.size = sum(span.size for span in spans)
+        self.large = self.size >= _LARGE
 
     def descriptor_writes(self, descriptor_set: Any) -> Any:
         kind = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET

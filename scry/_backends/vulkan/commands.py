@@ -41,8 +41,8 @@ class Commands:
         self._begin_info = new("VkCommandBufferBeginInfo", flags=usage)
         self._begin_arguments = (self.argument, argument(self._begin_info))
         self._reset_arguments = (gpu.argument, argument(self._pool), 0)
-        self._reset = gpu.functions.held("vkResetCommandPool", returns=True)
-        self._begin = gpu.functions.held("vkBeginCommandBuffer", returns=True)
+        self._reset = gpu.functions.held("vkResetCommandPool")
+        self._begin = gpu.functions.held("vkBeginCommandBuffer")
 
     def begin(self) -> None:
         """Forget what was recorded, which must have finished, and start again."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from scry._backends.base import Program, Span
 from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry._backends.vulkan.gpu import Gpu
+from scry._compiler.spirv.analysis.long_copies import has_long_copies
 from scry._compiler.spirv.analysis.nesting import check_depth
 from scry._compiler.spirv.kinds import (
     COMBINED_IMAGE,
@@ -90,6 +92,9 @@ class PipelineBuilder:
         """`sizes` gives the bytes that will be bound at each slot, or 0 for any number."""
         if self._through_ir or program.emulation:
             program = self._rewritten(program)
+        elif has_long_copies(program.module):  # The IR makes loops of them.
+            with suppress(UnsupportedError):  # The driver may have what the IR lacks.
+                program = self._rewritten(program)
         adapter = self._gpu.adapter
         software = adapter.info.kind == "software"
         module = mend_subgroup_barriers(strip_debug(program.module))

@@ -41,7 +41,7 @@ class VulkanQueue(Queue):
             self._batch()
             self._recorder.dispatch(call, groups, push)
             large = call.large and prod(groups) * prod(call.program.workgroup_size) >= _MANY
-            submitter.keep_busy(large=large)
+            submitter.keep_busy(call.size if large else 0)
 
     def dispatch_indirect(self, call: Call, counts: Span, push: bytes) -> None:
         with self._lock:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from scry._backends.base import Grid, ImageSpan, Span
@@ -46,7 +45,7 @@ class _Barrier:
     """
 
     def __init__(self, short: bool, before: tuple[int, int], after: tuple[int, int]) -> None:
-        """The `short` form has one argument for the old one's nine, which halves a call's cost."""
+        """The `short` form has one argument for the old one's nine, which makes it quicker."""
         accesses = {"srcAccessMask": before[1], "dstAccessMask": after[1]}
         self.arguments: tuple[Any, ...]
         if short:
@@ -81,12 +80,10 @@ class Recorder:
         self._cmd_bind_sets = held("vkCmdBindDescriptorSets")
         self._cmd_push_constants = held("vkCmdPushConstants")
         self._cmd_dispatch = held("vkCmdDispatch")
-        self._cmd_indirect = held("vkCmdDispatchIndirect", c_void_p, c_uint64, c_uint64)
-        self._cmd_copy = held("vkCmdCopyBuffer", c_void_p, c_uint64, c_uint64, c_uint32, c_char_p)
-        self._cmd_fill = held("vkCmdFillBuffer", c_void_p, c_uint64, c_uint64, c_uint64, c_uint32)
-        self._cmd_update = held(
-            "vkCmdUpdateBuffer", c_void_p, c_uint64, c_uint64, c_uint64, c_char_p
-        )
+        self._cmd_indirect = held("vkCmdDispatchIndirect")
+        self._cmd_copy = held("vkCmdCopyBuffer")
+        self._cmd_fill = held("vkCmdFillBuffer")
+        self._cmd_update = held("vkCmdUpdateBuffer")
         if PUSH_DESCRIPTOR in gpu.adapter.flags:
             self._cmd_push_descriptors = held("vkCmdPushDescriptorSetKHR")
 

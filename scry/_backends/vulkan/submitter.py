@@ -20,7 +20,10 @@ from scry.errors import DeviceError
 # grow, which keeps an idle device from waiting long.
 FIRST_BATCH_SIZE = 16
 BATCH_SIZE = 128
-_RESTED_SECONDS = 200e-6  # This long after a submission, the program is in no tight loop.
+# A submission takes from 10 to over 50 µs, depending on the system, so these are multiples of that.
+_RESTED = 16  # This long after a submission, the program is in no tight loop.
+_WORTH_SUBMITTING = 2
+_BYTES_A_SECOND = 3e12  # Of the fastest GPUs. On others, work takes longer than is reckoned.
 _MAX_IN_FLIGHT = 32  # Past this, recording waits for the device, so that memory stays flat.
 # Waking from a blocking wait takes 30 to 250 µs, so a wait polls first: briefly with the GIL
 # held, and then without it for as long as that delay would show.
@@ -61,6 +64,8 @@ class Submitter:
         self._finished = 0
         self._size = FIRST_BATCH_SIZE
         self._submitted_at = 0.0
+        self._cost = 10e-6  # Of a submission.
+        self._work = 0.0  # The least time that the open batch's large dispatches will take.
         self._gpu = gpu
         self._family = queue.family
         self._wake = wake
@@ -73,9 +78,9 @@ class Submitter:
 
         self._queue = queue.handle
         self._queue_argument = argument(self._queue)
-        self._end = gpu.functions.held("vkEndCommandBuffer", returns=True)
-        self._submit = gpu.functions.held("vkQueueSubmit", returns=True)
-        self._status = gpu.functions.held("vkGetFenceStatus", returns=True)
+        self._end = gpu.functions.held("vkEndCommandBuffer")
+        self._submit = gpu.functions.held("vkQueueSubmit")
+        self._status = gpu.functions.held("vkGetFenceStatus")
         gpu.on_refusal.append(self.pause)
 
     def take(self, cost: int = 1) -> Batch:
@@ -115,13 +120,14 @@ class Submitter:
         self._wake()
         return batch
 
-    def keep_busy(self, *, large: bool) -> None:
-        """After a dispatch: submit now if the device would otherwise wait for it."""
+    def keep_busy(self, size: int) -> None:
+        """After a dispatch that goes through `size` bytes: submit, if the device would be idle."""
         flying = self._flying
-        if large:
+        self._work += size / _BYTES_A_SECOND
+        if self._work > _WORTH_SUBMITTING * self._cost:
             due = len(flying) < 2 or self._has_finished(flying[-2])
         else:
-            rested = time.perf_counter() - self._submitted_at > _RESTED_SECONDS
+            rested = time.perf_counter() - self._submitted_at > _RESTED * self._cost
             due = rested and not self.limit and (not flying or self._has_finished(flying[-1]))
         if due:
             self.flush()
@@ -141,6 +147,7 @@ class Submitter:
         if self._gpu.refusal or batch is None or not self.count:
             self._check()
             return
+        start = time.perf_counter()
         self.recorder.end_label()
         if self._host_reads:
             self.recorder.show_host()
@@ -160,7 +167,8 @@ class Submitter:
         if result:
             self._gpu.lose(str(failure(result, "vkQueueSubmit")).rstrip("."))
         self._open()  # While the device works, rather than in the next call.
-        self._submitted_at = time.perf_counter()
+        self._submitted_at, self._work = time.perf_counter(), 0.0
+        self._cost = min(self._submitted_at - start, 1.5 * self._cost)  # One slow one means little.
 
     def mark(self) -> Point:
         with self.lock:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from wgpu.backends.wgpu_native import ffi, lib, lib_path
+from wgpu.backends.wgpu_native import ffi, lib
+
+from scry._backends.direct import Function, c_function
 
 __all__ = ["NULL", "address", "callback_info", "ffi", "holding_gil", "lib", "new", "read", "text"]
 
 NULL = ffi.NULL
-holding_gil = ctypes.PyDLL(str(lib_path))
-"""For calls that never block: beside a busy thread, getting the GIL back takes milliseconds."""
 
 
 def new(type_name: str, **fields: Any) -> Any:
@@ -34,9 +33,14 @@ def read(view: Any) -> str:
     return str(ffi.string(view.data, view.length).decode(errors="replace")) if view.data else ""
 
 
-def address(handle: Any) -> ctypes.c_void_p:
-    """A handle as an argument of `holding_gil`."""
-    return ctypes.c_void_p(int(ffi.cast("uintptr_t", handle)))
+def address(handle: Any) -> int:
+    """A handle as an argument of a function from `holding_gil`."""
+    return int(ffi.cast("uintptr_t", handle))
+
+
+def holding_gil(name: str) -> Function:
+    """A quicker form of a function that never blocks."""
+    return c_function(address(getattr(lib, name)))
 
 
 def callback_info(kind: str, receive: Callable[[int], None]) -> Any:

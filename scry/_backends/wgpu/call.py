@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +23,7 @@ class Bound:
     ) -> None:
         self.variant = variant
         self.buffers = {buffer for buffer, _, _ in ranges}
-        self.immediate_size = ctypes.c_size_t(0 if variant.push_layout else variant.push_size)
+        self.immediate_size = 0 if variant.push_layout else variant.push_size
         entries = []
         for each in variant.bindings:
             buffer, offset, size = ranges[each.slot]

@@ -6,7 +6,6 @@ it in a single call, and a step that makes something stores it from within that 
 
 from __future__ import annotations
 
-import ctypes
 import time
 from collections import deque
 from collections.abc import Callable
@@ -30,11 +29,10 @@ _MOST_INLINE = 4096
 _INLINE_CAPACITY = 1 << 17
 _OFFSET_ALIGNMENT = 256  # The most that any adapter asks.
 
-_set_pipeline = holding_gil.wgpuComputePassEncoderSetPipeline
-_set_group = holding_gil.wgpuComputePassEncoderSetBindGroup
-_set_immediates = holding_gil.wgpuComputePassEncoderSetImmediates
-_dispatch = holding_gil.wgpuComputePassEncoderDispatchWorkgroups
-_NO_OFFSETS, _ONE_OFFSET = ctypes.c_size_t(0), ctypes.c_size_t(1)
+_set_pipeline = holding_gil("wgpuComputePassEncoderSetPipeline")
+_set_group = holding_gil("wgpuComputePassEncoderSetBindGroup")
+_set_immediates = holding_gil("wgpuComputePassEncoderSetImmediates")
+_dispatch = holding_gil("wgpuComputePassEncoderDispatchWorkgroups")
 
 
 class Point(Mark):
@@ -75,7 +73,7 @@ class Submitter:
         self._wake = wake
         self._encoder: Any = None
         self._passes: list[Any] = []  # The open one, if any.
-        self._pass_address = ctypes.c_void_p()
+        self._pass_address = 0
         self._call: Bound | None = None
         self._variant: Variant | None = None
         self._finished: list[Any] = []
@@ -221,7 +219,7 @@ class Submitter:
         variant, self._variant = self._variant, None
         if call.variant is not variant:
             _set_pipeline(self._pass_address, call.variant.handle.address)
-        _set_group(self._pass_address, 0, call.group.address, _NO_OFFSETS, None)
+        _set_group(self._pass_address, 0, call.group.address, 0, None)
         self.used |= call.buffers
         self._call, self._variant = call, call.variant
 
@@ -233,8 +231,8 @@ class Submitter:
             self._push_groups[layout] = bind_group(self._gpu, layout, [(0, inline, 0, whole)])
         if call is not self._call:  # A new batch has begun.
             self._select(call)
-        group, offset = self._push_groups[layout].address, ctypes.c_uint32(start)
-        _set_group(self._pass_address, PUSH_GROUP, group, _ONE_OFFSET, ctypes.byref(offset))
+        group, offset = self._push_groups[layout].address, start.to_bytes(4, "little")
+        _set_group(self._pass_address, PUSH_GROUP, group, 1, offset)
 
     def _inline(self, data: Any) -> tuple[Handle, int]:
         """A place that holds `data` while this batch runs. One write fills all of a batch's."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from scry._backends.base import Call, Grid, Span
 from scry._runtime.calls import shortcuts
 from scry._runtime.calls.placement import alignment_of
-from scry._runtime.calls.shortcuts import Given, Shape, Sort
+from scry._runtime.calls.shortcuts import Given, Shape, Shortcut, Sort
 from scry._runtime.calls.signature import Plan, Values
 from scry._runtime.pipelines import CallCache
 from scry._runtime.views import View
@@ -91,7 +92,13 @@ class BufferPath:
         calls = _Calls(plan, given)
         self.remember = calls.remember
         finders = {"find": calls.by_place.get, "rebind": calls.rebind}
-        self.shortcut = shortcuts.write(shape, plan, given, **finders)
+        self._write = partial(shortcuts.write, shape, plan, given, **finders)
+        self._has_uniforms = Sort.BYTES in given
+        self.shortcut = self._write()
+
+    @cached_property
+    def indirect(self) -> Shortcut | None:
+        return None if self._has_uniforms else self._write(indirect=True)
 
 
 class _Keeping(Ready):
@@ -101,6 +108,8 @@ class _Keeping(Ready):
 
 class HandlePath:
     """The same for a kernel that has images, samplers or arrays of resources."""
+
+    indirect = None
 
     def __init__(self, shape: Shape, plan: Plan, given: tuple[Given, ...]) -> None:
         self._calls: CallCache[_Key, Ready] = CallCache()
@@ -133,6 +142,8 @@ class _Movable(NamedTuple):
 
 class TensorPath:
     """The same for calls that give some tensors of one library, on a CUDA device."""
+
+    indirect = None
 
     def __init__(self, shape: Shape, plan: Plan, given: tuple[Given, ...]) -> None:
         self._form = shape, plan, given

@@ -63,10 +63,10 @@ class Launcher:
         """
         if self._nesting.outer and not self._nesting.outer.isdisjoint(named):
             named, tried = self._nesting.flatten(named), lambda groups, args, named: False
-        if type(grid) is tuple and (paths := self._fast_paths.get((len(args), *named))):
-            for path in list(paths.values()):
-                if path.shortcut is not tried and path.shortcut(grid, args, named):
-                    return path.shortcut
+        for path in list(self._fast_paths.get((len(args), *named), {}).values()):
+            shortcut = path.shortcut if type(grid) is tuple else path.indirect
+            if shortcut and shortcut is not tried and shortcut(grid, args, named):
+                return path.shortcut
         return self.check_and_run(grid, args, named) or tried
 
     def check_and_run(

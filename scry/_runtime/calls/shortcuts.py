@@ -29,7 +29,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from scry._backends.base import Grid
+from scry._runtime.calls.indirect import within_limits
 from scry._runtime.calls.signature import Members, Plan, Source, Whole
 from scry._runtime.data.packing import PACK_ERRORS, PLAIN
 from scry._runtime.exchange.importing import is_tensor
@@ -44,7 +44,7 @@ Shape = tuple[Any, ...]
 
 
 class Shortcut(Protocol):
-    def __call__(self, groups: Grid, args: tuple[Any, ...], named: Mapping[str, Any], /) -> bool:
+    def __call__(self, groups: Any, args: tuple[Any, ...], named: Mapping[str, Any], /) -> bool:
         """Issue the call and give True, or do nothing and give False."""
 
 
@@ -119,10 +119,16 @@ _FIND_TENSORS = """
     if runtime is None or runtime.queue is runtime.router or ({addresses}) & misaligned:
         return False
 """
-_PACK = """
+_CHECK_GRID = """
     x, y, z = groups
     if not (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z):
         return False
+"""
+_CHECK_COUNTS = """
+    if groups.runtime is not runtime:
+        return False
+"""
+_PACK = """
     try:
         push = {push}
         {blocks}
@@ -141,14 +147,26 @@ _ISSUE_AT = """
         runtime.router.catch_up()
     return True
 """
+_ISSUE_INDIRECT = """
+    counts = within_limits(groups, (most_x, most_y, most_z))
+    runtime.queue.dispatch_indirect(call, counts.span(), push)
+    runtime.router.catch_up()
+    return True
+"""
 _ISSUE_WITH_UNIFORMS = """
     return uniforms.dispatch(runtime, call, groups, push, blocks, ({place}))
 """
 
 
-def write(shape: Shape, plan: Plan, given: Sequence[Given], **finders: Any) -> Shortcut:
-    """`finders` are `find`, and unless a tensor is given, `rebind`."""
-    return _Writer(shape, plan, given, finders).shortcut()
+def write(
+    shape: Shape, plan: Plan, given: Sequence[Given], *, indirect: bool = False, **finders: Any
+) -> Shortcut:
+    """`finders` are `find`, and unless a tensor is given, `rebind`.
+
+    An `indirect` one takes the view that holds the counts in place of a grid. It can't take
+    tensors, or values for a uniform block.
+    """
+    return _Writer(shape, plan, given, finders).shortcut(indirect)
 
 
 def sort_of(value: object) -> Sort | None:
@@ -204,15 +222,18 @@ class _Writer:
         self._views = [index for index, (held, _) in self._keyed.items() if held]
         self._tensors = {index: sort for index, sort in self._wholes if isinstance(sort, Library)}
 
-    def shortcut(self) -> Shortcut:
+    def shortcut(self, indirect: bool) -> Shortcut:
         blocks = [self._packed(source) for source, sort in self._sources if sort is Sort.BYTES]
         body = self._find_tensors() if self._tensors else self._find_views()
+        body += _CHECK_COUNTS if indirect else _CHECK_GRID
         body += _PACK.format(
             push=self._packed(self._plan.push),
             blocks=f"blocks = ({_listed(blocks)})" if blocks else "",
         )
         issue = _ISSUE_WITH_UNIFORMS if blocks else _ISSUE_AT if self._tensors else _ISSUE
-        body += issue.format(place=self._place() if self._tensors else "")
+        body += (_ISSUE_INDIRECT if indirect else issue).format(
+            place=self._place() if self._tensors else ""
+        )
         named = enumerate(self._keywords, self._positionals)
         begin = {
             "named": "; ".join(f"v{at} = named[{self._held(k)}]" for at, k in named) or "pass",
@@ -308,7 +329,7 @@ def _listed(items: Sequence[str]) -> str:
 def _maker(text: str) -> Callable[..., Shortcut]:
     """Kernels that are called alike share their code, which keeps it in the processor's cache."""
     scope: dict[str, Any] = {"HasView": HasView, "PLAIN": PLAIN, "PACK_ERRORS": PACK_ERRORS}
-    scope |= {"is_value": _is_value, "innermost": entered.innermost}
+    scope |= {"is_value": _is_value, "innermost": entered.innermost, "within_limits": within_limits}
     scope |= {"HasImage": HasImage, "HasSampler": HasSampler}
     scope |= {"key_of": key_of, "first_view": _first_view}
     exec(text, scope)

@@ -254,14 +254,14 @@ def submitter(vulkan, buffers):
 
 
 def test_a_device_that_has_rested_gets_work_at_once(vulkan, kernel, buffers, submitter):
-    time.sleep(0.01)
+    time.sleep(0.01 + 20 * submitter._cost)
     before = submitter.submitted
     kernel.dispatch(64, *buffers[:2])
     assert (submitter.submitted, submitter.count) == (before + 1, 0)
 
 
 def test_a_tight_loop_goes_in_growing_batches(kernel, buffers, submitter, monkeypatch):
-    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED_SECONDS", 1e12)
+    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED", 1e15)
     before = submitter.submitted
     for _ in range(16 + 32 + 5):
         kernel.dispatch(64, *buffers[:2])
@@ -269,12 +269,17 @@ def test_a_tight_loop_goes_in_growing_batches(kernel, buffers, submitter, monkey
 
 
 def test_large_work_is_submitted_at_once(vulkan, kernel, submitter, monkeypatch):
-    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED_SECONDS", 1e12)
+    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED", 1e15)
     x, y = vulkan.empty(4 << 20, np.uint32), vulkan.empty(4 << 20, np.uint32)
+    submitter._cost = 1e-6
     kernel.dispatch(64, x, y)  # It can touch little of them.
     assert submitter.count == 1
     kernel.dispatch(1 << 16, x, y)
     assert submitter.count == 0
+    vulkan.synchronize()
+    submitter._cost = 1e-3  # Now it isn't worth a submission.
+    kernel.dispatch(1 << 16, x, y)
+    assert submitter.count == 1
 
 
 def test_kernels_in_turn_keep_their_own_buffers_and_order(vulkan, kernel, buffers):

@@ -19,7 +19,7 @@ OLDEST_ARCH = min(_PTX_VERSIONS)
 
 # From sm_90, a kernel may be launched while the one before it runs, which hides most of a launch's
 # latency. The loop never repeats: it keeps ptxas from moving a read-only load above the wait.
-# A large grid doesn't let the next start early, as that would crowd it onto the first free cores.
+# A large grid doesn't let the next start early, which would slow them both.
 _FIRST_EARLY_ARCH = 90
 _PROLOGUE = f"""{{
 \t.reg .pred %again, %small;
@@ -34,7 +34,7 @@ $wait:
 \tmul.lo.u32 %across, %across, %other;
 \tmov.u32 %other, %nctaid.z;
 \tmul.lo.u32 %across, %across, %other;
-\tsetp.le.u32 %small, %across, 16;
+\tsetp.le.u32 %small, %across, {abi.SMALL_GRID};
 \t@%small griddepcontrol.launch_dependents;
 """
 

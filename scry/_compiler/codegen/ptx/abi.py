@@ -18,6 +18,8 @@ ALIGNMENT = 16
 
 WAIT = "griddepcontrol.wait;"
 """A kernel that begins with this waits for the one before it, and so may be launched early."""
+SMALL_GRID = 64
+"""Only a kernel of at most this many workgroups lets the next one start before it ends."""
 
 _PREFIX = "// scry "
 

@@ -21,6 +21,7 @@ from scry._compiler.frontends.wgsl.parsing import ParseError, parse_text
 from scry._compiler.frontends.wgsl.preprocessor import MODULE_SYNTAX, Line, preprocess
 from scry._compiler.frontends.wgsl.sizes import with_size
 from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.passes.spills import spill_once
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.wgsl_rules import apply_wgsl_rules
 from scry.errors import ArgumentError, CompileError
@@ -127,7 +128,7 @@ def _generate(
         dtype, convert = _TYPES[wgsl_type]
         typed = None if value is None else convert(value)
         overrides.append(Override(name.replace(SUFFIX, ""), number, dtype, typed, required))
-    mended = mend_subgroup_barriers(apply_wgsl_rules(Module.parse(spirv)))
+    mended = mend_subgroup_barriers(apply_wgsl_rules(spill_once(Module.parse(spirv))))
     spirv = (restore_names(mended) if SUFFIX in text else mended).to_bytes()
     if fault := output_fault(spirv, shader.file, shader.sources):
         raise diagnostics.error([fault], shader.sources)
