@@ -58,7 +58,7 @@ class Binding(Versioned):
 
 @public
 class Kernel:
-    """A compute shader from GLSL or WGSL text, or SPIR-V bytes; or PTX or CUDA C, for CUDA.
+    """A compute shader from GLSL, WGSL, HLSL or Slang text, or SPIR-V; or PTX or CUDA C.
 
     It is immutable and picklable, and belongs to no device.
     """
@@ -76,9 +76,11 @@ class Kernel:
         constants: Mapping[Any, Any] | None = None,
         name: str | None = None,
         workgroup_size: GridLike | None = None,
+        subgroup_size: SupportsIndex | None = None,
     ) -> None:
         given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
         given |= {"language": language, "workgroup_size": workgroup_size}
+        given |= {"subgroup_size": subgroup_size}
         self._hold(Compiled.from_source(source, constants, name, **given))
 
     @classmethod
@@ -93,10 +95,12 @@ class Kernel:
         constants: Mapping[Any, Any] | None = None,
         name: str | None = None,
         workgroup_size: GridLike | None = None,
+        subgroup_size: SupportsIndex | None = None,
     ) -> Self:
         """The language comes from the extension, and includes resolve beside the file."""
         given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
         given |= {"language": language, "workgroup_size": workgroup_size}
+        given |= {"subgroup_size": subgroup_size}
         return cls.__from_scry__(Compiled.from_file(path, constants, name, **given))
 
     @property
@@ -140,6 +144,11 @@ class Kernel:
     @property
     def workgroup_size(self) -> Grid:
         return self._size
+
+    @property
+    def subgroup_size(self) -> int | None:
+        """The size that it requires, if any."""
+        return self.__scry__.shader.subgroup_size
 
     @property
     def constants(self) -> Mapping[Key, Value | None]:

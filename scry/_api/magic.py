@@ -54,6 +54,7 @@ def _kernel(cell: str, options: argparse.Namespace) -> Kernel:
             constants=dict(options.constant),
             name=options.name,
             workgroup_size=options.workgroup_size,
+            subgroup_size=options.subgroup_size,
         )
     except CompileError as error:
         raise _CellError(str(error), error.file, error.line, error.column) from None
@@ -66,8 +67,9 @@ def _parser() -> _Parser:
     add = parser.add_argument
     add("name", type=_name, help="the variable that gets the kernel")
     add("--entry", help="the entry point")
-    add("--language", help="glsl, wgsl, cuda or ptx; the first two are detected")
+    add("--language", help="cuda, ptx, or a language that is otherwise detected")
     add("--workgroup-size", type=_literal, metavar="X[,Y[,Z]]", help="for cuda and ptx")
+    add("--subgroup-size", type=int, metavar="N", help="the size to require")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("-D", "--define", type=_define, metavar="NAME[=VALUE]", help="a macro", **repeated)
     add("-c", "--constant", type=_constant, metavar="NAME=VALUE", help="by name or id", **repeated)

@@ -167,6 +167,8 @@ class Program:
     """In place of `module`."""
     emulation: Emulation | None = None
     """Set if the module's images are storage slots, to be read and filtered by generated code."""
+    subgroup_size: int | None = None
+    """One of `info.subgroup_sizes`, if it must run at that."""
 
     @cached_property
     def has_references(self) -> bool:

@@ -57,6 +57,8 @@ class DeviceInfo(Versioned):
     driver: str = ""
     properties: Mapping[str, int] = field(default_factory=dict, compare=False)
     """More that the driver tells, by its own names: on CUDA, `multiprocessor_count` and so on."""
+    subgroup_sizes: tuple[int, ...] = field(default=(), compare=False)
+    """Those that a kernel can require, with `Kernel(subgroup_size=)`."""
 
     @property
     def is_gpu(self) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from scry._bundles.archives import MAX_KERNEL_BYTES, Archive, check_limit, member_name
 from scry._compiler.frontends import Override, Shader
 from scry._compiler.frontends.languages import LANGUAGES
+from scry._compiler.frontends.options import SUBGROUP_SIZES
 from scry._compiler.spirv.analysis.capabilities import has_more_than_buffers
 from scry._compiler.spirv.module import Module
 
@@ -64,6 +65,8 @@ def encode(
     }
     if has_more_than_buffers(module) or shader.language not in _FIRST_LANGUAGES:
         record["version"] = 2
+    if shader.subgroup_size:
+        record |= {"version": 2, "subgroup_size": shader.subgroup_size}
     if shader.wgsl is not None:
         record["wgsl"] = {
             "text": add("wgsl", "wgsl", shader.wgsl),
@@ -119,6 +122,8 @@ class Record:
             wgsl = self._text(part, "text")
             lines = self._lines(part, wgsl, len(sources))
             overrides = tuple(map(self._override, self._list(part, "overrides", dict)))
+        lanes = self._get(record, "subgroup_size", int) if "subgroup_size" in record else None
+        self._expect(lanes in (None, *SUBGROUP_SIZES), "subgroup_size")
         return Shader(
             language=language,
             file=self._get(record, "file", str),
@@ -131,6 +136,7 @@ class Record:
             lines=lines,
             applied=self._applied(overrides),
             ptx=self._ptx(),
+            subgroup_size=lanes,
         )
 
     def _applied(self, overrides: tuple[Override, ...]) -> dict[str, float]:

@@ -73,7 +73,7 @@ def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shad
 
 
 def make_kernel(name: str, shader: Shader, target: Target) -> Kernel:
-    compiled = Compiled.of(shader, None, name, workgroup_size=target.workgroup_size)
+    compiled = Compiled.of(shader, None, name, None, target.workgroup_size, target.subgroup_size)
     return with_constants(Kernel.__from_scry__(compiled), target)
 
 
@@ -84,8 +84,10 @@ def _relocated_kernel(name: str, original: Shader, target: Target, wanted: Wante
         # Only errors and constants matter here, and reflecting the code would take twice as long
         # as compiling it. The outline errs on the strict side, so the whole has the last word.
         with contextlib.suppress(ScryError):
-            kernel = Kernel.__from_scry__(Compiled.of(shader, None, name, outline(shader.spirv)))
-            return with_constants(kernel, target)
+            made = Compiled.of(
+                shader, None, name, outline(shader.spirv), None, target.subgroup_size
+            )
+            return with_constants(Kernel.__from_scry__(made), target)
     try:
         return make_kernel(name, shader, target)
     except CompileError:

@@ -24,7 +24,7 @@ from scry.errors import ArgumentError
 
 T = TypeVar("T")
 
-_OPTIONS = ("entry", "defines", "include_dirs", "constants", "workgroup_size")
+_OPTIONS = ("entry", "defines", "include_dirs", "constants", "workgroup_size", "subgroup_size")
 _TOP = ("sources", "output", "python", "depfile", "emit", "ptx", "kernels", *_OPTIONS)
 _KINDS: dict[type, str] = {str: "a string", dict: "a table", list: "a list"}
 
@@ -125,6 +125,7 @@ class _Table:
         try:
             options.check(None, None, None, defines, ())
             size = options.workgroup_size(self._content.get("workgroup_size"))
+            lanes = options.subgroup_size(self._content.get("subgroup_size"))
         except ArgumentError as error:
             raise self.error(str(error)) from None
         constants: dict[Key, Number] = {}
@@ -141,5 +142,6 @@ class _Table:
             constants={} if shared else constants,
             shared_constants=constants if shared else {},
             workgroup_size=size,
+            subgroup_size=lanes,
             exact_name=not shared and len(entries) == 1,
         )

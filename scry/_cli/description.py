@@ -31,6 +31,7 @@ def describe(kernel: Kernel) -> dict[str, Any]:
         "language": kernel.language,
         "entry": kernel.entry,
         "workgroup_size": kernel.workgroup_size,
+        "subgroup_size": kernel.subgroup_size,
         "workgroup_memory": interface.workgroup_memory,
         "requires": sorted(kernel.requires),
         "bindings": list(map(_binding, interface.resources)),

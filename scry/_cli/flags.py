@@ -86,6 +86,10 @@ def compiling(command: Command) -> Command:
             "--workgroup-size", metavar="X[,Y[,Z]]", callback=_size,
             help="Set the size of a shader that states none, or states it by constants.",
         ),
+        click.option(
+            "--subgroup-size", type=click.Choice([str(size) for size in options.SUBGROUP_SIZES]),
+            metavar="N", help="Require subgroups of this size.",
+        ),
     )(command)  # fmt: skip
 
 
@@ -95,6 +99,7 @@ def given(
     entries: tuple[str, ...],
     constants: dict[Key, Number],
     workgroup_size: tuple[int, int, int] | None,
+    subgroup_size: str | None,
 ) -> Target:
     """What the flags of `compiling` say."""
     return Target(
@@ -103,6 +108,7 @@ def given(
         include_dirs=include_dirs,
         shared_constants=constants,
         workgroup_size=workgroup_size,
+        subgroup_size=int(subgroup_size) if subgroup_size else None,
     )
 
 

@@ -47,6 +47,7 @@ def _show(kernel: dict[str, Any]) -> None:
         ("workgroup memory", terminal.count(kernel["workgroup_memory"], "byte")),
         ("requires", ", ".join(kernel["requires"]) or "no features"),
     ]
+    facts += [("subgroup size", str(kernel["subgroup_size"]))] * bool(kernel["subgroup_size"])
     terminal.table(facts + [("ptx", ", ".join(kernel["ptx"]))] * bool(kernel["ptx"]), 2)
 
     for binding in kernel["bindings"]:

@@ -57,7 +57,8 @@ def _show(info: DeviceInfo, *, is_default: bool) -> None:
     terminal.heading(f"{info.id}: {info.name}" + " (default)" * is_default)
     memory = terminal.byte_size(info.memory) if info.memory else "unknown"
     rows = [("kind", info.kind + f", {info.driver}" * bool(info.driver)), ("memory", memory)]
-    rows.append(("subgroup size", str(info.subgroup_size)))
+    sizes = ", ".join(map(str, info.subgroup_sizes)) or "none"
+    rows.append(("subgroup size", f"{info.subgroup_size}; a kernel can require {sizes}"))
     for name, value in dataclasses.asdict(info.limits).items():
         if isinstance(value, tuple):
             text = " x ".join(map(str, value))

@@ -17,9 +17,10 @@ from scry.errors import ArgumentError, CompileError, ScryError
 def open_kernels(source: str, name: str | None, given: Target) -> list[Kernel]:
     """Those of a shader, folder or bundle; or just the one called `name`."""
     if _is_bundle(source):
-        if given.defines or given.include_dirs or given.entries or given.workgroup_size:
+        sizes = given.workgroup_size or given.subgroup_size
+        if given.defines or given.include_dirs or given.entries or sizes:
             raise ArgumentError(
-                f"'{source}' is compiled already, so -D, -I, --entry and --workgroup-size don't "
+                f"'{source}' is compiled already, so -D, -I, --entry and the sizes don't "
                 "apply. Choose a kernel with --kernel."
             )
         library = load(source)

@@ -29,6 +29,7 @@ class Target:
     shared_constants: Mapping[Key, Number] = field(default_factory=dict)
     """Set for the whole build, so they apply only where the shader declares them."""
     workgroup_size: tuple[int, int, int] | None = None
+    subgroup_size: int | None = None
     exact_name: bool = False
     """The user chose both the name and the entry, so the entry isn't added to the name."""
 
@@ -43,6 +44,7 @@ class Target:
             constants={**outer.constants, **self.constants},
             shared_constants={**outer.shared_constants, **self.shared_constants},
             workgroup_size=self.workgroup_size or outer.workgroup_size,
+            subgroup_size=self.subgroup_size or outer.subgroup_size,
             exact_name=self.exact_name if self.entries else outer.exact_name,
         )
 

@@ -18,6 +18,7 @@ from scry._compiler.codegen.host.target import this_cpu
 from scry.errors import DeviceError, UnsupportedError
 
 _FALLBACK = "interpreter"
+_COMPILED = (2, 4, 8, 16, 32, 64)  # Subgroups of other sizes would be interpreted.
 _log = logging.getLogger("scry.cpu")
 
 
@@ -28,7 +29,7 @@ def probe(name: str) -> list[DeviceInfo]:
         return [_interpreted(name, "llvmlite is missing: pip install llvmlite")]
     (info,) = backends.driver(_FALLBACK).probe(_FALLBACK)
     version = ".".join(map(str, llvm.binding().llvm_version_info))
-    own = replace(info, id=name, backend=name, driver=f"LLVM {version}")
+    own = replace(info, id=name, backend=name, driver=f"LLVM {version}", subgroup_sizes=_COMPILED)
     return [replace(own, name=f"scry compiled ({target.cpu})", subgroup_size=target.lanes)]
 
 

@@ -117,7 +117,8 @@ class Cpu(HostBackend):
 
     def build(self, program: Program) -> Any:
         with llvm_lock():
-            code = host.generate(program, this_cpu(), self.info.subgroup_size)
+            size = program.subgroup_size or self.info.subgroup_size
+            code = host.generate(program, this_cpu(), size)
             try:
                 if isinstance(code, Code):
                     return Pipeline(code)

@@ -51,6 +51,7 @@ def describe(ordinal: int) -> DeviceInfo:
         kind="integrated" if found["integrated"] else "discrete",
         memory=memory,
         subgroup_size=abi.WARP_SIZE,
+        subgroup_sizes=(abi.WARP_SIZE,),
         limits=limits,
         features=_FEATURES,
         vendor_id=_NVIDIA,

@@ -37,7 +37,8 @@ _LIMITS = Limits(
 def probe(name: str) -> list[DeviceInfo]:
     title = "scry sanitizer" if name == "sanitizer" else "scry interpreter"
     driver = f"NumPy {np.__version__}"
-    return [DeviceInfo(name, title, name, "cpu", host_memory(), 32, _LIMITS, _FEATURES, 0, driver)]
+    info = DeviceInfo(name, title, name, "cpu", host_memory(), 32, _LIMITS, _FEATURES, 0, driver)
+    return [replace(info, subgroup_sizes=_SUBGROUP_SIZES)]
 
 
 def open_device(info: DeviceInfo, options: Mapping[str, object]) -> Backend:

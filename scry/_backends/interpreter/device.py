@@ -41,7 +41,10 @@ class InterpreterQueue(HostQueue):
 
     def launch(self, call: Call, groups: Grid, push: bytes, buffers: Sequence[Bytes]) -> Launch:
         size = call.program.workgroup_size
-        return Launch(groups, size, self.subgroup_size, buffers, push, self.check_open)
+        return Launch(groups, size, self.lanes(call), buffers, push, self.check_open)
+
+    def lanes(self, call: Call) -> int:
+        return call.program.subgroup_size or self.subgroup_size
 
 
 class Interpreter(HostBackend):

@@ -59,6 +59,8 @@ class Adapter:
     max_allocations: int
     descriptor_limits: dict[str, int]
     """For images and samplers, by the ends of the names `maxPerStageDescriptor...`."""
+    most_subgroups: int
+    """In a workgroup that requires a size of them. 0 if a pipeline can't require one."""
     tick_seconds: float
     tick_bits: int
     uuid: bytes
@@ -132,7 +134,8 @@ def _query(handle: Any) -> Adapter | None:
     if "maintenance4" in flags:
         # A card may allocate more than it promises; if it doesn't, it reports that it is full.
         largest = min(memory if kind == "discrete" else largest, more["Maintenance4"].maxBufferSize)
-    driver = more["Driver"]
+    driver, control = more["Driver"], more["SubgroupSizeControl"]
+    can_require = control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
     info = DeviceInfo(
         id="",
         name=text(core.deviceName),
@@ -140,6 +143,7 @@ def _query(handle: Any) -> Adapter | None:
         kind=kind,
         memory=memory,
         subgroup_size=subgroup.subgroupSize,
+        subgroup_sizes=_subgroup_sizes(subgroup.subgroupSize, control),
         limits=_limits(core.limits, largest),
         features=_features(flags),
         vendor_id=core.vendorID,
@@ -162,6 +166,7 @@ def _query(handle: Any) -> Adapter | None:
             name: getattr(core.limits, f"maxPerStageDescriptor{name}")
             for name in ("SampledImages", "StorageImages", "Samplers")
         },
+        most_subgroups=control.maxComputeWorkgroupSubgroups if can_require else 0,
         tick_seconds=core.limits.timestampPeriod * 1e-9,
         tick_bits=families[family].timestampValidBits,
         uuid=bytes(more["ID"].deviceUUID),
@@ -185,6 +190,7 @@ def _more_properties(handle: Any, flags: set[str]) -> dict[str, Any]:
         "ID": True,
         "Maintenance3": True,
         "Maintenance4": "maintenance4" in flags,
+        "SubgroupSizeControl": "subgroupSizeControl" in flags,
         "Driver": "Vulkan 1.2" in flags,
         "PushDescriptor": features.PUSH_DESCRIPTOR in flags,
     }
@@ -196,6 +202,13 @@ def _more_properties(handle: Any, flags: set[str]) -> dict[str, Any]:
     query = new("VkPhysicalDeviceProperties2", pNext=head)
     instance().functions.vkGetPhysicalDeviceProperties2(handle, query)
     return structs
+
+
+def _subgroup_sizes(usual: int, control: Any) -> tuple[int, ...]:
+    least, most = control.minSubgroupSize, control.maxSubgroupSize
+    if control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
+        return tuple(1 << bits for bits in range(8) if least <= 1 << bits <= most)
+    return (usual,) if least == most else ()
 
 
 def _memory_types(handle: Any) -> tuple[MemoryType, ...]:

@@ -15,7 +15,7 @@ from scry._compiler.spirv.names import Op
 from scry.errors import UnsupportedError
 
 # The package has no value for these two.
-_REQUIRE_FULL_SUBGROUPS = 2
+REQUIRE_FULL_SUBGROUPS = 2
 _BFLOAT16 = 1000141000
 # Signedness belongs to a product's operands and not to their types, so it isn't compared.
 _COMPONENTS = {
@@ -54,17 +54,18 @@ class _Product(NamedTuple):
 def stage_flags(program: Program, module: Module, adapter: Adapter) -> int:
     """For a pipeline that uses cooperative matrices. Raises if the device can't run it."""
     info, offered = adapter.info, dict.fromkeys(_offered(adapter))
-    if program.workgroup_size[0] % info.subgroup_size:
+    lanes = program.subgroup_size or info.subgroup_size
+    if program.workgroup_size[0] % lanes:
         raise UnsupportedError(
             f"{program.name} uses cooperative matrices, so on {info.id} its workgroup "
-            f"size in x must be a multiple of {info.subgroup_size}."
+            f"size in x must be a multiple of {lanes}."
         )
     if lacking := next(_lacking(module, offered), None):
         raise UnsupportedError(
             f"{program.name} needs the cooperative {lacking}, which {info.id} ({info.name}) "
             f"lacks. It has: {'; '.join(map(str, offered))}."
         )
-    return _REQUIRE_FULL_SUBGROUPS if "computeFullSubgroups" in adapter.flags else 0
+    return REQUIRE_FULL_SUBGROUPS if "computeFullSubgroups" in adapter.flags else 0
 
 
 def _lacking(module: Module, offered: Collection[_Product]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
@@ -33,7 +34,7 @@ from scry._compiler.spirv.passes.strip import strip_debug
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.unrolling import limit_unrolling
 from scry._support import cache, locks
-from scry.errors import DeviceError, UnsupportedError
+from scry.errors import DeviceError, LimitError, UnsupportedError
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _CACHE_KIND = "vulkan"
@@ -124,6 +125,8 @@ class PipelineBuilder:
         flags = 0
         if Capability.CooperativeMatrixKHR in module.capabilities:
             flags = matrices.stage_flags(program, module, adapter)
+        elif program.subgroup_size and program.workgroup_size[0] % program.subgroup_size == 0:
+            flags = matrices.REQUIRE_FULL_SUBGROUPS * ("computeFullSubgroups" in adapter.flags)
         layout = self._layout(program)
         handle = self._create(
             program, define_remainders(measure_elements(clamped)).to_bytes(), layout, flags
@@ -166,6 +169,9 @@ class PipelineBuilder:
         # Each pipeline has a cache of its own, so that processes never write over one another's.
         gpu = self._gpu
         key = cache.key(gpu.adapter.cache_identity, *sorted(gpu.adapter.flags), code)
+        required = self._required_size(program)
+        if required != NULL:
+            key = cache.key(key, str(program.subgroup_size))
         saved = cache.load(_CACHE_KIND, key) or b""
         data = ffi.from_buffer(saved) if saved else NULL
         info = new("VkPipelineCacheCreateInfo", initialDataSize=len(saved), pInitialData=data)
@@ -178,6 +184,7 @@ class PipelineBuilder:
             (entry,) = strings([program.entry])
             stage = new(
                 "VkPipelineShaderStageCreateInfo",
+                pNext=required,
                 flags=flags,
                 stage=COMPUTE,
                 module=shader,
@@ -197,6 +204,21 @@ class PipelineBuilder:
         finally:
             gpu.destroy("ShaderModule", shader)
             gpu.destroy("PipelineCache", driver_cache)
+
+    def _required_size(self, program: Program) -> Any:
+        """A device that can't be asked for a subgroup size has only one."""
+        adapter, lanes = self._gpu.adapter, program.subgroup_size
+        if not (lanes and adapter.most_subgroups):
+            return NULL
+        if prod(program.workgroup_size) > lanes * adapter.most_subgroups:
+            raise LimitError(
+                f"{program.name} has {prod(program.workgroup_size)} invocations a workgroup, but "
+                f"with subgroups of {lanes} the limit on {adapter.info.id} is "
+                f"{lanes * adapter.most_subgroups}."
+            )
+        return new(
+            "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=lanes
+        )
 
     def _contents(self, driver_cache: Any) -> bytes:
         gpu, size = self._gpu, ffi.new("size_t *")

@@ -12,6 +12,7 @@ from scry._backends.wgpu.backend import WgpuBackend
 from scry._support import cache as disk
 from scry.errors import DeviceError, ScryError
 
+_ONE_SUBGROUP_SIZE = (0x10DE, 0x106B, 0x10005)  # NVIDIA, Apple, and Mesa's software
 _CACHE_KIND = "wgpu"
 # From wgpu.h. cffi can't evaluate their definitions there.
 _VULKAN, _OPENGL, _METAL, _DX12 = 1, 2, 4, 8
@@ -63,7 +64,10 @@ def _completed(adapter: Adapter, index: int) -> Adapter:
     adapter = replace(adapter, info=replace(adapter.info, id=f"wgpu:{index}"))
     if "subgroups" not in adapter.flags:
         return adapter
-    return replace(adapter, info=replace(adapter.info, subgroup_size=_subgroup_size(adapter)))
+    size = _subgroup_size(adapter)
+    # wgpu can't ask for a size, so it is sure only where the hardware has no other.
+    sizes = (size,) if adapter.info.vendor_id in _ONE_SUBGROUP_SIZE else ()
+    return replace(adapter, info=replace(adapter.info, subgroup_size=size, subgroup_sizes=sizes))
 
 
 def _subgroup_size(adapter: Adapter) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from scry._compiler.frontends import languages
 from scry.errors import ArgumentError
 
+SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _MAX_LENGTH = (1 << 31) - 1
 
 
@@ -68,6 +69,18 @@ def workgroup_size(given: Any) -> tuple[int, int, int] | None:
     raise ArgumentError(
         f"workgroup_size is {given!r:.80}, but must be an int or (x, y, z), each from 1 to "
         f"{_MAX_LENGTH}."
+    )
+
+
+def subgroup_size(given: Any) -> int | None:
+    """The user's value."""
+    if given is None:
+        return None
+    with suppress(TypeError):
+        if not isinstance(given, bool) and operator.index(given) in SUBGROUP_SIZES:
+            return operator.index(given)
+    raise ArgumentError(
+        f"subgroup_size is {given!r:.80}, but must be a power of two from 1 to 128."
     )
 
 

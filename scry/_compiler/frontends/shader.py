@@ -36,6 +36,7 @@ class Shader:
     lines: tuple[tuple[int, int], ...] = field(default=(), repr=False)
     applied: Mapping[str, float] = field(default_factory=dict)  # the overrides set in `spirv`
     ptx: Mapping[str, str] = field(default_factory=dict, repr=False)  # from a bundle, by key
+    subgroup_size: int | None = None  # what the source or the user requires
 
     @property
     def traits(self) -> Language:

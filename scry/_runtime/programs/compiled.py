@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -48,11 +49,19 @@ class Compiled:
         name: str | None,
         module: Module | None = None,
         workgroup_size: object = None,
+        subgroup_size: object = None,
     ) -> Self:
         """`module` is the shader's SPIR-V, if the caller has parsed and validated it."""
         if name is not None and not isinstance(name, str):
             raise ArgumentError(f"A kernel's name is a str, not {name!r}.")
         name = name or (shader.entry if shader.entry not in (None, "main") else None) or "kernel"
+        if lanes := options.subgroup_size(subgroup_size):
+            if shader.subgroup_size not in (None, lanes):
+                raise ArgumentError(
+                    f"{name}: subgroup_size is {lanes}, but the shader states "
+                    f"{shader.subgroup_size}."
+                )
+            shader = replace(shader, subgroup_size=lanes)
         if module is None:
             module = (parse_untrusted if shader.traits.binary else Module.parse)(shader.spirv)
         if shader.ptx:
@@ -72,17 +81,19 @@ class Compiled:
     @classmethod
     def from_source(cls, source: Any, constants: object, name: str | None, **given: Any) -> Self:
         """`given` has the rest of `Kernel`'s options."""
+        lanes = given.pop("subgroup_size", None)
         shader = _compile(source, None, **given)
-        return cls.of(shader, constants, name, workgroup_size=given.get("workgroup_size"))
+        return cls.of(shader, constants, name, None, given.get("workgroup_size"), lanes)
 
     @classmethod
     def from_file(cls, path: Any, constants: object, name: str | None, **given: Any) -> Self:
         options.path_text(path, "path")
+        lanes = given.pop("subgroup_size", None)
         shader = _compile(None, path, **given)
         if name is None:
             stem = os.path.basename(os.fsdecode(path)).partition(".")[0]
             name = f"{stem}.{shader.entry}" if len(shader.entries) > 1 else stem
-        return cls.of(shader, constants, name, workgroup_size=given.get("workgroup_size"))
+        return cls.of(shader, constants, name, None, given.get("workgroup_size"), lanes)
 
     @property
     def declared(self) -> list[specialization.Declared]:

@@ -71,3 +71,12 @@ def check_limits(
     for what, needed, most in demands:
         if needed > most:
             raise LimitError(f"{kernel} has {needed} {what}, but the limit on {info.id} is {most}.")
+
+
+def check_subgroup_size(kernel: str, required: int | None, info: DeviceInfo) -> None:
+    if required and required not in info.subgroup_sizes:
+        offered = ", ".join(map(str, info.subgroup_sizes)) or "no size"
+        raise UnsupportedError(
+            f"{kernel} requires subgroups of {required}, but {info.id} ({info.name}) can "
+            f"promise {offered}."
+        )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _SHADER = (
     "language", "file", "spirv", "entry", "entries", "sources", "wgsl", "lines", "applied", "ptx",
+    "subgroup_size",
 )  # fmt: skip
 _OVERRIDE = ("name", "id", "dtype", "value", "required")
 _KERNEL = ("name", "symbol", "workgroup_size")

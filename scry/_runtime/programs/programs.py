@@ -16,7 +16,7 @@ from scry._runtime import grids
 from scry._runtime.pipelines import CallCache
 from scry._runtime.programs import typical
 from scry._runtime.programs.hand_written import HandWrittenShader
-from scry._runtime.programs.limits import check_limits
+from scry._runtime.programs.limits import check_limits, check_subgroup_size
 from scry._support import cache
 from scry.errors import ArgumentError, LimitError, UnsupportedError
 
@@ -66,6 +66,7 @@ class Programs:
             if not self.runs_on(runtime):
                 return self.typical(textures=runtime.backend.images.textures).prepare(runtime)
             check_limits(self.name, self._interface, program.slots, runtime.info)
+            check_subgroup_size(self.name, program.subgroup_size, runtime.info)
             runtime.pool.tidy()
             runtime.pipelines.get(program, runtime.pool.unwanted)
             most = grids.most_groups(runtime.info.limits.workgroup_count, program.workgroup_size)
@@ -149,6 +150,7 @@ class Programs:
         if self._emulation:
             slots, emulation = _emulating(slots, *self._emulation)
             texts.append(repr(emulation))
+        texts += [f"subgroups of {shader.subgroup_size}"] if shader.subgroup_size else []
         return Program(
             name=self.name,
             # Released bundles name their PTX by this key, so its parts must stay as they are.
@@ -162,6 +164,7 @@ class Programs:
             sources=shader.sources,
             native=native,
             emulation=emulation,
+            subgroup_size=shader.subgroup_size,
         )
 
     @cached_property

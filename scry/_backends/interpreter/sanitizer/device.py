@@ -64,7 +64,7 @@ class _Queue(InterpreterQueue):
         observers = [
             BoundsChecker(sites, reporter),
             BarrierChecker(reporter),
-            RaceChecker(sites, reporter, spans, self.subgroup_size),
+            RaceChecker(sites, reporter, spans, self.lanes(call)),
             UninitializedChecker(sites, reporter, spans),
             Watchdog(executor.loops, reporter, self.step_limit),
         ]

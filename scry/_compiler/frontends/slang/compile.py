@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import re
 import shutil
 
@@ -43,6 +44,7 @@ class _Job:
     def __init__(self, includer: Includer, options: Options, language: str) -> None:
         self._includer, self._options, self._language = includer, options, language
         self._file = includer.file
+        self._wave_size: int | None = None
         self._repairs = hlsl.Repairs(language)
         self._session = Session(includer, options, self._repairs)
         if language == "hlsl":
@@ -70,7 +72,8 @@ class _Job:
             for self._session.layout in (DIRECT3D_LAYOUT, SCALAR_LAYOUT):
                 spirv = _named(self._module(entry, alone=len(entries) == 1), name).to_bytes()
                 if not (fault := output_fault(spirv, self._file, sources)):
-                    return Shader(self._language, self._file, spirv, name, entries, sources)
+                    shader = Shader(self._language, self._file, spirv, name, entries, sources)
+                    return dataclasses.replace(shader, subgroup_size=self._wave_size)
             raise RefusedError([fault])
         except RefusedError as refusal:
             raise diagnostics.error(refusal.args[0], sources) from None
@@ -102,7 +105,7 @@ class _Job:
         everything = "\n".join(
             (code, *(blank_comments(t, nested=False) for t in session.texts.values()))
         )
-        module = Module.parse(output.code)
+        module, self._wave_size = Module.parse(output.code), output.wave_size
         module = interface.from_slang(module, output.reflection, everything, session.name_of)
         with contextlib.suppress(RefusedError):  # Then a call must give each uniform.
             module = defaults.add_defaults(module, session.preprocess(), self._evaluate)

@@ -37,6 +37,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "spGetDiagnosticOutput": (c_char_p, c_void_p),
     "spGetTargetCodeBlob": (c_int, c_void_p, c_int, POINTER(c_void_p)),
     "spGetReflection": (c_void_p, c_void_p),
+    "spReflection_getEntryPointByIndex": (c_void_p, c_void_p, c_size_t),
+    "spReflectionEntryPoint_getComputeWaveSize": (None, c_void_p, POINTER(c_size_t)),
     "spReflection_ToJson": (c_int, c_void_p, c_void_p, POINTER(c_void_p)),
 }
 
@@ -154,8 +156,8 @@ def compile_slang(
     defines: Sequence[tuple[str, str]],
     folders: Sequence[str],
     read: Callable[[str], bytes | None],
-) -> tuple[bool, str, bytes, str]:
-    """Whether it compiled, the log, the output, and the reflection as JSON.
+) -> tuple[bool, str, bytes, str, int]:
+    """Whether it compiled, the log, the output, the reflection as JSON, and `[WaveSize]` or 0.
 
     `sources` has the name and text of each part of the main module. `read` gives other files.
     """
@@ -180,11 +182,14 @@ def compile_slang(
         failed = failed or library.spCompile(request) < 0
         log = (library.spGetDiagnosticOutput(request) or b"").decode(errors="replace")
         if failed or "-E" in flags:
-            return not failed, log, b"".join(printed), ""
-        code, layout = c_void_p(), c_void_p()
+            return not failed, log, b"".join(printed), "", 0
+        code, layout, wave = c_void_p(), c_void_p(), c_size_t()
+        reflection = library.spGetReflection(request)
         if entry is not None:
             library.spGetTargetCodeBlob(request, 0, byref(code))
-        library.spReflection_ToJson(library.spGetReflection(request), request, byref(layout))
-        return True, log, _take_blob(code), _take_blob(layout).decode(errors="replace")
+            point = library.spReflection_getEntryPointByIndex(reflection, 0)
+            library.spReflectionEntryPoint_getComputeWaveSize(point, byref(wave))
+        library.spReflection_ToJson(reflection, request, byref(layout))
+        return True, log, _take_blob(code), _take_blob(layout).decode(errors="replace"), wave.value
     finally:
         library.spDestroyCompileRequest(request)

@@ -48,6 +48,7 @@ class RefusedError(Exception):
 class Output(NamedTuple):
     code: bytes
     reflection: dict[str, Any]
+    wave_size: int | None
 
 
 class Session:
@@ -95,12 +96,12 @@ class Session:
         flags, folders = (*_FLAGS, self.layout, *flags), [*self.folders, self._standard]
         request = flags, repairs.language, sources, entry, plain, folders, self._read
         try:
-            done, log, code, layout = workers.call("compile_slang", self._library, *request)
+            done, log, code, layout, wave = workers.call("compile_slang", self._library, *request)
         except workers.CrashError:
             raise RefusedError([Fault(_CRASHED, self._includer.file)]) from None
         if not done or (entry and not code):
             raise RefusedError(self._faults(log))
-        return Output(code, json.loads(layout or "{}", strict=False))
+        return Output(code, json.loads(layout or "{}", strict=False), wave or None)
 
     def _read(self, asked: str) -> bytes | None:
         path = asked.replace("\\", "/")
