@@ -60,6 +60,8 @@ def test_many_copies_of_private_arrays_are_loops(open_device):
 
 
 def test_long_arrays_are_copied_whole(device):
+    if device.info.backend == "wgpu" and not device.info.is_gpu:
+        pytest.skip("Through wgpu, lavapipe takes half a minute over long local arrays.")
     kernel = scry.Kernel("""
         struct Rows { count: i32, rows: array<array<vec3i, 10>, 40> }
         @group(0) @binding(0) var<storage, read_write> x: array<Rows>;
