@@ -105,6 +105,20 @@ class ImageSpan(Span):
         span.samplers = (state,)
         return span
 
+    def band(self, start: int, size: int) -> ImageSpan:
+        """One of its `images.bands`."""
+        span = ImageSpan(self.allocation, self.offset + start, size)
+        span.image, span.samplers = self.image, ()
+        return span
+
+    def box(self) -> tuple[Grid, Grid]:
+        """The origin and the extent of one level, or of a band of it. Layers count in z."""
+        (width, height, _), part = self.image.extent, self.image
+        row = width * part.layout.format.size
+        z, y = divmod((self.offset - self.allocation.offset - part.starts[0]) // row, height)
+        rows = self.size // row
+        return (0, y, z + part.layers[0]), (width, min(rows, height), max(rows // height, 1))
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and super().__eq__(other) and vars(self) == vars(other)
 
@@ -284,9 +298,9 @@ class Queue(ABC):
             self.dispatch(call, (x, y, z), push)
 
     def copy_image(self, target: Span, source: Span) -> None:
-        """One is the `ImageSpan` of a level of an opaque image, and the other a buffer's span.
+        """One is the `ImageSpan` of a level of an opaque image, or of a band of that.
 
-        That has the same size, and starts at a multiple of the size of a texel.
+        The other is a buffer's, which has the same size and starts at a whole texel.
         """
         raise NotImplementedError
 

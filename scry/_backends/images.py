@@ -8,9 +8,10 @@ order, so all that orders work by spans serves it too.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, product
 from math import prod
 from typing import NamedTuple
 
@@ -90,3 +91,16 @@ class ImagePart:
 
 # A call's key holds parts, which hash quickly by identity. This makes equal ones the same object.
 part_of = lru_cache(maxsize=4096)(ImagePart)
+
+
+def bands(extent: Extent, format_: Format, most: int) -> Iterator[tuple[int, int]]:
+    """A level in pieces, each as a start and a size in bytes: whole slices, or rows of one.
+
+    None has more than `most` bytes, unless it is one row.
+    """
+    width, height, depth = extent
+    row = width * format_.size
+    rows = max(most // row, 1)
+    slices = max(rows // height, 1)
+    for z, y in product(range(0, depth, slices), range(0, height, rows)):
+        yield (z * height + y) * row, min(slices, depth - z) * min(rows, height - y) * row

@@ -187,6 +187,21 @@ def test_images_count_against_the_pool_and_its_limit(own_device):
         image.download()
 
 
+@pytest.mark.parametrize(
+    ("kind", "size"), [("2d", (601, 333)), ("3d", (3, 200, 335)), ("2d-array", (90, 35, 64))]
+)
+def test_transfers_need_little_room_beside_the_image(own_device, kind, size):
+    data = noise(*size, 2)
+    own_device.memory.limit = int(2.4 * data.nbytes)
+    image = scry.image(data, kind=kind)
+    with image.copy() as twin:
+        image.fill(0.2)
+        np.testing.assert_array_equal(twin, data)
+    assert (image.download() == 51).all()
+    image.copy_from(scry.upload(data))
+    np.testing.assert_array_equal(image, data)
+
+
 def test_a_closed_device_takes_its_images_with_it(own_device):
     image = scry.image(noise(4, 4), levels=2)
     own_device.close()

@@ -245,14 +245,16 @@ def subresources(part: ImagePart) -> tuple[int, ...]:
     return _COLOUR, part.levels[0], len(part.levels), part.layers[0], len(part.layers)
 
 
-def copy_region(part: ImagePart, buffer_offset: int) -> Any:
-    """Between one level and its texels in a buffer."""
-    width, height, depth = part.extent
+def copy_region(span: ImageSpan, buffer_offset: int) -> Any:
+    """Between one level, or a band of it, and its texels in a buffer."""
+    (x, y, z), (width, height, depth) = span.box()
+    is_3d = span.image.kind == "3d"
     return new(
         "VkBufferImageCopy",
         bufferOffset=buffer_offset,
-        imageSubresource=(_COLOUR, part.levels[0], part.layers[0], len(part.layers)),
-        imageExtent=(width, height, depth // len(part.layers)),
+        imageSubresource=(_COLOUR, span.image.levels[0], *((0, 1) if is_3d else (z, depth))),
+        imageOffset=(x, y, z if is_3d else 0),
+        imageExtent=(width, height, depth if is_3d else 1),
     )
 
 

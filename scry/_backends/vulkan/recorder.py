@@ -137,10 +137,10 @@ class Recorder:
         functions, commands = self._gpu.functions, self._commands.handle
         to, from_ = target.allocation.block, source.allocation.block
         if isinstance(target, ImageSpan):
-            region = copy_region(target.image, source.offset)
+            region = copy_region(target, source.offset)
             functions.vkCmdCopyBufferToImage(commands, from_.buffer, to.image, GENERAL, 1, region)
         elif isinstance(source, ImageSpan):
-            region = copy_region(source.image, target.offset)
+            region = copy_region(source, target.offset)
             functions.vkCmdCopyImageToBuffer(commands, from_.image, GENERAL, to.buffer, 1, region)
 
     def prepare_image(self, span: ImageSpan) -> None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from functools import cached_property
 
-from scry._backends.base import Grid, ImageSpan, Span
+from scry._backends.base import ImageSpan, Span
+from scry._backends.images import bands
 from scry._backends.wgpu.api import lib, new
-from scry._backends.wgpu.bytewise import chunks
 from scry._backends.wgpu.call import Bound
 from scry._backends.wgpu.gpu import BUFFER_USAGE, Handle
 from scry._backends.wgpu.pipeline import Builder, Variant
@@ -63,30 +62,27 @@ class TexelCopies:
         self._submitter = submitter
 
     def copy(self, image: ImageSpan, linear: Span, *, to_image: bool) -> None:
-        width, height, depth = image.image.extent
-        row = width * image.image.layout.format.size
+        (_, extent), format_ = image.box(), image.image.layout.format
+        row = extent[0] * format_.size
         pitch, buffer = row + -row % _ALIGNMENT, linear.allocation.block
-        if pitch == row or height * depth == 1:
-            self._copy(
-                image, (0, 0, 0), image.image.extent, (buffer, linear.offset, pitch), to_image
-            )
+        if pitch == row or image.size == row:
+            self._copy(image, (buffer, linear.offset, pitch), to_image)
             return
-        for y, z, rows, slices in _pieces(height, depth, _SCRATCH_SIZE // pitch):
-            tight = buffer, linear.offset + (z * height + y) * row, row
-            padded = self._scratch, 0, pitch
+        for start, size in bands(extent, format_, _SCRATCH_SIZE // pitch * row):
+            tight, padded = (buffer, linear.offset + start, row), (self._scratch, 0, pitch)
             if to_image:
-                self._move_rows(padded, tight, row, rows * slices)
-            self._copy(image, (0, y, z), (width, rows, slices), padded, to_image)
+                self._move_rows(padded, tight, row, size // row)
+            self._copy(image.band(start, size), padded, to_image)
             if not to_image:
-                self._move_rows(tight, padded, row, rows * slices)
+                self._move_rows(tight, padded, row, size // row)
 
-    def _copy(self, image: ImageSpan, at: Grid, extent: Grid, rows: _Rows, to_image: bool) -> None:
-        (buffer, offset, pitch), part = rows, image.image
+    def _copy(self, image: ImageSpan, rows: _Rows, to_image: bool) -> None:
+        (buffer, offset, pitch), (origin, extent) = rows, image.box()
         texture = new(
             "TexelCopyTextureInfo",
             texture=image.allocation.block.handle.raw,
-            mipLevel=part.levels[0],
-            origin=(at[0], at[1], at[2] + part.layers[0]),
+            mipLevel=image.image.levels[0],
+            origin=origin,
         )
         linear = new("TexelCopyBufferInfo", layout=(offset, pitch, extent[1]), buffer=buffer.raw)
         encoder, size = self._submitter.encoder(buffer), new("Extent3D")
@@ -113,10 +109,3 @@ class TexelCopies:
     @cached_property
     def _scratch(self) -> Handle:
         return self._builder.gpu.buffer(_SCRATCH_SIZE, BUFFER_USAGE)
-
-
-def _pieces(height: int, depth: int, most_rows: int) -> Iterator[tuple[int, int, int, int]]:
-    """Whole slices where they fit, and else bands of one: y, z, and how many rows and slices."""
-    for z, slices in chunks(depth, max(most_rows // height, 1)):
-        for y, rows in chunks(height, most_rows):
-            yield y, z, rows, slices

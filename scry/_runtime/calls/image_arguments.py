@@ -13,7 +13,7 @@ from scry._compiler.spirv.images import ImageType, SamplerState
 from scry._compiler.spirv.kinds import STORAGE_IMAGE
 from scry._compiler.spirv.reflect import Resource
 from scry._runtime.calls.host_arrays import HostArray, check_writable, overlap
-from scry._runtime.data.convert import Array, as_array
+from scry._runtime.data.convert import Array
 from scry._runtime.data.layouts import describe
 from scry._runtime.images import shapes, texels, transfers
 from scry._runtime.images.samplers import NEAREST, HasSampler
@@ -120,7 +120,7 @@ class ImageArguments:
         return view
 
     def _array(self, resource: Resource, declared: ImageType, value: object) -> HostImage:
-        array, what = as_array(value), f"{self._kernel}: the array for {resource}"
+        array, what = texels.as_colours(value), f"{self._kernel}: the array for {resource}"
         size, channels = shapes.split(array.shape, declared.kind, what)
         format_ = texels.for_binding(declared, array.dtype, channels or 1, what)
         part = shapes.layout_of(format_, declared.kind, size).whole()

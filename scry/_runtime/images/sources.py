@@ -19,20 +19,18 @@ if TYPE_CHECKING:
     from scry._runtime.runtime import Runtime
 
 _DATA = "The data"
-# Pillow's modes whose numbers are no colours, and the modes that have them as such.
-_PILLOW_MODES = {"P": "RGBA", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "HSV": "RGB", "1": "L"}
 
 
 def taken(data: Any) -> Array | View:
     """`data` where it is: on the host, or on a device."""
     if isinstance(data, HasView):
         return data.__scry__
-    if not isinstance(data, np.ndarray) and importing.is_tensor(data):
-        if not hasattr(data, "__dlpack_device__") or data.__dlpack_device__()[0] != HOST:
-            return importing.from_dlpack(data, None, None)
-    elif type(data).__module__.startswith("PIL.") and data.mode in _PILLOW_MODES:
-        data = data.convert(_PILLOW_MODES[data.mode])
-    return as_array(data)
+    on_host = isinstance(data, np.ndarray) or (
+        hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] == HOST
+    )
+    if importing.is_tensor(data) and not on_host:
+        return importing.from_dlpack(data, None, None)
+    return texels.as_colours(data)
 
 
 def create(runtime: Runtime, data: object, name: object, kind: object, count: object) -> ImageView:

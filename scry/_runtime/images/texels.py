@@ -5,19 +5,28 @@ from __future__ import annotations
 from functools import cache
 from itertools import accumulate
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from scry._compiler.spirv.formats import BY_GLSL, FORMATS, Format, SampleType
 from scry._compiler.spirv.images import ImageType
-from scry._runtime.data.convert import Array, fit, show
+from scry._runtime.data.convert import Array, as_array, fit, show
 from scry._runtime.data.layouts import DType, describe
 from scry.errors import ArgumentError
 
 _CHANNELS = {1: "r", 2: "rg", 3: "rgba", 4: "rgba"}
 _KINDS = {"unorm": "u", "uint": "u", "snorm": "i", "sint": "i", "float": "f"}
+# Pillow's modes whose numbers are no colours, and the modes that have them as such.
+_PILLOW_MODES = {"P": "RGBA", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "HSV": "RGB", "1": "L"}
 _EXPONENT_BIAS = 15
 _SHARED_BITS = 9
+
+
+def as_colours(data: Any) -> Array:
+    if type(data).__module__.startswith("PIL.") and getattr(data, "mode", "") in _PILLOW_MODES:
+        data = data.convert(_PILLOW_MODES[data.mode])
+    return as_array(data)
 
 
 def named(name: object) -> Format:
