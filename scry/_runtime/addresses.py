@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 from scry._backends.base import Backend, Span
@@ -45,6 +46,7 @@ class Addresses:
         self._capacity = 16
         self._serials = itertools.count(1)
         self._reach: Reach | None = None
+        self._ended: deque[object] = deque(maxlen=1)  # Finalizers add to it, so it takes no lock.
 
     def take(self, lease: Lease, whole: Span) -> int:
         """The address of all that a lease holds."""
@@ -52,25 +54,31 @@ class Addresses:
             if lease not in self._known:
                 serial = self._free_serial()
                 address = whole.allocation.address = self._backend.reference(whole, serial)
-                self._rows[serial % self._capacity] = _Entry(weakref.ref(lease), whole, serial)
+                self._rows[serial % self._capacity] = _Entry(
+                    weakref.ref(lease, self._ended.append), whole, serial
+                )
                 self._known[lease], self._reach = address, None
             return self._known[lease]
+
+    def note_freed(self, lease: Lease) -> None:
+        if self._rows and lease in self._known:
+            self._ended.append(None)
 
     def reach(self) -> Reach:
         """The same object for as long as no address is taken, and no such buffer ends."""
         with self._lock:
-            if self._forget_ended() or self._reach is None:
+            if self._ended or self._reach is None:
+                self._reach = None
+                self._ended.clear()
+                self._forget_ended()
                 self._reach = Reach(tuple(entry.span for entry in self._rows.values()))
             return self._reach
 
     def after_fork(self) -> None:
         self._lock = locks.lock()
 
-    def _forget_ended(self) -> bool:
-        ended = [row for row, entry in self._rows.items() if not entry.alive]
-        for row in ended:
-            del self._rows[row]
-        return bool(ended)
+    def _forget_ended(self) -> None:
+        self._rows = {row: entry for row, entry in self._rows.items() if entry.alive}
 
     def _free_serial(self) -> int:
         """Serial numbers aren't used again for long, so that a stale address reaches nothing."""

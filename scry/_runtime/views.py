@@ -95,6 +95,7 @@ class View:
     def free(self) -> None:
         lease = self.lease
         lease.release()
+        self.runtime.addresses.note_freed(lease)
         if lease.exported:  # From here on, only the other library keeps the memory alive.
             self.lease = lease.ended()
 

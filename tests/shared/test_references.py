@@ -231,6 +231,12 @@ def bad_accesses():
     yield x.address + 1, 0, "isn't aligned"
     yield 0, 0, "is null"
     yield stale, 0, "no buffer that is alive"
+    for by_free in (True, False):  # With no new address taken afterwards.
+        held = [ints(3)]
+        POKES["pushed"].dispatch(1, ints(0), x=held[0], i=0)
+        stale = held[0].address
+        held[0].free() if by_free else held.clear()
+        yield stale, 0, "no buffer that is alive"
     yield 2**64 - 4, 0, "no buffer that is alive"
     kept = [buffer.download().tolist() for buffer in (x, neighbour, successor)]
     assert kept == [[1, 2], list(range(1, 200)), [7]]
