@@ -102,6 +102,19 @@ def test_the_built_in_wgsl_assembles_for_a_later_architecture(name, tmp_path):
     assemble(scry.Kernel.from_file(path).ptx(arch="sm_120"), "sm_120", tmp_path)
 
 
+def test_plain_samples_use_the_texture_unit_and_the_rest_is_emulated(tmp_path):
+    images = """layout(binding = 2) uniform sampler2D plane;
+        layout(binding = 3) uniform samplerCubeShadow cube;
+        layout(binding = 4, r11f_g11f_b10f) uniform image3D volume;
+        layout(binding = 5, r32ui) uniform uimage2D counts;"""
+    body = """y[i] = texture(plane, x[i].xy) + textureGather(plane, x[n].xy) + texture(cube, x[i]);
+        imageStore(volume, ivec3(i), imageLoad(volume, ivec3(n)));
+        imageAtomicAdd(counts, ivec2(i), 1);"""
+    text = kernel(body, "vec4", images).ptx()
+    assert text.count("tex.2d") == 1
+    assemble(text, "sm_90", tmp_path)
+
+
 def test_vectors_move_whole_and_inputs_use_the_read_only_cache():
     text = kernel("y[i] += x[i];", "vec4").ptx()
     accesses = sorted(re.findall(r"\b(?:ld|st)\.global\S*", text))
