@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
-REPEATS = 20
+REPEATS = 100
 
 _CORNER = 64  # NumPy checks this many pixels along each side.
 _WEIGHTS = {offset: comb(8, offset + 4) / 256 for offset in range(-4, 5)}

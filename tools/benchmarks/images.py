@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,8 @@ def _transfers(
         ups["wgpu-py"], downs["wgpu-py"] = peer.transfers(pixels)
     directions: dict[str, Mapping[str, Callable[[], object]]] = {"upload": ups, "download": downs}
     for what, cases in directions.items():
-        seconds = medians(cases, 1 if report.quick else 7)
+        timed = {who: partial(_second_run, case) for who, case in cases.items()}
+        seconds = medians(timed, 1 if report.quick else 7, self_timed=True)
         report.row(
             f"rgba8 {what}", "GB/s", {k: pixels.nbytes / s / 1e9 for k, s in seconds.items()}
         )
@@ -147,3 +149,11 @@ def _transfers(
                 report.target(title, seconds[other] / seconds["image"], at_least=goal)
     for download in downs.values():
         assert np.array_equal(download(), pixels)
+
+
+def _second_run(case: Callable[[], object]) -> float:
+    """Otherwise one case wakes the copying threads and the bus, and the next has the good of it."""
+    case()
+    start = time.perf_counter()
+    case()
+    return time.perf_counter() - start

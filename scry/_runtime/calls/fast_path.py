@@ -91,7 +91,7 @@ class BufferPath:
     def __init__(self, shape: Shape, plan: Plan, given: tuple[Given, ...]) -> None:
         calls = _Calls(plan, given)
         self.remember = calls.remember
-        finders = {"find": calls.by_place.get, "rebind": calls.rebind}
+        finders: dict[str, Any] = {"find": calls.by_place.get, "rebind": calls.rebind}
         self._write = partial(shortcuts.write, shape, plan, given, **finders)
         self._has_uniforms = Sort.BYTES in given
         self.shortcut = self._write()
@@ -114,7 +114,7 @@ class HandlePath:
     def __init__(self, shape: Shape, plan: Plan, given: tuple[Given, ...]) -> None:
         self._calls: CallCache[_Key, Ready] = CallCache()
         self._keyed = shortcuts.keyed(plan, given)
-        finders = {"find": self._calls.get, "rebind": lambda key, views: None}
+        finders: dict[str, Any] = {"find": self._calls.get, "rebind": lambda key, views: None}
         self.shortcut = shortcuts.write(shape, plan, given, **finders)
 
     def remember(
