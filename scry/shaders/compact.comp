@@ -4,7 +4,8 @@
 
 #define T uint
 #include "include/teams.glsl"
-#include "include/prefix.glsl"
+#define SCRY_T T
+#include <scry/parts/prefix>
 
 layout(binding = 0) readonly buffer Mask { uint mask[]; };
 #if COUNTING

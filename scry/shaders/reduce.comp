@@ -90,7 +90,10 @@ void main() {
 }
 
 #else
-#include "include/fold.glsl"
+#define SCRY_T State
+#define SCRY_COMBINE combine
+#define SCRY_NOTHING NOTHING
+#include <scry/parts/fold>
 
 void main() {
     uint id = gl_WorkGroupID.x, cells = count / WIDTH;

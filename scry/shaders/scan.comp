@@ -13,7 +13,8 @@
 #endif
 #include "include/teams.glsl"
 #include "include/cells.glsl"
-#include "include/prefix.glsl"
+#define SCRY_T T
+#include <scry/parts/prefix>
 
 layout(binding = 0) writeonly buffer Result { CELL result[]; };
 layout(binding = 1) readonly buffer X { CELL x[]; };

@@ -5,7 +5,8 @@
 
 #define T uint
 #include "include/digits.glsl"
-#include "include/prefix.glsl"
+#define SCRY_T T
+#include <scry/parts/prefix>
 
 layout(binding = 0) writeonly buffer Moved { uint moved[]; };
 layout(binding = 1) readonly buffer Keys { uint keys[]; };

@@ -134,7 +134,9 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
 
     includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
     try:
-        compiled: Shader = detect.language(text, file, chosen.language).compile(includer, chosen)
+        language = detect.language(text, file, chosen.language)
+        includer.extension = f".{language.name}"
+        compiled: Shader = language.compile(includer, chosen)
     finally:
         if probes is not None:
             probes.update(includer.probes)

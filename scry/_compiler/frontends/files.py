@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 256 << 20  # only bounds a read: text and SPIR-V each have a lo
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
 PACKAGE_MARK = f".dist-info{os.sep}METADATA"  # ends a probe for a compiler's version, not a source
+LIBRARY = os.path.normpath(os.path.join(__file__, "../../../shaders/library"))  # `<scry/NAME>`
 
 Probes = dict[str, str | None]  # the `fingerprint` of each place where a file was sought
 
@@ -120,6 +121,8 @@ class Includer:
         self.file = file
         self.sources = {file: text}
         self.probes: Probes = {}
+        self.extension = ""
+        """That of the source's language, which `<scry/NAME>` leaves out."""
         self._main = path
         self._folders = folders
         self.restart()
@@ -164,6 +167,8 @@ class Includer:
         shown, real = os.path.normpath(path), os.path.realpath(path)
         # Through a symbolic link, dropping ".." would name another file.
         file = printable(shown if shown == path or os.path.realpath(shown) == real else path)
+        if shown.startswith(LIBRARY + os.sep):  # The same name wherever scry is installed.
+            file = f"<scry{shown.removeprefix(LIBRARY).replace(os.sep, '/')}>"
         text = self.sources.setdefault(file, decode(data, file))
         if real in self._seen and re.search(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once\b", text):
             text = ""
@@ -184,11 +189,22 @@ class Includer:
             path = os.path.join(folder, name.replace("\\", "/"))
             if (data := self._read(path)) is not None:
                 return path, data
+        if name.startswith("scry/"):
+            return self._shipped(name)
         places = ", ".join(f"'{printable(os.path.abspath(folder))}'" for folder in folders)
         where = f" in {places}" if places and not os.path.isabs(name) else ""
         raise IncludeError(
             f"cannot find the include '{name}'{where}. Add its folder to include_dirs."
         )
+
+    def _shipped(self, name: str) -> tuple[str, bytes]:
+        stem = name.removeprefix("scry/").removesuffix(self.extension)
+        path = os.path.join(LIBRARY, stem + self.extension)
+        if (data := self._read(path)) is not None:
+            return path, data
+        own = sorted(each for each in os.listdir(LIBRARY) if each.endswith(self.extension))
+        names = ", ".join(f"<scry/{each.removesuffix(self.extension)}>" for each in own)
+        raise IncludeError(f"cannot find the include '{name}'. scry has {names}.")
 
     def _read(self, path: str) -> bytes | None:
         if not os.path.isfile(path):

@@ -24,7 +24,7 @@ def relocate(shader: Shader, include_dirs: Sequence[str]) -> Shader:
     names: dict[str, str] = {}
     for file in (shader.file, *shader.sources):
         if file not in names:
-            names[file] = _unique(_relative(file, roots), names)
+            names[file] = _unique(file if file.startswith("<") else _relative(file, roots), names)
 
     def rename(text: str) -> str:
         if shader.traits.binary and _ABSOLUTE.fullmatch(text):
