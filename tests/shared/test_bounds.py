@@ -102,6 +102,17 @@ def test_a_wide_element_doesnt_wrap_into_the_view(device, stride):
         assert set(changed % stride) <= (set() if allowed_reads(device) == {0} else {1}), index
 
 
+def test_a_loop_that_runs_off_a_buffer_reads_nothing_else(device):
+    body = """uint t = gl_LocalInvocationID.x; result[t] = 0;
+        for (uint k = 0; k < i; k++) result[t] += a[t + 2 * k].x + a[t + 2 * k].y;"""
+    kernel = scry.Kernel(glsl(storage("uvec2 a[];"), body).replace("size_x = 1", "size_x = 2"))
+    memory = device.upload(np.repeat(np.uint32([1, 1000]), [6, 58]))
+    result = device.zeros(2, np.uint32)
+    kernel.dispatch(2, result, memory[:6], i=8)
+    clamped = [] if "robust_access" in device.info.features else [[16, 16]]
+    assert result.download().tolist() in [[4, 2], *clamped]
+
+
 def test_an_atomic_stays_in_its_array(device):
     declarations = storage("uint head; uint a[4]; uint tail[4];")
     kernel = scry.Kernel(glsl(declarations, "result[0] = atomicAdd(a[i], 100);"))

@@ -67,13 +67,6 @@ def test_a_push_constant_takes_a_buffer_a_slice_or_an_address(device):
     assert (ADD.requires, x[3:].address) == ({"buffer_references"}, x.address + 12)
 
 
-@pytest.mark.parametrize("poke", POKES)
-def test_an_index_may_reach_back_from_a_slice(device, poke):
-    x, result = ints(5, 6, 7, 8), ints(0)
-    POKES[poke].dispatch(1, result, x=x[3:], i=-2)
-    assert (result.item(), x.download().tolist()) == (6, [5, 7, 7, 8])
-
-
 def test_references_in_a_uniform_block(device):
     block = "struct S { Ints a; }; layout(binding = 0) uniform U { S s; Ints many[2]; };"
     a, b, c = ints(1), ints(2), ints(0)
@@ -109,6 +102,17 @@ def test_arithmetic_and_casts(device):
     glsl(out + push("Int first;"), body).dispatch(1, first=x)
     assert x.download()[:5].tolist() == [5, 6, 6, 3, 5]
     assert x[6:].view(np.uint64).item() == x[3:].address
+
+
+def test_a_pointer_in_slang_steps_both_ways(device):
+    pytest.importorskip("slangpy")
+    kernel = scry.Kernel("""
+        struct P { int* x; int i; };
+        [vk::push_constant] ConstantBuffer<P> p;
+        [shader("compute")] [numthreads(1, 1, 1)] void main() { p.x[p.i] += p.x[-p.i]; }""")
+    x = ints(5, 6, 7, 8)
+    kernel.dispatch(1, x=x[2:], i=-1)
+    assert x.download().tolist() == [5, 14, 7, 8]
 
 
 def test_structs_and_vectors_in_the_scalar_layout(device):
@@ -226,8 +230,9 @@ def bad_accesses():
     yield x.address, 2, "at byte 8 leaves its buffer of 8 bytes|index 2 is outside a length of 2"
     yield x.address, 64, "at byte 256 leaves|index 64 is outside"
     yield x.address, -1, "at byte -4 leaves|index -1 is outside"
-    yield x.address + 8, 0, "at byte 8 leaves|index 2 is outside"
-    yield x.address + 400, 0, "at byte 400 leaves|index 100 is outside"
+    yield x.address + 8, 0, "at byte 8 leaves|index 0 is outside"
+    yield x.address + 400, 0, "at byte 400 leaves"
+    yield x.address + 4, -1, "leaves|index -1 is outside"
     yield x.address + 1, 0, "isn't aligned"
     yield 0, 0, "is null"
     yield stale, 0, "no buffer that is alive"

@@ -31,27 +31,29 @@ class Memory:
         arrays: Mapping[Region, Array],
         push_size: int,
         proven: Container[tuple[Access, Index]],
+        branched: Container[Load],
     ) -> None:
         self._code = code
         self._arrays = arrays
         self._push_words = push_size // 4
         self._proven = proven
+        self._branched = branched
 
     def load(self, load: Load) -> None:
-        type, count = load.type, load.width
-        array, valid = self._arrays[load.address.region], self._in_bounds(load)
-        if covers(load, array.unit):
-            cells = []
-            for step in range(type.size * count // array.unit):
-                index = self._index(load, array.unit, step * array.unit, valid)
-                cells += _lanes(array, self._code.let(self._read(array, index)))
-            values = _split(cells, array.cell, type)
+        code, valid = self._code, self._in_bounds(load)
+        zero = code[Const(load.type, 0)]
+        if valid and load in self._branched:
+            values = [code.variable(load.type, zero) for _ in load.results]
+            with code.block(f"if {valid}"):
+                for variable, value in zip(values, self._values(load, ""), strict=True):
+                    code.add(f"{variable} = {value};")
+        elif valid:
+            values = [f"select({zero}, {value}, {valid})" for value in self._values(load, valid)]
         else:
-            values = [self._scalar(array, load, type, i, valid) for i in range(count)]
+            values = self._values(load, "")
         for result, value in zip(load.results, values, strict=True):
             if result is not None:
-                zero = self._code[Const(type, 0)]
-                self._code.define(result, f"select({zero}, {value}, {valid})" if valid else value)
+                code.define(result, value)
 
     def store(self, store: Store) -> None:
         type, array = store.type, self._arrays[store.address.region]
@@ -80,6 +82,16 @@ class Memory:
         self._code.add(
             f"atomicStore(&{place}, {value});" if array.atomic else f"{place} = {value};"
         )
+
+    def _values(self, load: Load, valid: str) -> list[str]:
+        type, array = load.type, self._arrays[load.address.region]
+        if not covers(load, array.unit):
+            return [self._scalar(array, load, type, i, valid) for i in range(load.width)]
+        cells = []
+        for step in range(type.size * load.width // array.unit):
+            index = self._index(load, array.unit, step * array.unit, valid)
+            cells += _lanes(array, self._code.let(self._read(array, index)))
+        return _split(cells, array.cell, type)
 
     def _perform(self, atomic: Atomic) -> str:
         """Gives what the memory held, or nothing for a store."""

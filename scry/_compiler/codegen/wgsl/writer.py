@@ -12,6 +12,7 @@ from scry._compiler.codegen.wgsl import regions, scalars, subgroups
 from scry._compiler.codegen.wgsl.barriers import FENCE, Barriers
 from scry._compiler.codegen.wgsl.code import WgslCode
 from scry._compiler.codegen.wgsl.interface import ENTRY, Options, Shader
+from scry._compiler.codegen.wgsl.loads import better_branched
 from scry._compiler.codegen.wgsl.memory import Memory
 from scry._compiler.codegen.wgsl.outlining import outline
 from scry._compiler.codegen.wgsl.textures import Textures
@@ -56,7 +57,13 @@ class _Writer:
         self._barriers = Barriers(function)
         self._arrays = regions.plan(function, options, coherent=self._barriers.between_lanes)
         self._proofs = Proofs(function)
-        self._memory = Memory(self._code, self._arrays, options.push_size, self._proofs.proven)
+        self._memory = Memory(
+            self._code,
+            self._arrays,
+            options.push_size,
+            self._proofs.proven,
+            better_branched(function),
+        )
         self._textures = Textures(self._code, function, options)
         # Only in one dimension do drivers fill subgroups in the order that the IR promises.
         self._flat = any(isinstance(each, n.Subgroup) for each in n.walk(function.body))

@@ -42,7 +42,8 @@ class ReferencePointer(IndirectPointer):
     def step(self, b: FlowBuilder, index: n.Value, signed: bool) -> Self:
         shape = self.shape
         if not shape.members:
-            moved = self.advance(index, shape.stride, signed)
+            # A negative subscript is out of range: NVIDIA's driver reads it as unsigned.
+            moved = self.advance(index, shape.stride, signed=False)
             return replace(moved, shape=shape.element, name=f"{self.name}[...]")
         member = shape.members[pointers.literal(index)]
         return replace(
@@ -125,18 +126,18 @@ class _Row:
         return valid.select(high, self._serial | REFUSED), valid.select(low, distance)
 
     def as_array(self, pointer: ReferencePointer) -> tuple[Expr, n.Index]:
-        """The address of the buffer's first such element, and an index from there.
+        """The address of the first element that the index may reach, and an index from there.
 
         All lanes then share the check but for one comparison, and a CPU can load them as a vector.
         """
         ((index, stride, signed),), size = pointer.terms, pointer.shape.size
         first = self._origin + pointer.offset
-        back = (first - self._start).op(Op.UDIV, stride).op(Op.UMIN, _HIGH)
+        back = (first - self._start).op(Op.UDIV, stride).op(Op.UMIN, _HIGH * signed)
         first -= back * stride
         room = (self._size - (first - self._start) - size + stride).op(Op.SMAX, 0)
         count = room.op(Op.UDIV, stride).op(Op.UMIN, Type.I32.mask).resize(Type.I32)
         element = back.resize(Type.I32) + Expr(first.b, index)
-        return first, n.Index(element.value, stride, count.value, signed)
+        return first, n.Index(element.value, stride, count.value, signed=True)
 
 
 def _split(position: Expr, unit: int) -> tuple[Expr, Expr]:
