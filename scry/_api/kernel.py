@@ -33,6 +33,7 @@ PathLike = str | os.PathLike[str]
 Defines = Mapping[str, str | int | float | None]
 
 _ONE = (1, 1, 1)
+_INTS = {int}
 _MAX_VARIANTS = 64
 _SMALL_GRID = 1 << 30  # Below this, ids surely fit.
 
@@ -63,7 +64,15 @@ class Kernel:
     It is immutable and picklable, and belongs to no device.
     """
 
-    __slots__ = ("__scry__", "__weakref__", "_launcher", "_shortcut", "_size", "_variants")
+    __slots__ = (
+        "__scry__",
+        "__weakref__",
+        "_last_grid",
+        "_launcher",
+        "_shortcut",
+        "_size",
+        "_variants",
+    )
 
     def __init__(
         self,
@@ -216,11 +225,16 @@ class Kernel:
 
     def dispatch(self, invocations: GridLike, /, *args: Any, **named: Any) -> None:
         """Run at least this many invocations, in whole workgroups. It returns before they end."""
-        size = self._size
-        if type(invocations) is int and 0 < invocations < _SMALL_GRID:
-            groups = ((invocations - 1) // size[0] + 1, 1, 1)
-        else:
-            groups = grids.workgroups(self.__scry__.name, invocations, size, size)
+        last, groups = self._last_grid  # Only one that can't change is remembered.
+        if invocations is not last:
+            size = self._size
+            if type(invocations) is int and 0 < invocations < _SMALL_GRID:
+                groups = ((invocations - 1) // size[0] + 1, 1, 1)
+                self._last_grid = invocations, groups
+            else:
+                groups = grids.workgroups(self.__scry__.name, invocations, size, size)
+                if type(invocations) is tuple and _INTS.issuperset(map(type, invocations)):
+                    self._last_grid = invocations, groups
         shortcut = self._shortcut
         if not shortcut(groups, args, named):
             self._launch(groups, args, named)
@@ -273,6 +287,7 @@ class Kernel:
     def _hold(self, compiled: Compiled) -> None:
         self.__scry__ = compiled
         self._size = compiled.interface.workgroup_size
+        self._last_grid: tuple[GridLike, Grid] = 1, _ONE
         self._launcher: Launcher | None = None
         self._shortcut: Shortcut = _miss
         self._variants: dict[str, Self] = {}

@@ -70,6 +70,15 @@ def test_an_indirect_dispatch_misses_once(device, misses):
         kernel.dispatch_indirect(elsewhere(device).view(np.uint32), **given)
 
 
+def test_a_grid_may_change_in_place(device):
+    kernel, given = scry.Kernel(SOURCE), arguments(device, a=0.0)
+    count = np.array(4)
+    for grid in ((count, 1), count):
+        for count[...] in (4, 8):
+            kernel.dispatch(grid, **given)
+    assert given["y"].download()[3:9].tolist() == [4, 2, 2, 2, 2, 0]
+
+
 def test_a_fault_in_the_fast_path_is_not_swallowed(device, monkeypatch):
     kernel, given = scry.Kernel(SOURCE), arguments(device)
     kernel.dispatch(128, **given)

@@ -136,7 +136,7 @@ class KernelNode:
 class Launch(Call):
     """A call with all that doesn't change from one launch to the next."""
 
-    last: tuple[Any, ...] = (None,) * 6
+    last: tuple[Any, ...] = (None,) * 7
     """The last launch's grid, stream and thread, and what `prepare` gave."""
 
     def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
@@ -155,23 +155,20 @@ class Launch(Call):
         self._offsets = _offsets(program.native, layout) if program.native else [0]
 
     def prepare(self, groups: Grid, stream: int | None, push: bytes) -> tuple[Any, ...]:
-        """This thread's own place for push constants, a function that sets the addresses there,
-        and the arguments of cuLaunchKernelEx.
+        """The launch's configuration, and this thread's own parameters: their place for push
+        constants, a function that sets their addresses, and the driver's pointers to them.
         """
-        _, _, owner, place, move, arguments = self.last
+        _, _, owner, _, *own = self.last
         thread = threading.get_ident()
-        if owner == thread:
-            rest = arguments[1:]
-        else:
+        if owner != thread:
             parameters = self._parameters(push)
-            place = parameters.push
             move = partial(struct.Struct(f"={len(self.spans)}Q").pack_into, parameters.data, 0)
-            rest = self.handle, parameters.pointers, None
+            own = [parameters.push, move, parameters.pointers]
         attributes = ctypes.addressof(_START_EARLY), self.starts_early(groups)
         size = self.program.workgroup_size
-        arguments = _pack_config(*groups, *size, self._shared, stream, *attributes), *rest
-        self.last = groups, stream, thread, place, move, arguments
-        return place, move, arguments
+        config = _pack_config(*groups, *size, self._shared, stream, *attributes)
+        self.last = groups, stream, thread, config, *own
+        return config, *own
 
     def starts_early(self, groups: Grid) -> bool:
         """Not if it has about a workgroup for each core, which would then be spread unevenly."""

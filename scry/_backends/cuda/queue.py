@@ -59,15 +59,16 @@ class CudaQueue(Queue):
     ) -> None:
         # A launch like the last one only has its push constants copied into place. That place is
         # one thread's, so there is no lock.
-        last_groups, stream, thread, place, move, arguments = call.last
-        if groups != last_groups or stream is not self.stream or thread != get_ident():
-            place, move, arguments = call.prepare(groups, self.stream, push)
+        last_groups, stream, thread, config, place, move, pointers = call.last
+        new_grid = groups is not last_groups and groups != last_groups
+        if new_grid or stream is not self.stream or thread != get_ident():
+            config, place, move, pointers = call.prepare(groups, self.stream, push)
         if addresses:
             move(*addresses)
         place[:] = push
-        result = self._context.launch(*arguments)
-        if result:
-            self._relaunch(result, arguments)
+        launch = self._context.launch
+        if result := launch(config, call.handle, pointers, None):
+            self._relaunch(result, (config, call.handle, pointers, None))
         self._left_in_batch -= 1
         if self._left_in_batch <= 0:
             self._end_batch()

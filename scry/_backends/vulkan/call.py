@@ -52,6 +52,10 @@ class VulkanCall(Call):
         """It is equal for two calls of one layout if either's descriptors serve the other."""
         self.rival: Footprint | None = None
         """The footprint of the last call that this one was found to conflict with."""
+        self.serial: object = None
+        """What stood for the last recording that it was noted in."""
+        self.pushed = len(pipeline.layout.bindings) * pipeline.layout.pushed
+        """How many descriptor writes it pushes."""
         self.size = sum(span.size for span in spans)
         self.large = self.size >= _LARGE
 

@@ -95,6 +95,7 @@ class Recorder:
         self._layout: Layout | None = None
         self._bound: object = None
         self._push: bytes | None = None
+        self._serial = object()  # It stands for what is being recorded.
         self._labelled = False
         self._pending: Footprint = {}  # The work since the last barrier.
         self._borrowed = False  # Whether `_pending` is a call's own, and so must not change.
@@ -104,6 +105,7 @@ class Recorder:
         self._commands, self._buffer = commands, commands.argument
         self._barrier_arguments = (commands.argument, *self._between_work.arguments)
         self._call = self._pipeline = self._layout = None
+        self._serial = object()
 
     def dispatch(self, call: VulkanCall, groups: Grid, push: bytes) -> None:
         # A loop over one call is three driver calls: no hazard check, and no binding.
@@ -199,7 +201,9 @@ class Recorder:
     def _switch(self, call: VulkanCall, uses: Footprint | None = None) -> None:
         self._call = None
         if self._pending is call.rival and not uses:
-            self._commands.used.update(call.footprint)
+            if call.serial is not self._serial:
+                self._commands.used.update(call.footprint)
+                call.serial = self._serial
             self._cmd_barrier(*self._barrier_arguments)
             self._pending = call.footprint
         else:
@@ -216,23 +220,19 @@ class Recorder:
             self._pipeline = pipeline
         if call.bound != self._bound:
             self._bound = None
-            self._bind(call)
+            if call.pushed:
+                self._cmd_push_descriptors(
+                    self._buffer, _BIND_POINT, call.layout, 0, call.pushed, call.descriptors
+                )
+            elif call.spans:
+                sets = self._commands.descriptor_set(call)
+                self._cmd_bind_sets(self._buffer, _BIND_POINT, call.layout, 0, 1, sets, 0, None)
             self._bound = call.bound
         if self._gpu.labels:
             self.end_label()
             self._gpu.functions.vkCmdBeginDebugUtilsLabelEXT(self._commands.handle, call.label)
             self._labelled = True
         self._call = call
-
-    def _bind(self, call: VulkanCall) -> None:
-        count = len(call.pipeline.layout.bindings)
-        if count and call.pipeline.layout.pushed:
-            self._cmd_push_descriptors(
-                self._buffer, _BIND_POINT, call.layout, 0, count, call.descriptors
-            )
-        elif count:
-            sets = self._commands.descriptor_set(call)
-            self._cmd_bind_sets(self._buffer, _BIND_POINT, call.layout, 0, 1, sets, 0, None)
 
     def _transfer(self, uses: Footprint) -> None:
         self._call = None

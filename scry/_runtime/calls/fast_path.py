@@ -174,7 +174,8 @@ class TensorPath:
 
 class _Calls:
     def __init__(self, plan: Plan, given: tuple[Given, ...]) -> None:
-        self.by_place: CallCache[_Key, Ready] = CallCache()
+        # Each is a `Ready`, as a plain tuple, which Python unpacks more quickly.
+        self.by_place: CallCache[_Key, tuple[object, ...]] = CallCache()
         self._by_likeness: CallCache[_Key, Ready] = CallCache()
         viewed = [at for at, each in enumerate(given) if each is Sort.VIEW]
         # For each slot: its resource, and its place among the views if it has one.
@@ -185,10 +186,10 @@ class _Calls:
         pipelines = views[0].runtime.pipelines
         key = tuple(part for view in views for part in (view.lease.allocation, view.layout))
         if all(key[::2]):  # Another thread may have freed one by now.
-            pipelines.remember(self.by_place, key, ready)
+            pipelines.remember(self.by_place, key, tuple(ready))
             pipelines.remember(self._by_likeness, _likeness(views), ready)
 
-    def rebind(self, key: _Key, views: Sequence[View]) -> Ready | None:
+    def rebind(self, key: _Key, views: Sequence[View]) -> tuple[object, ...] | None:
         """Bind a call that is like an earlier one but for where its buffers are."""
         earlier, allocations = self._by_likeness.get(_likeness(views)), key[::2]
         if earlier is None or not all(allocations):
@@ -202,7 +203,7 @@ class _Calls:
                     return None
                 span = tuple.__new__(Span, (allocation, offset, span.size))
             spans.append(span)
-        ready = Ready(runtime.backend.bind(call.program, call.pipeline, spans), *earlier[1:])
+        ready = runtime.backend.bind(call.program, call.pipeline, spans), *earlier[1:]
         runtime.pipelines.remember(self.by_place, key, ready)
         return ready
 
