@@ -226,6 +226,7 @@ SEVERAL = using("uniform sampler2D t[2]", "b = texture(t[1], vec2(0))")
         (STORE, lambda new: new(DATA), "image<2d, rgba8unorm>, but .* r32float"),
         (STORE, lambda new: DATA, "1 channel, but rgba8unorm has 4"),
         (STORE, lambda new: np.broadcast_to(np.uint8(0), (2, 2, 4)), "read-only"),
+        (STORE, lambda new: np.zeros((2, 2, 4), np.int32), "int32 can't hold .* rgba8unorm"),
         (SEVERAL, lambda new: [new(DATA)], "takes a list of 2, not one of 1"),
         (SEVERAL, lambda new: new(DATA), "takes a list of 2, not Image"),
     ],

@@ -55,6 +55,14 @@ def test_buffers_of_three_channels_are_converted_on_the_device(device, dtype, fo
     np.testing.assert_array_equal(whole.download(), np.dstack([back, np.full((3, 5), one)]))
 
 
+def test_the_sanitizer_finds_nothing_in_scrys_own_work():
+    device, data = scry.device("sanitizer"), noise(3, 5, 3)
+    for format in ("bgra8unorm", "rg11b10ufloat"):
+        image = device.image(device.upload(data), format, levels="all")
+        one = 255 if image.dtype == np.uint8 else 1
+        np.testing.assert_allclose(image.to_buffer(), data / 255 * one, rtol=0.02)
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape", "format"),
     [

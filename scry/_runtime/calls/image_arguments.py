@@ -126,6 +126,11 @@ class ImageArguments:
         part = shapes.layout_of(format_, declared.kind, size).whole()
         if resource.stores:
             check_writable(self._kernel, resource, array)
+            if not texels.can_convert_back(format_, array.dtype):
+                raise ArgumentError(
+                    f"{what} is written, but {describe(array.dtype)} can't hold every value of "
+                    f"{format_}. Pass an array of {texels.dtype_of(format_)}."
+                )
         for known in self.arrays:
             if known.original is array and known.part is part:
                 known.written |= resource.stores

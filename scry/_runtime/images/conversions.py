@@ -64,11 +64,11 @@ def _with_channels(source: View, format_: Format, before: int, after: int) -> Vi
     count = source.nbytes // (before * dtype.itemsize)
     target = views.scratch(source.runtime, count * after * dtype.itemsize)
     for pieces in _chunks(count, source, target):
-        words = -(-pieces[1].nbytes // 4)
+        job["bytes"] = pieces[1].nbytes
         buffers = HasView(), HasView()
         buffers[0].__scry__, buffers[1].__scry__ = pieces
-        groups = -(-words // _WORKGROUP), 1, 1
-        _launcher("channels").check_and_run(groups, buffers, {"words": words, **job})
+        groups = -(-job["bytes"] // (4 * _WORKGROUP)), 1, 1
+        _launcher("channels").check_and_run(groups, buffers, job)
     return target
 
 

@@ -131,6 +131,14 @@ def decode(texels: Array, format_: Format, channels: int) -> Array:
     return data
 
 
+def can_convert_back(format_: Format, dtype: DType) -> bool:
+    """Whether an array of `dtype` loses no more than by rounding, or by clamping to 0 to 1."""
+    own = dtype_of(format_)
+    if format_.sample_type != "f32":
+        return bool(np.can_cast(own, dtype))
+    return dtype.kind == "f" or _is_unorm(dtype) or dtype.newbyteorder("=") == own
+
+
 def convert_back(data: Array, format_: Format, dtype: DType) -> Array:
     """What `decode` gave, as `encode` understands an array of `dtype`."""
     if dtype.newbyteorder("=") == data.dtype or format_.sample_type != "f32":
