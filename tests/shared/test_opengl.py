@@ -174,7 +174,7 @@ def test_an_image_and_a_buffer_at_one_slot(device):
         layout(local_size_x = 4) in;
         {OUT}
         layout(location = 0) uniform sampler2D sampler;
-        {IMAGE.format(0)}
+        layout(binding = 0) uniform image2D image;
         void main() {{
             ivec2 at = ivec2(gl_GlobalInvocationID.xy);
             imageStore(image, at, x[at.x] + texture2D(sampler, vec2(0.5)));

@@ -52,6 +52,13 @@ def test_defines_that_a_version_has_take_the_place_of_versions():
     assert result(scry.Kernel(first + BODY, defines={"OTHER": 1})) == 10
 
 
+def test_push_constants_that_are_declared_readonly():
+    push = "layout(push_constant) restrict readonly uniform Push { int FACTOR; };\nvoid main"
+    x = np.int32([5])
+    scry.Kernel(BODY.replace("void main", push), defines={"DOUBLE": 1}).dispatch(1, x, FACTOR=3)
+    assert x[0] == 15
+
+
 def test_res_is_the_folder_of_the_project(tmp_path):
     (tmp_path / "project.godot").touch()
     (tmp_path / "factor.glslinc").write_text("#define DOUBLE\n#define FACTOR 4")

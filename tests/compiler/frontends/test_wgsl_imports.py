@@ -109,6 +109,7 @@ CONDITIONAL = main(
     @if(wide) if fast > 0 { x[2] = sum(vec2(0), 1); } else { x[2] = -1; }
     @else x[2] = sum(2);
     @if(fast) { let k = 5; } @else { let k = 6; }
+    @if(true) { let fast = 0; let t = 1; } @if(true) { let t = 2; x[0] += fast - 10; }
     switch k { @if(fast || wide) case 5, 6 { x[3] = k; } default { x[3] = 0; } }""",
 )
 
@@ -198,6 +199,7 @@ def test_the_cache_notices_edited_and_new_modules(project, head):
         ),
         ("import package::lib::{f g};", "", "expected an import", "main.wesl:1"),
         ("import package::lib::{f, g as f};", "const f = 1; const g = 2;", "twice", "main.wesl:4"),
+        ("import package::lib::f;", "\noverride fn a::b() {}", "only the main", "lib.wesl:2"),
         ("\n#import nowhere", "", "cannot find the import 'nowhere.wgsl'", "main.wesl:2"),
         ("\n#import a::{b,\n", "", "lacks a '}'|expected an import", "main.wesl:2"),
         ("\nconst N = #{N};", "", "Pass N in defines", "main.wesl:2"),

@@ -20,8 +20,8 @@ from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.renaming import SUFFIX
 from scry._compiler.frontends.shader import Shader
 from scry._compiler.frontends.validation.validator import output_fault
-from scry._compiler.spirv.module import Module, string_words
-from scry._compiler.spirv.names import Op
+from scry._compiler.spirv.module import Instruction, Module, string_words
+from scry._compiler.spirv.names import Decoration, Op, StorageClass
 from scry._compiler.spirv.passes.glslang_constants import mend_constants
 from scry._compiler.spirv.types import MAX_PARTS, too_many_parts
 from scry.errors import ArgumentError, CompileError
@@ -71,6 +71,15 @@ def _with_entry_name(module: Module, name: str) -> Module:
         inst._replace(args=args) if inst.op == Op.EntryPoint else inst
         for inst in module.instructions
     )
+
+
+def _mend_push_constants(module: Module) -> Module:
+    """glslang passes on a `readonly` that says nothing there, and that Vulkan forbids."""
+    pushed = {i.id for i in module.find(Op.Variable) if i.args[0] == StorageClass.PushConstant}
+    marks = {Instruction(Op.Decorate, args=(each, Decoration.NonWritable)) for each in pushed}
+    if marks.isdisjoint(module.find(Op.Decorate)):
+        return module
+    return module.replace(inst for inst in module.instructions if inst not in marks)
 
 
 def _check_structs(text: str) -> None:
@@ -130,7 +139,9 @@ class _Job:
 
     def _mended(self, spirv: bytes, rewriting: opengl.Rewriting) -> bytes:
         module = Module.parse(spirv)
-        mended = note_layouts(rewriting.finish(mend_constants(module)), rewriting.text)
+        mended = note_layouts(
+            rewriting.finish(mend_constants(_mend_push_constants(module))), rewriting.text
+        )
         if self.source.version:
             mended = _with_entry_name(mended, self.source.version)
         return spirv if mended is module else mended.to_bytes()

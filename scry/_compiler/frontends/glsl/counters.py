@@ -66,12 +66,9 @@ class Counters:
         tokens.replace(range(len(tokens.words)), " ".join(texts))
         return self.blocks[known:]
 
-    def with_functions(self, text: str) -> str:
-        if not self.blocks:
-            return text
-        version, _, rest = text.partition("\n")  # A #line follows.
-        macros = (f"#define {call} {body}" for call, body in _FUNCTIONS.items())
-        return "\n".join((version, *macros, rest))
+    def directives(self) -> list[str]:
+        """What defines the functions on counters."""
+        return [f"#define {call} {body}" for call, body in _FUNCTIONS.items() if self.blocks]
 
     def finish(self, module: Module, variables: Mapping[str, int]) -> Module:
         """A counter that states no offset follows the last at its binding."""

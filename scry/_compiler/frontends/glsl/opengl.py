@@ -67,6 +67,7 @@ class Rewriting:
         """In order. Here and below, a block goes by its instance's name, or else by its own."""
         self._unbound: list[str] = []
         self._counters = Counters()
+        self._directives: set[str] = set()
         self._loose: dict[str, str | None] = {}
         """Each loose uniform's block, and the variable that is set to its initializer."""
         text = _without_vulkan_words(text)
@@ -81,7 +82,8 @@ class Rewriting:
             self._rewrite(declaration)
             pieces += [text[position : span.start], declaration.tokens.text()]
             position = span.stop
-        self.text = self._counters.with_functions("".join(pieces) + text[position:])
+        version, _, rest = ("".join(pieces) + text[position:]).partition("\n")  # A #line follows.
+        self.text = "\n".join((version, *self._directives, *self._counters.directives(), rest))
 
     def finish(self, module: Module) -> Module:
         """Give each resource its slot, and gather the loose uniforms."""
@@ -126,6 +128,9 @@ class Rewriting:
             self._rewrite_loose(declaration)
         else:
             declaration.drop_layout("location")
+            has_format = declaration.layout.keys() - {"set", "binding", "location"}
+            if "image" in type_ and not (has_format or "writeonly" in declaration.qualifiers):
+                self._directives.add("#extension GL_EXT_shader_image_load_formatted : enable")
             self._add_resources(declaration, names)
 
     def _add_resources(self, declaration: Declaration, names: list[str]) -> None:

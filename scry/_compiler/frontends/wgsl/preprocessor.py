@@ -28,7 +28,7 @@ _MAX_CALL_LINES = 256
 MODULE_SYNTAX = re.compile(r"::|@\s*(?:if|elif|else)\b|\bimport\b|\b(?:virtual|override)\s+fn\b")
 _OIL_SYNTAX = re.compile(r"#\s*(?:\{|define_import_path\b)|=\s*#\w")
 _ELSE_IF = re.compile(r"\s+(if|ifdef|ifndef)\b(.*)")
-_VALUE = re.compile(r"#\s*(?:\{\s*(\w+)\s*\}|([^\W\d]\w*))")
+_VALUE = re.compile(r'"[^"]*"|#\s*(?:\{\s*(\w+)\s*\}|([^\W\d]\w*))')
 _BARE_IMPORT = re.compile(r'([\w./-]+)|"([^"]+)"')
 _OLD_IMPORT = re.compile(r'([\w:]+|"[^"]+")\s+(?!as\b)(\w[\w\s,]*)')  # `#import a::b c, d`
 _OWN_NAMES = re.compile(
@@ -119,10 +119,11 @@ class Preprocessor:
         return name in self._macros and not name.islower() if name else rest.startswith("{")
 
     def _insert_value(self, found: re.Match[str]) -> str:
-        value = self.value(found[1] or found[2])
-        if value is None and found[1]:
-            raise MacroError(f"#{{{found[1]}}} has no value. Pass {found[1]} in defines.")
-        return found[0] if value is None else value or "true"
+        if not (name := found[1] or found[2]):
+            return found[0]  # A string.
+        if (value := self.value(name)) is None:
+            raise MacroError(f"{found[0]} has no value. Pass {name} in defines.")
+        return value or "true"
 
     def _import(self, first: Line, rest: Iterator[tuple[int, str]], code: str, depth: int) -> None:
         """A bare name that the file never puts before `::` is included, once."""

@@ -26,6 +26,7 @@ class TokenError(Exception):
 
 def apply_conditionals(tokens: Tokens, holds: Callable[[str], bool]) -> None:
     """A block that is kept loses its braces, so that what it declares is seen after it."""
+    opened: set[int] = set()
     words = tokens.words
     lists: list[bool] = []  # For each open bracket, whether commas part what it holds.
     chains: dict[int, bool] = {}  # Where an `@else` may stand, and whether a branch was taken.
@@ -61,7 +62,27 @@ def apply_conditionals(tokens: Tokens, holds: Callable[[str], bool]) -> None:
         if not kept:
             at = end
         elif words[at] == "{":
-            tokens.output[at] = tokens.output[end - 1] = ""
+            opened.add(at)
+    for at in opened - _redeclaring(tokens, opened):
+        tokens.output[at] = tokens.output[tokens.partner[at]] = ""
+
+
+def _redeclaring(tokens: Tokens, opened: set[int]) -> set[int]:
+    """The blocks that need their braces, as in WESL's first edition, to declare a name again."""
+    words, found = tokens.words, set()
+    blocks = [-1]
+    scopes: dict[int, dict[str, int]] = {-1: {}}  # For each block, where names are declared.
+    for at in tokens.find("{", "}", "let", "var", "const"):
+        if words[at] == "{":
+            scopes[at] = scopes[blocks[-1]] if at in opened else {}
+            blocks.append(at)
+        elif words[at] == "}":
+            blocks.pop()
+        elif scopes[blocks[-1]] is not scopes[-1] and words[at - 1] != "(":
+            scope, name = scopes[blocks[-1]], words[tokens.after_template(at)]
+            if scope.setdefault(name, blocks[-1]) != blocks[-1]:
+                found |= {scope[name], blocks[-1]}
+    return found
 
 
 def _test(tokens: Tokens, attribute: range, holds: Callable[[str], bool]) -> bool:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scry._compiler.frontends.diagnostics import Fault
+from scry._compiler.frontends.diagnostics import Fault, token_pattern
 from scry._compiler.frontends.files import MAX_INCLUDE_DEPTH, IncludeError, Includer
 from scry._compiler.frontends.options import Options
 from scry._compiler.frontends.renaming import SUFFIX
@@ -164,7 +164,9 @@ class _Linker:
         if depth > MAX_INCLUDE_DEPTH:
             raise _Missing(f"'{name}' is imported in a circle, and declared nowhere")
         if (found := self._meaning(module, (name,), depth + 1)) is None:
-            raise _Missing(f"the module '{'::'.join(parents)}' has no '{name}'")
+            source = self._includer.read(module.place.path or "") or ""
+            hint = " with these defines" * bool(token_pattern(name).search(source))
+            raise _Missing(f"the module '{'::'.join(parents)}' has no '{name}'{hint}")
         return found
 
     def _module(self, importer: Module, path: Path) -> Module | None:
@@ -181,7 +183,11 @@ class _Linker:
         if real not in self._loaded:
             preprocessor = self._main.fork()
             preprocessor.run(*self._includer.open_module(path), 0)
-            self._loaded[real] = Module(place, preprocessor)
+            module = self._loaded[real] = Module(place, preprocessor)
+            for name, declaration in module.names.globals.items():
+                if JOINER in name:
+                    message = "only the main file can override another module's function"
+                    raise LinkError(module.fault(message, declaration.name))
         return self._loaded[real]
 
     def _choose_names(self) -> dict[_Symbol, str]:
