@@ -31,9 +31,11 @@ _ELSE_IF = re.compile(r"\s+(if|ifdef|ifndef)\b(.*)")
 _VALUE = re.compile(r'"[^"]*"|#\s*(?:\{\s*(\w+)\s*\}|([^\W\d]\w*))')
 _BARE_IMPORT = re.compile(r'([\w./-]+)|"([^"]+)"')
 _OLD_IMPORT = re.compile(r'([\w:]+|"[^"]+")\s+(?!as\b)(\w[\w\s,]*)')  # `#import a::b c, d`
+_QUALIFIER = re.compile(r'(?<![\w:])(\w++|"[^"\n]*+")\s*+::')
+_DECLARING = r"\b(?:const|let|var|override|fn|struct|alias)\b"
 _OWN_NAMES = re.compile(
-    r"\b(?:const|let|var|override|fn|struct|alias)\s+(\w+)|\bvar\s*<[^<>;]*>\s*(\w+)"
-    r"|\bcase\b[^{};]*|::\s*(\w+)|\b(\w+)(?=\s*:)|\bimport\s([\w\s:,{}]*[;}])"
+    rf"{_DECLARING}\s*+(?:<[^<>;]*+>\s*+)?(\w+)|\bcase\b[^{{}};]*|::\s*+(\w+)|\b(\w++)(?=\s*+:)"
+    rf"|\bimport\b((?:(?!{_DECLARING})[\w\s:,{{}}])*+)"
 )
 
 
@@ -88,6 +90,7 @@ class Preprocessor:
         groups: list[_Conditional] = []
         text = blank_comments(text, nested=True)
         spared = _own_names(text)
+        qualifiers = set(_QUALIFIER.findall(text) if "import" in text else ())
         lines = _logical_lines(text)
         number = 1
         try:
@@ -104,7 +107,7 @@ class Preprocessor:
                 elif directive[1] in ("elif", "else", "endif"):
                     self._branch(groups, directive[1], directive[2])
                 elif active and directive[1] == "import":
-                    self._import(Line(directive[2], file, number), lines, text, depth)
+                    self._import(Line(directive[2], file, number), lines, qualifiers, depth)
                 elif active:
                     self._obey(directive[1], directive[2].strip(), file, depth)
             if groups:
@@ -125,11 +128,13 @@ class Preprocessor:
             raise MacroError(f"{found[0]} has no value. Pass {name} in defines.")
         return value or "true"
 
-    def _import(self, first: Line, rest: Iterator[tuple[int, str]], code: str, depth: int) -> None:
+    def _import(
+        self, first: Line, rest: Iterator[tuple[int, str]], qualifiers: set[str], depth: int
+    ) -> None:
         """A bare name that the file never puts before `::` is included, once."""
         text = first.text.strip().removesuffix(";").rstrip()
         bare = _BARE_IMPORT.fullmatch(text)
-        if bare and not re.search(rf"(?<![\w:]){re.escape(text)}\s*::", code):
+        if bare and text not in qualifiers:
             self._include_once(bare[1] or bare[2], depth + 1)
             return
         if old := _OLD_IMPORT.fullmatch(text):

@@ -16,7 +16,7 @@ from scry._compiler.frontends.wgsl.names import Names
 from scry._compiler.frontends.wgsl.preprocessor import Line, Preprocessor
 
 JOINER = "\u2237"  # It stands for "::", and makes one token of a whole path.
-_SEPARATOR = re.compile(r"[ \t]*::[ \t]*")
+_SEPARATOR = re.compile(r"(?:(?<![ \t])[ \t]++)?::[ \t]*")
 _SEGMENT = re.compile(r'[^\W\d]\w*|"[^"]+"')
 # The arguments of these are keywords, whatever the module declares.
 _WITHOUT_NAMES = ("builtin", "interpolate", "diagnostic")
