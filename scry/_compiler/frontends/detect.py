@@ -7,9 +7,11 @@ import re
 from scry._compiler.frontends.comments import blank_comments
 from scry._compiler.frontends.languages import (
     GLSL,
+    HLSL,
     LANGUAGES,
     SHADER_EXTENSIONS,
     SHADER_LANGUAGES,
+    SLANG,
     Language,
 )
 from scry.errors import CompileError
@@ -25,9 +27,11 @@ def _any_of(extensions: tuple[str, ...]) -> str:
 
 # In order of certainty.
 _SIGNS = (
-    *((each, str(each.marks)) for each in reversed(DETECTED)),
-    *((each, rf"(?i)#[ \t]*include.*{_any_of(each.extensions)}") for each in reversed(DETECTED)),
+    {each: str(each.marks) for each in DETECTED},
+    {each: rf"(?i)#[ \t]*include.*{_any_of(each.extensions)}" for each in DETECTED},
 )
+_MAIN = re.compile(r"\bvoid\s+main\s*\(")
+_SENTENCE = re.compile(r'"(?:[\w./-]*+|[^"\n]*\.\w+)"|("[^"\n]*")')  # A string, but no name.
 _HINTS = (
     *(
         (str(each.marks), f"It looks like {each.title}: pass language={each.name!r}.")
@@ -61,12 +65,31 @@ def language(text: str, file: str, given: Language | None) -> Language:
     if code.lstrip().startswith("#") and _VERSION.search(code):
         return GLSL
     for reading in (blank_comments(text, nested=True), code):
-        for found, pattern in _SIGNS:
-            if re.search(pattern, reading):
-                return found
+        found = _shown(reading)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            titles = " and of ".join(each.title for each in found)
+            choices = " or ".join(f"language={each.name!r}" for each in found)
+            raise CompileError(
+                f"{file}: the source has marks of {titles}. Pass {choices}.", file, 1
+            )
     hint = next(hint for pattern, hint in _HINTS if re.search(pattern, code))
     titles = " nor ".join(each.title for each in DETECTED)
     raise CompileError(f"{file}: the source is neither {titles}. {hint}", file, 1)
+
+
+def _shown(code: str) -> list[Language]:
+    """The languages that the surest kind of sign in `code` shows."""
+    code = _SENTENCE.sub(lambda string: "" if string[1] else string[0], code)
+    for signs in _SIGNS:
+        found = [each for each, pattern in signs.items() if re.search(pattern, code)]
+        # HLSL shares `void main(` with GLSL, and all its marks with Slang.
+        if {HLSL, SLANG} & {*found} and not re.search(signs[GLSL], _MAIN.sub("", code)):
+            found = [each for each in found if each is not GLSL]
+        if found := [each for each in found if not (each is HLSL and SLANG in found)]:
+            return found
+    return []
 
 
 def wrong_stage(stage: str) -> str:

@@ -56,7 +56,8 @@ WGSL = Language(
     "WGSL",
     (".wgsl", ".wesl"),
     "wgsl.compile_source",
-    marks=r"@\s*(compute|group|vertex|fragment|workgroup_size)\b|\bfn\s+\w+\s*\(|\bvar\s*<",
+    marks=r"@\s*(compute|group|vertex|fragment|workgroup_size)\b|\bfn\s+\w+\s*\("
+    r"|\bvar\s*<\s*(storage|uniform|workgroup|private|immediate|push_constant)\s*[,>]",
     entry_mark=r"@\s*compute\b",
     nested_comments=True,
     overrides=True,
@@ -68,7 +69,7 @@ HLSL = Language(
     "HLSL",
     (".hlsl", ".compute"),
     "slang.compile_hlsl",
-    marks=_NUMTHREADS,
+    marks=rf"{_NUMTHREADS}|:\s*SV_(Dispatch|Group)\w+\s*[,)]",
     entry_mark=rf"{_NUMTHREADS}|#[ \t]*pragma[ \t]+kernel\b",
 )
 SLANG = Language(
@@ -99,7 +100,6 @@ PTX = Language(
     hand_written=True,
 )
 
-# Where the marks of two languages are found in one text, the later row has the surer ones.
 LANGUAGES = {language.name: language for language in (GLSL, WGSL, HLSL, SLANG, SPIRV, CUDA, PTX)}
 SHADER_LANGUAGES = tuple(each for each in LANGUAGES.values() if not each.hand_written)
 SHADER_EXTENSIONS = tuple(extension for each in SHADER_LANGUAGES for extension in each.extensions)

@@ -40,7 +40,7 @@ def apply_conditionals(tokens: Tokens, holds: Callable[[str], bool]) -> None:
             at += 1
             continue
         start, conditions = at, []
-        while words[at] == "@" and words[at + 1]:
+        while words[at] == "@" and words[at + 1].isidentifier():
             has_arguments = words[at + 2] == "(" and words[at + 1] != "else"
             attribute = range(at, (tokens.partner[at + 2] if has_arguments else at + 1) + 1)
             conditions += [attribute] * (words[at + 1] in ("if", "elif", "else"))

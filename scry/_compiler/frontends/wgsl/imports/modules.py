@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scry._compiler.frontends.diagnostics import Fault
+from scry._compiler.frontends.native.extension import native
 from scry._compiler.frontends.tokens import Tokens, UnbalancedError
 from scry._compiler.frontends.wgsl.imports.conditionals import TokenError, apply_conditionals
 from scry._compiler.frontends.wgsl.imports.packages import Place
@@ -53,6 +54,12 @@ class Module:
             ) from None
         except TokenError as failure:
             raise LinkError(self.fault(*failure.args)) from None
+        try:
+            native.check_depth(text := self.tokens.text())
+        except native.Error as failure:
+            message, offset = failure.args
+            line = self.lines[text.encode().count(b"\n", 0, offset)]
+            raise LinkError(Fault(message, line.file, line.number)) from None
         self.names = Names(self.tokens)
         self.items = list(self._split())
         self.declared: dict[str, list[range]] = {}
@@ -111,8 +118,8 @@ class Module:
         if depth > MAX_NESTING:
             raise TokenError(f"imports are nested deeper than the limit of {MAX_NESTING}", start)
         while True:
-            end = min(tokens.next(start, ","), span.stop)
-            stop = min(tokens.next(start, "{", "as", ","), end)
+            end = min(tokens.next(start, ",", ";"), span.stop)
+            stop = min(tokens.next(start, "{", "as", ",", ";"), end)
             joined = prefix + " ".join(words[start:stop])
             joined = re.sub(f" ?{JOINER} ?", JOINER, joined)
             if words[stop] == "{" and tokens.partner[stop] == end - 1:
