@@ -9,7 +9,7 @@ from scry._compiler.spirv.module import Instruction, Module, name_of
 from scry._compiler.spirv.names import Dim, Op
 from scry.errors import UnsupportedError
 
-_KINDS: dict[tuple[int, int], ImageKind] = {  # By dimension, and whether it has layers.
+DIMENSIONS: dict[tuple[int, int], ImageKind] = {  # By dimension, and whether it has layers.
     (Dim.Dim1D, 0): "1d",
     (Dim.Dim1D, 1): "1d-array",
     (Dim.Dim2D, 0): "2d",
@@ -52,11 +52,11 @@ def _image(module: Module, name: str, type_: Instruction) -> ImageType:
     sample_type = _SAMPLE_TYPES.get((scalar.op, *scalar.args))
     if multisampled:
         raise _unsupported(name, "a multisampled image")
-    if (dim, arrayed) not in _KINDS:
+    if (dim, arrayed) not in DIMENSIONS:
         raise _unsupported(name, f"an image of the dimension {name_of(Dim, dim)}")
     if sample_type is None:
         raise _unsupported(name, "an image whose texels aren't read as 32-bit numbers")
-    return ImageType(_KINDS[dim, arrayed], sample_type, BY_SPIRV.get(format_), depth == 1)
+    return ImageType(DIMENSIONS[dim, arrayed], sample_type, BY_SPIRV.get(format_), depth == 1)
 
 
 def _unsupported(name: str, what: str) -> UnsupportedError:

@@ -14,6 +14,7 @@ HEAD = """#version 460
 #extension GL_KHR_shader_subgroup_clustered : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_debug_printf : require
 #extension GL_EXT_buffer_reference : require
 """
 
@@ -195,6 +196,36 @@ def test_references_and_arrays_of_buffers(run, rewriting):
     sums, parts = rewriting.zeros(3, np.int32), [np.array([n], np.int32) for n in (5, 6)]
     run(source, [rewriting.upload(part).untyped() for part in parts], sums.untyped())
     assert sums.download().tolist() == [2, 5, 6]
+
+
+def test_a_devices_own_images(run, rewriting):
+    source = """layout(binding = 0) uniform sampler2D ramp;
+        layout(binding = 1) uniform itexture2D counts;
+        layout(binding = 2) uniform sampler nearest;
+        layout(binding = 3, r32i) uniform iimage2D found;
+        void main() {
+            imageStore(found, ivec2(0, 0), ivec4(100 * textureLod(ramp, vec2(0.5), 0).r));
+            ivec4 next = textureLodOffset(isampler2D(counts, nearest), vec2(0.9), 0, ivec2(-1, 0));
+            imageStore(found, ivec2(1, 0), next * textureSize(ramp, 0).x);
+            memoryBarrierImage();
+            imageStore(found, ivec2(2, 0), imageLoad(found, ivec2(1, 0)) + imageSize(found).x);
+        }"""
+    found = np.zeros((1, 3), np.int32)
+    images = np.float32([[0, 1]]), np.int32([[-4, 9]])
+    module = run(source, *images, scry.Sampler("nearest"), found)
+    assert found.tolist() == [[50, -8, -5]]
+    assert {Op.ImageSampleExplicitLod, Op.ImageRead, Op.ImageWrite} <= opcodes(module)
+
+
+def test_a_required_subgroup_size_and_printing(rewriting):
+    if not rewriting.info.subgroup_sizes:
+        pytest.skip("The device can't be asked for a size.")
+    body = 'debugPrintfEXT("%d %v2f", x[0], vec2(1)); x[0] = subgroupAdd(1);'
+    source = HEAD + on_ints(body, size="local_size_x = 64")
+    for size in rewriting.info.subgroup_sizes:
+        x = rewriting.zeros(1, np.int32)
+        scry.Kernel(source, subgroup_size=size).dispatch_groups(1, x)
+        assert x.item() == size
 
 
 def test_hints_on_loops_are_kept(run):

@@ -88,6 +88,10 @@ class Code:
         self.editor.annotate(spv.Op.Name, variable, *string_words(name[:_LONGEST_NAME]))
         return variable
 
+    def bind(self, variable: int, slot: int) -> None:
+        self.decorate(variable, spv.Decoration.DescriptorSet, 0)
+        self.decorate(variable, spv.Decoration.Binding, slot)
+
     def variable(self, pointee: int, *initial: int) -> int:
         storage = spv.StorageClass.Function
         pointer = self.pointer(storage, pointee)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from scry._compiler.codegen.source import Slot, Source
 from scry._compiler.ir.operations import Type
-from scry._compiler.spirv.kinds import UNIFORM
+from scry._compiler.spirv.kinds import COMBINED_IMAGE, UNIFORM
 from scry._compiler.spirv.module import Instruction, Module
 from scry._compiler.spirv.names import Capability, Decoration, ExecutionMode, Op, StorageClass
 
@@ -32,6 +32,19 @@ MODES = {
     ExecutionMode.SubgroupUniformControlFlowKHR: (None, "SPV_KHR_subgroup_uniform_control_flow"),
     ExecutionMode.MaximallyReconvergesKHR: (None, "SPV_KHR_maximal_reconvergence"),
 }
+_IMAGE_CAPABILITIES = frozenset(
+    {
+        Capability.Image1D,
+        Capability.Sampled1D,
+        Capability.ImageCubeArray,
+        Capability.SampledCubeArray,
+        Capability.ImageGatherExtended,
+        Capability.MinLod,
+        Capability.StorageImageExtendedFormats,
+        Capability.StorageImageReadWithoutFormat,
+        Capability.StorageImageWriteWithoutFormat,
+    }
+)
 _PROMISES = frozenset({Decoration.NonWritable, Decoration.NonReadable, Decoration.Restrict})
 _BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
 
@@ -41,6 +54,8 @@ class Binding:
     uniform: bool = False
     decorations: frozenset[int] = frozenset()
     """Of NonWritable, NonReadable, Restrict and Aliased. The function must bear them out."""
+    combined: bool = False
+    """Whether it is an image together with its sampler."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,8 @@ class Interface:
     """Execution modes of `MODES`, each with its operands."""
     robust: bool = False
     """Whether the device itself reads zeros and drops stores past the end of a view."""
+    image_capabilities: frozenset[int] = frozenset()
+    """What the kinds and formats of its images need, unless those are emulated."""
 
 
 def interface_of(program: Source, *, robust: bool) -> Interface:
@@ -70,6 +87,7 @@ def interface_of(program: Source, *, robust: bool) -> Interface:
         frozenset(type for type in NARROW if ARITHMETIC[type] not in module.capabilities),
         tuple(inst.args[1:] for inst in module.find(Op.ExecutionMode) if inst.args[1] in MODES),
         robust,
+        _IMAGE_CAPABILITIES & module.capabilities,
     )
 
 
@@ -84,4 +102,5 @@ def _binding(module: Module, slot: Slot, variables: Sequence[Instruction]) -> Bi
             marks = {*module.decorations(variable.id), *module.decorations(block.id, member)}
             promises &= marks
             aliased |= marks & {Decoration.Aliased}
-    return Binding(slot.kind is UNIFORM, frozenset(promises | aliased if variables else ()))
+    marks = promises | aliased if variables else set()
+    return Binding(slot.kind is UNIFORM, frozenset(marks), slot.kind is COMBINED_IMAGE)

@@ -55,7 +55,11 @@ _FLOAT_MIN_MAX = {
 
 
 class Memory:
-    def __init__(self, code: Code, regions: Regions, addresses: Addresses) -> None:
+    def __init__(
+        self, code: Code, regions: Regions, addresses: Addresses, *, stores_texels: bool
+    ) -> None:
+        # In the IR, what orders buffers orders images too.
+        self._texels = Semantics.ImageMemory * stores_texels
         self._code = code
         self._regions = regions
         self._addresses = addresses
@@ -96,6 +100,7 @@ class Memory:
     def barrier(self, s: n.Barrier) -> None:
         code = self._code
         spaces = sum(_SPACES[space] for space in s.spaces)
+        spaces |= self._texels * (Space.BUFFER in s.spaces)
         semantics = code.word(spaces and spaces | Semantics.AcquireRelease).id
         scopes = [each for each in (s.execution, s.memory or s.execution) if each]
         if Scope.SUBGROUP in scopes:
@@ -153,6 +158,9 @@ class Memory:
             value = code.emit(spv.Op.UConvert, code.stored_type(cell, len(cells)), value)
         code.effect(spv.Op.Store, pointer, value, *self._flags(s))
 
+    def _semantics(self, order: Order) -> int:
+        return self._code.word(_ORDERS[order] and _ORDERS[order] | self._texels).id
+
     def _flags(self, s: n.Load | n.Store) -> tuple[int, ...]:
         volatile = spv.MemoryAccess.Volatile * s.volatile
         if self._regions.is_window(s.address.region):
@@ -173,12 +181,12 @@ class Memory:
             code.capabilities.add(_FLOAT_MIN_MAX[type])
         if scope is Scope.SUBGROUP:
             code.capabilities.add(Capability.GroupNonUniform)
-        head = (pointer, code.word(_SCOPES[scope]).id, code.word(_ORDERS[order]).id)
+        head = (pointer, code.word(_SCOPES[scope]).id, self._semantics(order))
         if op is AtomicOp.STORE:
             code.effect(spv.Op.AtomicStore, *head, *ids)
             return args[0]
         if op is AtomicOp.COMPARE_EXCHANGE:
-            unequal = code.word(_ORDERS[Order.ACQUIRE if order.acquires else Order.RELAXED]).id
+            unequal = self._semantics(Order.ACQUIRE if order.acquires else Order.RELAXED)
             return code.scalar(spv.Op.AtomicCompareExchange, type, *head, unequal, *reversed(ids))
         return code.scalar(_ATOMICS[op], type, *head, *ids)
 

@@ -47,7 +47,7 @@ class Regions:
     def __init__(self, code: Code, function: n.Function) -> None:
         self._code = code
         self._accesses = defaultdict(list, by_region(function.body))
-        self._publishes = _publishes(function.body)
+        self.publishes = _publishes(function.body)
         self._arrays: dict[n.Region, Array] = {}
         self._views: dict[tuple[n.Region, Type, int], Array] = {}
         self._accessed: dict[n.Region, set[Array]] = defaultdict(set)
@@ -128,7 +128,7 @@ class Regions:
             marks.discard(Decoration.Restrict)
         if any(each.volatile for each in accesses if not isinstance(each, n.Atomic)):
             marks |= {Decoration.Volatile, Decoration.Coherent}
-        elif stored and self._publishes:
+        elif stored and self.publishes:
             marks.add(Decoration.Coherent)
         return marks
 
@@ -178,8 +178,7 @@ class Regions:
         code.editor.annotate(spv.Op.MemberDecorate, block, 0, Decoration.Offset, 0)
         variable = code.global_variable(storage, block, region.name)
         if region.space is Space.BUFFER:
-            code.decorate(variable, Decoration.DescriptorSet, 0)
-            code.decorate(variable, Decoration.Binding, region.slot)
+            code.bind(variable, region.slot)
         return Array(variable, storage, cell, lanes)
 
     def _table(self, region: n.Region, cell: Type, lanes: int) -> Array:

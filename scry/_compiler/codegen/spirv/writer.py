@@ -15,6 +15,7 @@ from scry._compiler.codegen.spirv import subgroups
 from scry._compiler.codegen.spirv.addresses import Addresses, without_proven_clamps
 from scry._compiler.codegen.spirv.code import Code, Operand
 from scry._compiler.codegen.spirv.idioms import Idioms
+from scry._compiler.codegen.spirv.images import Images
 from scry._compiler.codegen.spirv.interface import Interface
 from scry._compiler.codegen.spirv.memory import Memory
 from scry._compiler.codegen.spirv.regions import Regions
@@ -22,11 +23,10 @@ from scry._compiler.codegen.spirv.scalars import apply, compute
 from scry._compiler.codegen.spirv.structure import Labels, Structure
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.cooperation import involves_subgroup
-from scry._compiler.ir.operations import LOCAL_IDS, Builtin, Op, Type
+from scry._compiler.ir.operations import LOCAL_IDS, Builtin, ImageOp, Op, Type
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Module, string_words
 from scry._compiler.spirv.names import BuiltIn, LoopControl
-from scry.errors import UnsupportedError
 
 _INPUTS = {
     Builtin.LOCAL_X: (BuiltIn.LocalInvocationId, 0),
@@ -71,7 +71,10 @@ class _Writer:
         self._code = code = Code(interface)
         self._regions = Regions(code, function)
         self._addresses = Addresses(code, self._regions, self._operand)
-        self._memory = Memory(code, self._regions, self._addresses)
+        uses = (s for s in n.walk(function.body) if isinstance(s, n.ImageAccess))
+        stores = any(s.op is ImageOp.STORE for s in uses)
+        self._memory = Memory(code, self._regions, self._addresses, stores_texels=stores)
+        self._images = Images(code, self._operand, coherent=self._regions.publishes)
         self._values: dict[n.Value, Operand] = {}
         self._variables: dict[n.Value, int] = {}
         self._flags: dict[n.Label, int] = {}
@@ -89,6 +92,7 @@ class _Writer:
         if self._code.reachable:
             self._code.end(spv.Op.Return)
         self._regions.finish()
+        self._images.finish()
         size = self._function.workgroup_size
         return self._code.finish(
             self._function.name, (math.prod(size), 1, 1) if self._flat else size
@@ -150,7 +154,7 @@ class _Writer:
                 results = subgroups.subgroup(code, s, self._operands(s.args))
                 values.update(zip(s.results, results, strict=True))
             case n.ImageAccess():
-                raise UnsupportedError("SPIR-V is written only for images that are emulated.")
+                values.update(zip(s.results, self._images.write(s), strict=True))
             case n.Print():
                 self._print(s)
             case n.If():
