@@ -28,8 +28,15 @@ def parse_wgsl(text: str) -> WgslModule:
 def wgsl_constant(text: str, name: str) -> tuple[str, list[int], list[float]] | None:
     """A `const`'s scalar type, shape and numbers. None if it is abstract, or not numbers."""
 
-def translate_spirv(data: bytes, entry: str, target: str) -> str:
-    """One compute entry point as "wgsl", "msl" or "hlsl"."""
+def translate_spirv(data: bytes, entry: str) -> str:
+    """One compute entry point as WGSL."""
+
+def cross_compile(data: bytes, target: str, places: list[tuple[int, ...]], spare: int) -> str:
+    """A module of one entry point as "glsl", "hlsl" or "msl".
+
+    Each of `places` is a set, a binding and a count, then Metal's slots for their buffer, texture
+    and sampler. `spare` is the first register space, or Metal's first buffer slot, that is free.
+    """
 
 def validate_spirv(data: bytes) -> None:
     """The offset in its `Error` is the number of the instruction at fault, from 1."""
@@ -54,5 +61,5 @@ class WgslModule:
         its line there.
         """
 
-    def translate(self, entry: str, values: dict[str, float], target: str) -> str:
-        """One compute entry point as "wgsl", "msl" or "hlsl"."""
+    def translate(self, entry: str, values: dict[str, float]) -> str:
+        """One compute entry point as WGSL."""

@@ -1,10 +1,11 @@
-//! `scry._native`: glslang, naga and the SPIR-V validator behind a few functions that only translate.
+//! `scry._native`: glslang, naga, SPIRV-Cross and the SPIR-V validator behind a few functions.
 //!
 //! `direct` is apart from the rest: the backends call their drivers through it.
 //!
 //! Every other call runs without the GIL, on a thread whose stack fits the input, and a panic becomes
 //! an exception. `scry/_native.pyi` describes the interface.
 
+mod cross;
 mod depth;
 mod direct;
 mod expansion;
@@ -59,6 +60,17 @@ fn validate_spirv(py: Python<'_>, data: &[u8]) -> PyResult<()> {
     isolated(py, data.len(), || validate::check(data))
 }
 
+#[pyfunction]
+fn cross_compile(
+    py: Python<'_>,
+    data: &[u8],
+    target: &str,
+    places: Vec<cross::Place>,
+    spare: u32,
+) -> PyResult<String> {
+    isolated(py, data.len(), || cross::write(data, target, &places, spare))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // `isolated` reports a panic as an exception, so it needn't reach stderr as well.
@@ -68,6 +80,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(preprocess_glsl, module)?)?;
     module.add_function(wrap_pyfunction!(compile_glsl, module)?)?;
     module.add_function(wrap_pyfunction!(validate_spirv, module)?)?;
+    module.add_function(wrap_pyfunction!(cross_compile, module)?)?;
     module.add_function(wrap_pyfunction!(direct::c_function, module)?)?;
     wgsl::register(module)
 }

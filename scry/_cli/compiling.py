@@ -142,12 +142,8 @@ def _emit(kernel: Kernel, form: str, archs: tuple[str, ...]) -> dict[str, bytes]
 def _translate(kernel: Kernel, form: str) -> str:
     from scry._compiler.frontends import translate
 
-    if kernel.language == languages.WGSL.name:
-        return translate.translate_wgsl(kernel.__scry__.specialized.shader, form)
-    from scry._compiler.spirv.passes.for_naga import fit_for_naga
-
-    module = fit_for_naga(kernel.__scry__.interface.module)
-    return translate.translate_spirv(module.to_bytes(), kernel.entry, form)
+    own = kernel.__scry__
+    return translate.translate(own.specialized.shader, own.interface, own.programs.plain, form)
 
 
 def located(error: ScryError, path: str) -> str:

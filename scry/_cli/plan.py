@@ -12,7 +12,9 @@ from scry.errors import ArgumentError
 Key = str | int
 Number = bool | int | float
 
-EXTENSIONS = {"spirv": "spv", "ptx": "ptx", "wgsl": "wgsl", "msl": "metal", "hlsl": "hlsl"}
+EXTENSIONS = {
+    "spirv": "spv", "ptx": "ptx", "glsl": "glsl", "wgsl": "wgsl", "msl": "metal", "hlsl": "hlsl",
+}  # fmt: skip
 DEFAULT_BUNDLE = "kernels.scry"
 
 

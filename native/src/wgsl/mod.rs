@@ -88,19 +88,18 @@ impl WgslModule {
         py: Python<'_>,
         entry: &str,
         values: HashMap<String, f64>,
-        target: &str,
     ) -> PyResult<String> {
         isolated(py, self.text.len(), || {
             let (mut module, _) = resolve::resolve(&self.module, entry, &values)?;
-            translate::write(&mut module, target)
+            translate::write(&mut module)
         })
     }
 }
 
 #[pyfunction]
-fn translate_spirv(py: Python<'_>, data: &[u8], entry: &str, target: &str) -> PyResult<String> {
+fn translate_spirv(py: Python<'_>, data: &[u8], entry: &str) -> PyResult<String> {
     isolated(py, data.len(), || {
         let (mut module, _) = resolve::resolve(&translate::read(data)?, entry, &HashMap::new())?;
-        translate::write(&mut module, target)
+        translate::write(&mut module)
     })
 }

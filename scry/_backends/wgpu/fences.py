@@ -34,7 +34,7 @@ def with_fences(shader: Shader) -> bytes:
         body = module.instructions[len(module.preamble) :]
         patched = (fence if _is_stand_in(inst, module) else inst for inst in body)
         code = editor.finish(module.preamble, patched).to_bytes()
-        _native.translate_spirv(code, ENTRY, "wgsl")  # wgpu aborts where this naga only raises.
+        _native.translate_spirv(code, ENTRY)  # wgpu aborts where this naga only raises.
     except (_native.Error, UnsupportedError) as error:
         raise UnsupportedError(f"{_LONE_FENCE} in this shader: {error.args[0]}") from None
     return code

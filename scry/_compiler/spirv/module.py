@@ -70,6 +70,12 @@ class Module:
     def replace(self, instructions: Iterable[Instruction], bound: int | None = None) -> Module:
         return Module(self.version, bound or self.bound, instructions)
 
+    def with_entry_name(self, name: str) -> Module:
+        """For a module of one entry point."""
+        (old,), (point,) = self.find(Op.EntryPoint), self.entry_points
+        new = old._replace(args=(*old.args[:2], *string_words(name), *point.interface))
+        return self.replace(new if inst is old else inst for inst in self.instructions)
+
     def find(self, *ops: int) -> Iterator[Instruction]:
         """The instructions with one of these opcodes that stand before the first function."""
         return (inst for inst in self.preamble if inst.op in ops)

@@ -22,8 +22,7 @@ from scry._compiler.frontends.slang.session import (
     Session,
 )
 from scry._compiler.frontends.validation.validator import output_fault
-from scry._compiler.spirv.module import Module, read_string, string_words
-from scry._compiler.spirv.names import Op
+from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.passes.wgsl_rules import wrap_shifts
 from scry.errors import ArgumentError
 
@@ -70,7 +69,9 @@ class _Job:
                     self._repairs.set_size(name, size)
             # Direct3D packs a member into the end of a matrix's last row, and Vulkan doesn't.
             for self._session.layout in (DIRECT3D_LAYOUT, SCALAR_LAYOUT):
-                spirv = _named(self._module(entry, alone=len(entries) == 1), name).to_bytes()
+                spirv = (
+                    self._module(entry, alone=len(entries) == 1).with_entry_name(name).to_bytes()
+                )
                 if not (fault := output_fault(spirv, self._file, sources)):
                     shader = Shader(self._language, self._file, spirv, name, entries, sources)
                     return dataclasses.replace(shader, subgroup_size=self._wave_size)
@@ -149,14 +150,3 @@ def _choose(entry: str | None, entries: tuple[str, ...], file: str) -> str:
         return wanted
     problem = f"no compute entry point '{entry}'" if entry else "several entry points"
     raise ArgumentError(f"{file} has {problem}. Pass entry= with one of: {', '.join(entries)}.")
-
-
-def _named(module: Module, name: str) -> Module:
-    return module.replace(
-        inst._replace(
-            args=(*inst.args[:2], *string_words(name), *inst.args[read_string(inst.args, 2)[1] :])
-        )
-        if inst.op == Op.EntryPoint
-        else inst
-        for inst in module.instructions
-    )
