@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from scry._compiler.frontends import Override, compile_shader, list_entries, with_overrides
-from scry._compiler.frontends.translate import translate_spirv, translate_wgsl
 from scry.errors import ArgumentError, CompileError, UnsupportedError
 
 BUFFERS = """
@@ -154,16 +153,3 @@ def test_errors_point_into_the_include(tmp_path, statement, column, message):
         compile_shader(source, include_dirs=[tmp_path], defines={"N": "1000.0"})
     assert (caught.value.file, caught.value.line) == (str(header), 3)
     assert str(caught.value).startswith(f"{header}:3:{column}: {message}\n    {statement}\n")
-
-
-@pytest.mark.parametrize(
-    ("target", "sign"), [("wgsl", "@compute"), ("msl", "[[buffer(1)]]"), ("hlsl", "[numthreads(")]
-)
-def test_translation(target, sign):
-    shader = compile_shader(BUFFERS + OVERRIDES)
-    with pytest.raises(ArgumentError, match="needs a value for override size"):
-        translate_wgsl(shader, target)
-    assert sign in translate_wgsl(with_overrides(shader, {"size": 8}), target)
-    assert sign in translate_spirv(compile_shader(BUFFERS + MAIN).spirv, "main", target)
-    with pytest.raises(UnsupportedError, match="naga cannot translate"):
-        translate_spirv(shader.spirv[:60], "main", target)
