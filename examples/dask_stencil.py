@@ -4,6 +4,7 @@ It needs Dask: pip install dask distributed
 """
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -15,26 +16,7 @@ import scry
 
 Grid = NDArray[np.float32]
 
-SOURCE = """
-struct Params { size: vec2i, sun: vec3f }
-var<immediate> params: Params;
-@group(0) @binding(0) var<storage, read> heights: array<f32>;
-@group(0) @binding(1) var<storage, read_write> light: array<f32>;
-
-fn height(x: i32, y: i32) -> f32 {
-    let at = clamp(vec2(x, y), vec2(0), params.size - 1);
-    return heights[at.y * params.size.x + at.x];
-}
-
-@compute @workgroup_size(16, 8)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let x = i32(id.x);
-    let y = i32(id.y);
-    if x >= params.size.x || y >= params.size.y { return; }
-    let normal = vec3(height(x - 1, y) - height(x + 1, y), height(x, y - 1) - height(x, y + 1), 2);
-    light[y * params.size.x + x] = max(dot(normalize(normal), params.sun), 0);
-}
-"""
+SHADERS = Path(__file__).parents[1] / "shaders"
 SUN = (-0.6, -0.48, 0.64)
 SHAPE, CHUNK = (720, 1440), 360
 DEVICE_BYTES = 2 << 20  # Each worker's device is held to this, which is half of the terrain.
@@ -84,7 +66,7 @@ def main() -> None:
     parser.add_argument("picture", nargs="?", help="a PNG file to write")
     options = parser.parse_args()
 
-    kernel = scry.Kernel(SOURCE, name="hillshade")  # This opens no device.
+    kernel = scry.Kernel.from_file(SHADERS / "hillshade.wgsl")  # This opens no device.
     heights = da.fromfunction(terrain, shape=SHAPE, chunks=CHUNK, dtype=np.float32)
     # Each chunk gets a halo of one cell from its neighbours, which is cut from the result.
     light = heights.map_overlap(shade, depth=1, boundary="nearest", meta=heights, kernel=kernel)

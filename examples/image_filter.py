@@ -1,6 +1,7 @@
 """An image pipeline: take the noise out of a picture, then sharpen it. It needs Pillow."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,61 +9,15 @@ from PIL import Image, ImageDraw
 
 import scry
 
+SHADERS = Path(__file__).parents[1] / "shaders" / "filter"
 Pixels = NDArray[np.uint8]
 RADIUS, TOLERANCE, AMOUNT = 4, 0.25, 0.6
 
-# Each pass samples one image and writes another. A store outside an image is dropped, and the
-# sampler clamps reads, so no pass checks its bounds.
-COMMON = """#version 450
-layout(local_size_x = 16, local_size_y = 8) in;
-layout(constant_id = 0) const int RADIUS = 2;
-layout(binding = 0) uniform sampler2D source;
-layout(binding = 1) uniform writeonly image2D target;
-#define HERE ivec2(gl_GlobalInvocationID)
-
-vec4 near(vec2 offset) { return texture(source, (HERE + 0.5 + offset) / textureSize(source, 0)); }
-"""
-DENOISE = """
-layout(push_constant) uniform Params { float tolerance; };
-
-void main() {
-    vec4 own = near(vec2(0)), sum = vec4(0);
-    float total = 0;
-    for (int y = -RADIUS; y <= RADIUS; y++) {
-        for (int x = -RADIUS; x <= RADIUS; x++) {
-            // A neighbour counts for less the further off it is, in place and in colour.
-            vec4 other = near(vec2(x, y));
-            vec4 contrast = (other - own) / tolerance;
-            float weight = exp(-float(x * x + y * y) / (RADIUS * RADIUS) - dot(contrast, contrast));
-            sum += weight * other;
-            total += weight;
-        }
-    }
-    imageStore(target, HERE, sum / total);
-}
-"""
-BLUR = """
-layout(push_constant) uniform Params { vec2 direction; };
-
-void main() {  // Halfway between texels, two samples give the weights 1, 2, 1.
-    imageStore(target, HERE, (near(-0.5 * direction) + near(0.5 * direction)) / 2);
-}
-"""
-SHARPEN = """
-layout(binding = 2, rgba16f) uniform readonly image2D blurred;
-layout(push_constant) uniform Params { float amount; };
-
-void main() {
-    vec4 own = near(vec2(0));
-    imageStore(target, HERE, own + amount * (own - imageLoad(blurred, HERE)));
-}
-"""
-
 
 def enhance(pixels: Pixels) -> Pixels:
-    denoise = scry.Kernel(COMMON + DENOISE, name="denoise", constants={"RADIUS": RADIUS})
-    blur = scry.Kernel(COMMON + BLUR, name="blur")
-    sharpen = scry.Kernel(COMMON + SHARPEN, name="sharpen")
+    passes = scry.load(SHADERS)
+    denoise = passes["denoise"].specialize(RADIUS=RADIUS)
+    blur, sharpen = passes["blur"], passes["sharpen"]
 
     photo = scry.image(pixels)  # Three channels of uint8 become rgba8unorm.
     clean, across, soft = (scry.empty_image(photo.shape[:2], "rgba16float") for _ in range(3))

@@ -1,6 +1,7 @@
 """Two galaxies collide: an array of structs goes to the device and comes back."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,7 @@ from numpy.typing import NDArray
 
 import scry
 
-SOURCE = """
-struct Body { position: vec3f, mass: f32, velocity: vec3f }  // 28 bytes, padded to 32
-struct Step { dt: f32, softening: f32 }
-var<immediate> params: Step;
-@group(0) @binding(0) var<storage, read> before: array<Body>;
-@group(0) @binding(1) var<storage, read_write> after: array<Body>;
-
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let count = arrayLength(&before);
-    if id.x >= count { return; }
-    var body = before[id.x];
-    var pull = vec3f();
-    for (var i = 0u; i < count; i++) {
-        let offset = before[i].position - body.position;
-        let nearness = inverseSqrt(dot(offset, offset) + params.softening);
-        pull += offset * (before[i].mass * nearness * nearness * nearness);
-    }
-    body.velocity += params.dt * pull;
-    body.position += params.dt * body.velocity;
-    after[id.x] = body;
-}
-"""
+SHADERS = Path(__file__).parents[1] / "shaders"
 DT, SOFTENING = 0.02, 0.02
 
 # The host's struct needn't match the shader's: here the order differs, and the fields are float64.
@@ -78,7 +57,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10)
     options = parser.parse_args()
 
-    step = scry.Kernel(SOURCE, name="nbody")
+    step = scry.Kernel.from_file(SHADERS / "nbody.wgsl")
     start = np.concatenate([galaxy(options.stars, side) for side in (-1, 1)])
 
     # With the kernel's dtype, upload matches the fields by name, casts them and adds the padding.

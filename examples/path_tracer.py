@@ -2,109 +2,15 @@
 
 import argparse
 import time
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import scry
 
-HEAD = "#version 450\nlayout(local_size_x = 8, local_size_y = 8) in;\n"
-SKY = """
-layout(binding = 0, rgba16f) uniform writeonly imageCube sky;
+SHADERS = Path(__file__).parents[1] / "shaders" / "tracer"
 
-void main() {
-    ivec3 at = ivec3(gl_GlobalInvocationID);
-    vec2 p = 2 * (at.xy + 0.5) / imageSize(sky) - 1;
-    float side = 1 - 2 * (at.z % 2);
-    vec3 ray = normalize(at.z < 2 ? vec3(side, -p.y, -side * p.x)
-                       : at.z < 4 ? vec3(p.x, side, side * p.y) : vec3(side * p.x, -p.y, side));
-    float sun = dot(ray, normalize(vec3(-0.75, 0.42, -0.5)));
-    vec3 colour = mix(vec3(1.0, 0.52, 0.3), vec3(0.1, 0.2, 0.5), sqrt(clamp(1.6 * ray.y, 0, 1)));
-    colour += vec3(1, 0.7, 0.42) * (26 * smoothstep(0.96, 0.975, sun) + pow(max(sun, 0), 6));
-    imageStore(sky, at, vec4(0.7 * colour, 1));
-}
-"""
-TRACE = """
-struct Sphere { vec3 centre; float radius; vec3 colour; float roughness; };
-layout(binding = 0) readonly buffer Spheres { Sphere spheres[]; };
-layout(binding = 1) uniform samplerCube sky;
-layout(binding = 2) uniform sampler2D tiles;
-layout(binding = 3, rgba32f) uniform image2D light;  // A sum, with the number of passes in alpha.
-
-uint seed;
-float random() {
-    seed = seed * 747796405u + 2891336453u;
-    uint word = (seed >> (seed >> 28) + 4 ^ seed) * 277803737u;
-    return float((word >> 22 ^ word) >> 8) / (1 << 24);
-}
-
-vec3 anywhere() {
-    float y = 2 * random() - 1, angle = 6.2831853 * random();
-    return vec3(sqrt(1 - y * y) * vec2(cos(angle), sin(angle)), y).xzy;
-}
-
-// Roughness is 1 for matte, less for metal, and negative for glass.
-vec3 scatter(vec3 ray, vec3 normal, float roughness) {
-    if (roughness == 1) return normalize(normal + 0.999 * anywhere());
-    if (roughness >= 0) return normalize(reflect(ray, normal) + roughness * anywhere());
-    bool leaving = dot(ray, normal) > 0;
-    normal = leaving ? -normal : normal;
-    vec3 bent = refract(ray, normal, leaving ? 1.5 : 1 / 1.5);
-    float mirrored = mix(pow(1.0001 + dot(ray, normal), 5), 1, 0.04);
-    return bent == vec3(0) || random() < mirrored ? reflect(ray, normal) : bent;
-}
-
-vec3 trace(vec3 origin, vec3 ray) {
-    vec3 tint = vec3(1);
-    for (int bounce = 0; bounce < 8; bounce++) {
-        float nearest = ray.y < 0 && origin.y > 0 ? -origin.y / ray.y : 1e9;
-        int hit = -1;
-        for (int i = 0; i < spheres.length(); i++) {
-            vec3 to = spheres[i].centre - origin;
-            float along = dot(to, ray), radius = spheres[i].radius;
-            float square = radius * radius + along * along - dot(to, to), half_ = sqrt(abs(square));
-            float reach = along - half_ > 1e-3 ? along - half_ : along + half_;
-            if (square > 0 && reach > 1e-3 && reach < nearest) { nearest = reach; hit = i; }
-        }
-        if (nearest > 25 + 200 * random() * random()) return tint * texture(sky, ray).rgb;  // Haze.
-        origin += nearest * ray;
-        if (hit < 0) {
-            origin.y = 1e-4;
-            bool glossy = random() < mix(pow(1.0001 + ray.y, 5), 1, 0.05);
-            tint *= glossy ? vec3(1) : texture(tiles, origin.xz / 2).rgb;
-            ray = scatter(ray, vec3(0, 1, 0), glossy ? 0.04 : 1);
-        } else {
-            Sphere sphere = spheres[hit];
-            tint *= sphere.colour;
-            ray = scatter(ray, normalize(origin - sphere.centre), sphere.roughness);
-        }
-    }
-    return vec3(0);
-}
-
-void main() {
-    ivec2 at = ivec2(gl_GlobalInvocationID), size = imageSize(light);
-    vec4 sum = imageLoad(light, at);
-    seed = (at.y * size.x + at.x) * 9781u + uint(sum.a) * 2654435761u;
-    vec2 p = (2 * (at + vec2(random(), random())) - size) / size.y;
-    vec3 eye = vec3(0, 1.5, 8), sharp = eye + 8 * vec3(0.22 * p.x, -0.095 - 0.22 * p.y, -1);
-    eye += 0.06 * anywhere();  // The lens.
-    imageStore(light, at, sum + vec4(trace(eye, normalize(sharp - eye)), 1));
-}
-"""
-DEVELOP = """
-layout(binding = 0) uniform sampler2D light;
-layout(binding = 1) uniform writeonly image2D picture;
-
-void main() {
-    ivec2 at = ivec2(gl_GlobalInvocationID);
-    vec2 p = (at + 0.5) / imageSize(picture);
-    vec4 sum = textureLod(light, p, 0);
-    for (int level = 2; level < 6; level++) sum += 0.015 * textureLod(light, p, level);  // A glow.
-    vec3 colour = 1.3 * sum.rgb / sum.a;
-    imageStore(picture, at, vec4(1 - exp(-colour * (0.6 + 0.4 * colour)), 1));
-}
-"""
 # Centre, radius, colour and roughness.
 SPHERES = [
     ((0, 1, 0), 1, (0.98, 0.98, 0.98), -1),
@@ -117,7 +23,7 @@ SPHERES = [
 ]
 
 
-paint, trace, develop = (scry.Kernel(HEAD + source) for source in (SKY, TRACE, DEVELOP))
+paint, trace, develop = (scry.load(SHADERS)[name] for name in ("sky", "trace", "develop"))
 
 
 def gather(light: scry.Image, samples: int, *, furnace: bool = False) -> None:

@@ -1,36 +1,25 @@
-"""Compile shaders ahead of time into one file, then run them with no compiler."""
+"""Compile shaders ahead of time, then run them through a typed module, with no compiler.
+
+`[tool.scry]` in pyproject.toml builds the folder shaders/ into examples/built/.
+"""
 
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import scry
 
-SCALE = """
-#version 450
-layout(local_size_x = 64) in;
-layout(constant_id = 0) const float FACTOR = 1.0;
-layout(binding = 0) buffer Values { float values[]; };
+# A package does this once, when its wheel is built.
+subprocess.run([sys.executable, "-m", "scry", "build"], cwd=Path(__file__).parent, check=True)
 
-void main() { values[gl_GlobalInvocationID.x] *= FACTOR; }
-"""
+from built import kernels  # noqa: E402
 
-with tempfile.TemporaryDirectory() as folder:
-    # When the program is built:
-    Path(folder, "scale.comp").write_text(SCALE)
-    command = ["scry", "build", "scale.comp", "--constant", "FACTOR=2", "-o", "kernels.scry"]
-    subprocess.run([sys.executable, "-m", *command], cwd=folder, check=True)
-
-    # When it starts:
-    library = scry.load(Path(folder, "kernels.scry")).prepare()
-
-values = scry.upload(np.arange(64, dtype=np.float32))
-library["scale"].dispatch(64, values)
-library["scale"].specialize(FACTOR=5).dispatch(64, values)
+values = scry.upload(np.arange(100, dtype=np.float32))
+kernels.scale(100, values)  # An editor completes its arguments, and mypy checks them.
+kernels.library["scale"].specialize(FACTOR=5).dispatch(100, values)
 
 result = values.download()
-np.testing.assert_array_equal(result, 10 * np.arange(64))
-print(f"{list(library)} on {values.device.info.name}: {result[:5]} ...")
+np.testing.assert_array_equal(result, 10 * np.arange(100))
+print(f"{list(kernels.library)} on {values.device.info.name}: {result[:5]} ...")

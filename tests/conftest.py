@@ -4,12 +4,14 @@ SCRY_TEST_DEVICES, a comma-separated list, runs just those and makes a missing o
 SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it fails a test.
 So does any invalid module that scry's rewrites hand to a backend or to a Vulkan driver,
 and any invalid function that a pass over the IR makes.
+SCRY_TEST_PROGRAMS names a folder in which to save each program that Vulkan builds.
 """
 
 import contextlib
 import functools
 import logging
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -108,6 +110,12 @@ def validated_rewrites():
         assert_valid(code)
         return create(builder, program, code, *args)
 
+    def build_and_save(builder, program, sizes=()):
+        pipeline = build_pipeline(builder, program, sizes)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / program.key).write_bytes(pickle.dumps((program, sizes)))
+        return pipeline
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(entry, "VERIFY_PASSES", True)
         initialize = Program.__init__
@@ -117,6 +125,9 @@ def validated_rewrites():
 
             create = PipelineBuilder._create
             patch.setattr(PipelineBuilder, "_create", build)
+            if saved := os.environ.get("SCRY_TEST_PROGRAMS"):
+                folder, build_pipeline = Path(saved), PipelineBuilder.build
+                patch.setattr(PipelineBuilder, "build", build_and_save)
         yield
 
 

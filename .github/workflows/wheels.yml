@@ -1,4 +1,4 @@
-# One abi3 wheel a platform, and the sdist. Each wheel compiles shaders before it is kept.
+# One abi3 wheel a platform, and the sdist. Each wheel compiles shaders and runs kernels before it is kept.
 name: wheels
 
 on:
@@ -27,13 +27,16 @@ jobs:
         with:
           args: --release --out dist
           manylinux: "2_28"
-      - name: Compile shaders with the installed wheel
+      - name: Compile shaders and run kernels with the installed wheel
         shell: bash
         run: |
-          python -m pip install pytest dist/*.whl
-          cp tests/compiler/frontends/test_compile_glsl.py tests/compiler/frontends/test_compile_wgsl.py "$RUNNER_TEMP"
+          python -m pip install pytest "$(echo dist/*.whl)[jit]"
+          cp -r tests examples shaders "$RUNNER_TEMP"
           cd "$RUNNER_TEMP"
-          python -m pytest test_compile_glsl.py test_compile_wgsl.py
+          SCRY_DEVICE=cpu SCRY_CPU_FALLBACK=0 python examples/quickstart.py
+          # These run on each backend that the runner has, which on macOS and Windows includes wgpu.
+          python -m pytest tests/compiler/frontends/test_compile_{glsl,wgsl}.py \
+            tests/shared/test_{arguments,math,ops}.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

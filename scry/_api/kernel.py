@@ -73,6 +73,7 @@ class Kernel:
         "_size",
         "_variants",
     )
+    _last_grid: tuple[object, Grid]
 
     def __init__(
         self,
@@ -287,7 +288,7 @@ class Kernel:
     def _hold(self, compiled: Compiled) -> None:
         self.__scry__ = compiled
         self._size = compiled.interface.workgroup_size
-        self._last_grid: tuple[GridLike, Grid] = 1, _ONE
+        self._last_grid = 1, _ONE
         self._launcher: Launcher | None = None
         self._shortcut: Shortcut = _miss
         self._variants: dict[str, Self] = {}

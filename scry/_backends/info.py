@@ -10,6 +10,10 @@ from scry._support.pickles import Versioned, public
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "software", "cpu"]
 
+APPLE = 0x106B
+METAL_BUFFERS = 27
+"""Of Metal's 31 slots, four hold the push constants, the grid, and two tables of sizes."""
+
 
 @public
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Limits(Versioned):
     """Texels along a side of an image."""
     image_size_3d: int = 2048
     image_layers: int = 2048
+    buffer_bindings: int = 1 << 16
+    """Storage and uniform bindings together."""
 
 
 @public

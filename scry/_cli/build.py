@@ -73,6 +73,7 @@ def _shared(command: flags.Command) -> flags.Command:
 @click.option(
     "--depfile", metavar="FILE", help="Also write the inputs as a rule for make or ninja."
 )
+@click.option("--check", is_flag=True, help="Write nothing, and fail if an output is out of date.")
 @_shared
 def build(
     output: str | None,
@@ -80,6 +81,7 @@ def build(
     ptx: tuple[str, ...],
     python: str | None,
     depfile: str | None,
+    check: bool,
     **shared: Any,
 ) -> None:
     """Compile shaders into one bundle, for scry.load.
@@ -94,6 +96,7 @@ def build(
       scry build shaders/ -o app/kernels.scry --python app/kernels.py --ptx sm_80
       scry build shaders/ --emit spirv,msl -o generated/
       scry build --watch
+      scry build --check
     """
 
     def choose(configured: Outputs) -> Outputs:
@@ -105,6 +108,7 @@ def build(
             depfile or own.depfile,
             emit or own.emit,
             ptx or own.ptx,
+            check,
         )
         _check_outputs(chosen)
         return chosen
@@ -170,9 +174,12 @@ def _run(
             terminal.print_json(_as_data(outcome))
         elif outcome.errors:
             _print_errors(outcome, project)
+        elif outcome.stale:
+            listed = files.printable(", ".join(outcome.stale))
+            click.secho(f"Out of date: {listed}. Run `scry build`.", err=True, fg="red")
         elif not quiet:
             click.echo(_summary(outcome, project, time.perf_counter() - start))
-        return not outcome.errors
+        return not (outcome.errors or outcome.stale)
 
     if watch:
         keep_building(plan, once)

@@ -26,6 +26,8 @@ class Outcome:
     errors: dict[str, list[str]] = field(default_factory=dict)
     """Each message, and the targets that gave it."""
     written: list[str] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    """The outputs that a check found missing or out of date."""
 
 
 def build(
@@ -56,7 +58,9 @@ def build(
         errors=_errors(project, targets, made),
     )
     if not outcome.errors:
-        outcome.written = outputs.write(project, made, probes)
+        (outcome.stale if chosen.check else outcome.written).extend(
+            outputs.write(project, made, probes)
+        )
     return outcome
 
 

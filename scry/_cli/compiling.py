@@ -62,9 +62,9 @@ def shaders_of(target: Target, probes: files.Probes) -> Iterator[tuple[str, Shad
     if language is None or language.several_entries:
         entries = list_entries(path, **given)
     elif not target.entries:  # Only Godot's have several, and one compile serves for the rest.
-        first = compile_file(path, **given)
-        if len(entries := first.entries) == 1:
-            yield files.printable(target.name), first
+        only = compile_file(path, **given)
+        if len(entries := only.entries) == 1:
+            yield files.printable(target.name), only
             return
     several = max(len(entries), len(target.entries)) > 1 and not target.exact_name
     for entry in target.entries or entries or (None,):

@@ -15,7 +15,7 @@ from scry.errors import ArgumentError
 
 
 def write(project: Project, made: Sequence[Product], probes: Probes) -> list[str]:
-    """Returns the files that changed."""
+    """Returns the files that changed, or in a check, those that would."""
     chosen = project.outputs
     if chosen.output is None:
         return []
@@ -31,6 +31,9 @@ def write(project: Project, made: Sequence[Product], probes: Probes) -> list[str
         signatures = {name: each for product in made for name, each in product.signatures.items()}
         text = render(signatures, _relative(chosen.output, chosen.python))
         contents[chosen.python] = text.encode()
+
+    if chosen.check:
+        return [path for path, data in contents.items() if not _holds(path, data)]
 
     sources = (p for p, found in probes.items() if found and not p.endswith(PACKAGE_MARK))
     inputs = sorted({_tidy(path) for path in sources})

@@ -58,6 +58,8 @@ class Outputs:
     depfile: str | None = None
     emit: tuple[str, ...] = ()
     ptx: tuple[str, ...] = ()
+    check: bool = False
+    """Compare them with what is there, and write nothing."""
 
 
 @dataclass(frozen=True)

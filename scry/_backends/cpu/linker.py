@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
@@ -54,8 +55,10 @@ def _unload(loaded: Any, engine: Any) -> None:
 
 @lru_cache(maxsize=1)
 def _engine(generation: int) -> Any:
-    # JITLink keeps code and its constants together, as their 32-bit offsets need.
-    return llvm.binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+    # JITLink keeps code and its constants together, as their 32-bit offsets need. On Windows it
+    # expects COFF's own runtime, and crashes without it.
+    jit_link = sys.platform != "win32"
+    return llvm.binding().create_lljit_compiler(use_jit_link=jit_link, suppress_errors=True)
 
 
 def _renew_lock() -> None:

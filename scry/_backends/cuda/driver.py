@@ -46,7 +46,8 @@ def api() -> Any:
     version = driver.cuDriverGetVersion()[1]
     if version < _API_VERSION:
         raise DeviceError(
-            f"the driver supports CUDA {version // 1000}, but scry needs 12. Install a newer one."
+            f"the driver supports CUDA {version // 1000}, but scry needs 12, which came "
+            "with driver 525. Install a newer one."
         )
     return driver
 

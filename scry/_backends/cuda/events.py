@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import time
 from typing import Any
 
 from scry._backends.base import Mark
-from scry._backends.cuda.driver import Context
+from scry._backends.cuda.driver import Context, direct
 
 _DISABLE_TIMING = 2
 _PER_THREAD_STREAM = 2
@@ -70,6 +71,16 @@ class EventMark(Mark):
                 time.sleep(min(waited / 64, _LONGEST_SLEEP))
         self._passed = True
         return True
+
+    def seconds_since(self, start: EventMark) -> float:
+        # The bindings look this call up in its version of CUDA 12.8, which older drivers lack.
+        context, measure = self._events.context, direct("cuEventElapsedTime")
+        milliseconds = ctypes.c_float()
+        arguments = ctypes.addressof(milliseconds), int(start.event), int(self.event)
+        (result,) = context.attempt(lambda: (measure(*arguments),))
+        if result:
+            raise context.failure("cuEventElapsedTime", result)
+        return milliseconds.value / 1000
 
     def __del__(self) -> None:
         self._events.spare.append(self.event)

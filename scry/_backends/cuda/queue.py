@@ -154,7 +154,7 @@ class CudaQueue(Queue):
     def elapsed(self, start: EventMark, end: EventMark) -> float:
         start.wait()
         end.wait()
-        return float(self._context.call("cuEventElapsedTime", start.event, end.event)) / 1000
+        return end.seconds_since(start)
 
     def destroy(self) -> None:
         self._context.destroy("cuStreamSynchronize", self._stream)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from scry._backends.info import DeviceInfo, DeviceKind, Limits
+from scry._backends.info import METAL_BUFFERS, DeviceInfo, DeviceKind, Limits
 from scry._backends.vulkan import features
 from scry._backends.vulkan.api import NULL, ffi, listed, new, text, version, vk
 from scry._backends.vulkan.instance import NO_DRIVER, instance
 from scry.errors import ArgumentError, DeviceError
 
 UNIFIED_MEMORY = "unified_memory"
+EXACT_RANGES = "exact_ranges"  # Robust access ends at a view's last byte, not at its last word.
+INFINITIES = "infinities"  # Its compiler allows for infinities and NaN.
+_LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+_PLAIN_MEMORY = 0xF  # The later flags mark memory for other purposes, or need a feature.
 _GRAPHICS = vk.VK_QUEUE_GRAPHICS_BIT
 _TRANSFER = vk.VK_QUEUE_TRANSFER_BIT
 _SPARSE = vk.VK_QUEUE_SPARSE_BINDING_BIT
@@ -30,6 +35,8 @@ _KINDS: dict[int, DeviceKind] = {
 _SWITCHES = {
     "push_descriptors": features.PUSH_DESCRIPTOR,
     "unified_memory": UNIFIED_MEMORY,
+    EXACT_RANGES: EXACT_RANGES,
+    INFINITIES: INFINITIES,
     "images": features.ROBUST_IMAGES,
     "synchronization2": features.SHORT_BARRIERS,
     **{name: flags.split()[0] for name, flags in features.FEATURES.items()},
@@ -40,6 +47,7 @@ _SWITCHES = {
 class MemoryType:
     index: int
     flags: int
+    heap: int
     heap_size: int
 
 
@@ -65,6 +73,20 @@ class Adapter:
     tick_bits: int
     uuid: bytes
     cache_identity: str
+
+    def best_memory(
+        self, allowed: int, merit: Callable[[MemoryType], tuple[int, ...]]
+    ) -> list[MemoryType]:
+        """The types to try, in order, of those whose bits are `allowed`.
+
+        An integrated GPU's own heap may be tiny, and the host's memory is as near to it.
+        """
+        types = [each for each in self.memory_types if allowed >> each.index & 1]
+        ranked = sorted(types, key=merit, reverse=True)
+        if self.info.kind != "integrated":
+            return ranked[:1]
+        ranked.sort(key=lambda each: 2 * each.heap_size < self.info.memory)
+        return [t for t in ranked if t is next(other for other in ranked if other.heap == t.heap)]
 
     def without(self, names: object) -> Adapter:
         """As if the device lacked these, to see how a program fares on one that does."""
@@ -128,8 +150,11 @@ def _query(handle: Any) -> Adapter | None:
         flags.add(UNIFIED_MEMORY)
 
     memory_types = _memory_types(handle)
-    local = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-    memory = max(type_.heap_size for type_ in memory_types if type_.flags & local)
+    memory = max(t.heap_size for t in memory_types if t.flags & _LOCAL or kind == "integrated")
+    if more["Robustness2"].robustStorageBufferAccessSizeAlignment <= 1:
+        flags.add(EXACT_RANGES)
+    if not (over_metal := features.PORTABILITY in flags):
+        flags.add(INFINITIES)
     largest = min(memory, more["Maintenance3"].maxMemoryAllocationSize)
     if "maintenance4" in flags:
         # A card may allocate more than it promises; if it doesn't, it reports that it is full.
@@ -144,7 +169,7 @@ def _query(handle: Any) -> Adapter | None:
         memory=memory,
         subgroup_size=subgroup.subgroupSize,
         subgroup_sizes=_subgroup_sizes(subgroup.subgroupSize, control),
-        limits=_limits(core.limits, largest),
+        limits=_limits(core.limits, largest, over_metal),
         features=_features(flags),
         vendor_id=core.vendorID,
         driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
@@ -193,10 +218,11 @@ def _more_properties(handle: Any, flags: set[str]) -> dict[str, Any]:
         "SubgroupSizeControl": "subgroupSizeControl" in flags,
         "Driver": "Vulkan 1.2" in flags,
         "PushDescriptor": features.PUSH_DESCRIPTOR in flags,
+        "Robustness2": "robustBufferAccess2" in flags,
     }
     structs, head = {}, NULL
     for name, is_known in known.items():
-        suffix = "KHR" * (name == "PushDescriptor")
+        suffix = {"PushDescriptor": "KHR", "Robustness2": "EXT"}.get(name, "")
         structs[name] = new(f"VkPhysicalDevice{name}Properties{suffix}", pNext=head)
         head = structs[name] if is_known else head
     query = new("VkPhysicalDeviceProperties2", pNext=head)
@@ -215,8 +241,9 @@ def _memory_types(handle: Any) -> tuple[MemoryType, ...]:
     memory = ffi.new("VkPhysicalDeviceMemoryProperties *")
     instance().functions.vkGetPhysicalDeviceMemoryProperties(handle, memory)
     return tuple(
-        MemoryType(index, type_.propertyFlags, memory.memoryHeaps[type_.heapIndex].size)
-        for index, type_ in enumerate(memory.memoryTypes[0 : memory.memoryTypeCount])
+        MemoryType(index, t.propertyFlags, t.heapIndex, memory.memoryHeaps[t.heapIndex].size)
+        for index, t in enumerate(memory.memoryTypes[0 : memory.memoryTypeCount])
+        if not t.propertyFlags & ~_PLAIN_MEMORY
     )
 
 
@@ -225,7 +252,7 @@ def _features(flags: set[str] | frozenset[str]) -> frozenset[str]:
     return frozenset(name for name, needed in table if flags.issuperset(needed.split()))
 
 
-def _limits(limits: Any, largest_buffer: int) -> Limits:
+def _limits(limits: Any, largest_buffer: int, over_metal: bool) -> Limits:
     resources = limits.maxPerStageResources
     return Limits(
         workgroup_size=tuple(limits.maxComputeWorkGroupSize),
@@ -243,4 +270,5 @@ def _limits(limits: Any, largest_buffer: int) -> Limits:
         image_size=min(limits.maxImageDimension2D, Limits.image_size),
         image_size_3d=min(limits.maxImageDimension3D, Limits.image_size),
         image_layers=limits.maxImageArrayLayers,
+        buffer_bindings=min(resources, METAL_BUFFERS if over_metal else Limits.buffer_bindings),
     )

@@ -72,8 +72,8 @@ class VulkanBackend(Backend):
 
     def bind(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Call:
         bound = spans[: len(program.slots)]
-        if any(span.size >= HUGE for span in bound):
-            pipeline = self._gpu.guarded(self._builder.for_huge, program, pipeline, bound)
+        if any(span.size >= HUGE or span.size % 4 for span in bound):
+            pipeline = self._gpu.guarded(self._builder.for_sizes, program, pipeline, bound)
         robust = "robust_access" in self.info.features
         if pipeline.layout.has_images:  # Their views are made as they are needed.
             return self._gpu.guarded(VulkanCall, program, pipeline, spans, robust, self.images)

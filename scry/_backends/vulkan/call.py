@@ -32,8 +32,10 @@ class VulkanCall(Call):
         images: VulkanImages,
     ) -> None:
         super().__init__(program, pipeline, spans)
-        spans = self.spans
-        self.footprint = footprint(self.spans, self.writes)
+        spans, writes = self.spans, self.writes
+        if pipeline.whole_words:
+            spans, writes = (tuple(map(_in_words, each)) for each in (spans, writes))
+        self.footprint = footprint(spans, writes)
         self.stores = bool(self.writes)
         self.push_size = program.push_size
         self.layout = pipeline.layout.argument
@@ -81,6 +83,10 @@ def footprint(reads: Iterable[Span], writes: Iterable[Span]) -> Footprint:
         use = frozenset(((offset, offset + (size or 1), written),))  # As `_describe` binds it.
         found[allocation] = found[allocation] | use if allocation in found else use
     return found
+
+
+def _in_words(span: Span) -> Span:
+    return span.part(0, span.size + -span.size % 4) if type(span) is Span else span
 
 
 def _describe(span: Span, robust: bool) -> tuple[Any, int, int]:

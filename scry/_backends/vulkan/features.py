@@ -43,6 +43,7 @@ ROBUST_IMAGES = "robustImageAccess2"
 PUSH_DESCRIPTOR = "VK_KHR_push_descriptor"
 EXTERNAL_MEMORY = "VK_KHR_external_memory_fd"
 HOST_MEMORY = "VK_EXT_external_memory_host"
+PORTABILITY = "VK_KHR_portability_subset"  # MoltenVK has it.
 ADDRESSES = "bufferDeviceAddress"
 SHORT_BARRIERS = "synchronization2"
 
@@ -52,7 +53,7 @@ EXTENSIONS = (
     Extension(EXTERNAL_MEMORY),
     Extension(HOST_MEMORY),
     Extension("VK_KHR_synchronization2", 3, "Synchronization2Features", SHORT_BARRIERS),
-    Extension("VK_KHR_portability_subset"),
+    Extension(PORTABILITY),
     Extension("VK_EXT_shader_subgroup_ballot"),
     Extension("VK_EXT_shader_subgroup_vote"),
     Extension("VK_KHR_shader_float_controls", 2),

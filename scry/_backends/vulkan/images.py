@@ -16,12 +16,12 @@ from scry._backends.vulkan import features
 from scry._backends.vulkan.api import NULL, ffi, new, vk
 from scry._backends.vulkan.gpu import Gpu
 from scry._backends.vulkan.instance import instance
+from scry._backends.vulkan.memory import allocate_memory
 from scry._compiler.spirv.analysis.images import has_varying_offsets
 from scry._compiler.spirv.formats import Format
 from scry._compiler.spirv.images import SamplerState
 from scry._compiler.spirv.kinds import STORAGE_IMAGE
 from scry._support import locks
-from scry.errors import OutOfMemoryError
 
 GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
 
@@ -176,20 +176,12 @@ class VulkanImages(Images):
         self._blocks.add(block)
         try:
             functions.vkGetImageMemoryRequirements(gpu.handle, block.image, needs)
-            allowed = (t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1)
             local = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-            type_ = max(allowed, key=lambda each: (each.flags & local, each.heap_size))
-            if needs.size > type_.heap_size:
-                raise OutOfMemoryError(f"The device's heap has {type_.heap_size:,} bytes.")
-            info = new(
-                "VkMemoryAllocateInfo",
-                pNext=new("VkMemoryDedicatedAllocateInfo", image=block.image),
-                allocationSize=needs.size,
-                memoryTypeIndex=type_.index,
+            types = gpu.adapter.best_memory(
+                needs.memoryTypeBits, lambda each: (each.flags & local, each.heap_size)
             )
-            out = ffi.new("VkDeviceMemory *")
-            gpu.check(functions.vkAllocateMemory(gpu.handle, info, NULL, out), "vkAllocateMemory")
-            block.memory = out[0]
+            dedicated = new("VkMemoryDedicatedAllocateInfo", image=block.image)
+            block.memory, _ = allocate_memory(gpu, needs.size, types, dedicated)
             result = functions.vkBindImageMemory(gpu.handle, block.image, block.memory, 0)
             gpu.check(result, "vkBindImageMemory")
         except BaseException:

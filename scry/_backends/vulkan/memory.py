@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,28 @@ class Block:
         if self.mapped is None:
             raise DeviceError("The device has been closed.")
         return self.mapped[span.offset : span.offset + span.size]
+
+
+def allocate_memory(
+    gpu: Gpu, size: int, types: Sequence[MemoryType], extras: Any
+) -> tuple[Any, MemoryType]:
+    """Memory of the first of these types that has room."""
+    for type_ in types:
+        try:
+            if size > type_.heap_size:
+                raise OutOfMemoryError(f"The device's heap has {type_.heap_size:,} bytes.")
+            fields = {"allocationSize": size, "memoryTypeIndex": type_.index}
+            info, out = (
+                new("VkMemoryAllocateInfo", pNext=extras, **fields),
+                ffi.new("VkDeviceMemory *"),
+            )
+            result = gpu.functions.vkAllocateMemory(gpu.handle, info, NULL, out)
+            gpu.check(result, "vkAllocateMemory")
+            return out[0], type_
+        except OutOfMemoryError:
+            if type_ is types[-1]:
+                raise
+    raise OutOfMemoryError("The device has no memory that can hold this.")
 
 
 class Allocator:
@@ -110,18 +132,19 @@ class Allocator:
             gpu.handle, _HOST_PAGES, pointer, found
         ):
             return None
-        block, types = self._buffer(pages.size, _TRANSFER, _HOST_PAGES)
+        block, allowed = self._buffer(pages.size, _TRANSFER, _HOST_PAGES)
         fit = [
             type_
-            for type_ in types
-            if found.memoryTypeBits >> type_.index & 1 and type_.flags & _MAPPABLE == _MAPPABLE
+            for type_ in gpu.adapter.memory_types
+            if (allowed & found.memoryTypeBits) >> type_.index & 1
+            and type_.flags & _MAPPABLE == _MAPPABLE
         ]
         source = new(
             "VkImportMemoryHostPointerInfoEXT", handleType=_HOST_PAGES, pHostPointer=pointer
         )
         try:
             if fit and block.allocated == pages.size:
-                self._back(block, max(fit, key=lambda type_: type_.flags & _CACHED), source)
+                self._back(block, [max(fit, key=lambda type_: type_.flags & _CACHED)], source)
                 return block
         except BaseException:
             self.free(block)
@@ -163,11 +186,13 @@ class Allocator:
     ) -> Block:
         gpu, functions = self._gpu, self._gpu.functions
         block, allowed = self._buffer(size, usage, _OPAQUE_FD if export else 0)
-        type_ = max(allowed, key=merit)
+        types = gpu.adapter.best_memory(allowed, merit)
+        if usage == _TRANSFER:  # Staging memory is of no use unmapped.
+            types = [each for each in types if each.flags & _MAPPABLE == _MAPPABLE]
         try:
             exported = new("VkExportMemoryAllocateInfo", handleTypes=_OPAQUE_FD) if export else NULL
             addressed = new("VkMemoryAllocateFlagsInfo", pNext=exported, flags=_ALLOCATE_ADDRESS)
-            self._back(block, type_, addressed if usage & _ADDRESSED else exported)
+            type_ = self._back(block, types, addressed if usage & _ADDRESSED else exported)
             if map_it and type_.flags & _MAPPABLE == _MAPPABLE:
                 pointer = ffi.new("void **")
                 result = functions.vkMapMemory(gpu.handle, block.memory, 0, WHOLE_SIZE, 0, pointer)
@@ -179,8 +204,8 @@ class Allocator:
             raise
         return block
 
-    def _buffer(self, size: int, usage: int, handle_type: int) -> tuple[Block, list[MemoryType]]:
-        """A block with no memory yet, and the types that it can have."""
+    def _buffer(self, size: int, usage: int, handle_type: int) -> tuple[Block, int]:
+        """A block with no memory yet, and the bits of the types that it can have."""
         gpu, functions = self._gpu, self._gpu.functions
         if len(self._blocks) >= gpu.adapter.max_allocations:
             raise OutOfMemoryError(f"The driver allows {gpu.adapter.max_allocations} blocks.")
@@ -199,26 +224,16 @@ class Allocator:
         buffer = gpu.create("Buffer", info)
         needs = ffi.new("VkMemoryRequirements *")
         functions.vkGetBufferMemoryRequirements(gpu.handle, buffer, needs)
-        allowed = [t for t in gpu.adapter.memory_types if needs.memoryTypeBits >> t.index & 1]
         block = Block(buffer, address(buffer), NULL, needs.size, None, False)
         self._blocks.add(block)
-        return block, allowed
+        return block, needs.memoryTypeBits
 
-    def _back(self, block: Block, type_: MemoryType, sharing: Any) -> None:
-        gpu, functions = self._gpu, self._gpu.functions
-        if block.allocated > type_.heap_size:
-            raise OutOfMemoryError(f"The device's heap has {type_.heap_size:,} bytes.")
-        info = new(
-            "VkMemoryAllocateInfo",
-            pNext=sharing,
-            allocationSize=block.allocated,
-            memoryTypeIndex=type_.index,
-        )
-        memory = ffi.new("VkDeviceMemory *")
-        gpu.check(functions.vkAllocateMemory(gpu.handle, info, NULL, memory), "vkAllocateMemory")
-        block.memory = memory[0]
-        result = functions.vkBindBufferMemory(gpu.handle, block.buffer, block.memory, 0)
+    def _back(self, block: Block, types: Sequence[MemoryType], sharing: Any) -> MemoryType:
+        gpu = self._gpu
+        block.memory, type_ = allocate_memory(gpu, block.allocated, types, sharing)
+        result = gpu.functions.vkBindBufferMemory(gpu.handle, block.buffer, block.memory, 0)
         gpu.check(result, "vkBindBufferMemory")
+        return type_
 
     def _can_export(self) -> bool:
         query = new("VkPhysicalDeviceExternalBufferInfo", usage=_ANY_USE, handleType=_OPAQUE_FD)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
 from scry._backends.vulkan import features, matrices
+from scry._backends.vulkan.adapter import EXACT_RANGES, INFINITIES
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.analysis.long_copies import has_long_copies
@@ -27,6 +28,7 @@ from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.passes.array_lengths import fix_lengths, measure_elements
 from scry._compiler.spirv.passes.bounds import clamp_indices
 from scry._compiler.spirv.passes.find_msb import without_signed_msb
+from scry._compiler.spirv.passes.float_classes import classify_by_bits
 from scry._compiler.spirv.passes.idle_loads import mask_reference_loads
 from scry._compiler.spirv.passes.rebind import rebind
 from scry._compiler.spirv.passes.remainders import define_remainders
@@ -78,6 +80,8 @@ class Pipeline:
     layout: Layout
     measures: bool
     """Whether it asks for the length of an array."""
+    whole_words: bool
+    """Whether its views are bound rounded up to 4 bytes."""
     by_sizes: dict[tuple[int, ...], Pipeline] = field(default_factory=dict)
 
 
@@ -90,8 +94,13 @@ class PipelineBuilder:
         self._pipelines: set[Pipeline] = set()
 
     def build(self, program: Program, sizes: Sequence[int] = ()) -> Pipeline:
-        """`sizes` gives the bytes that will be bound at each slot, or 0 for any number."""
-        if self._through_ir or program.emulation:
+        """`sizes` is what `for_sizes` makes of the views at each slot."""
+        ends = tuple(size % 16 * bool(size % 4) for size in sizes)
+        whole_words = any(ends) and EXACT_RANGES not in self._gpu.adapter.flags
+        if whole_words:
+            program = self._rewritten(program, ends)
+            sizes = [size + -size % 4 for size in sizes]
+        elif self._through_ir or program.emulation:
             program = self._rewritten(program)
         elif has_long_copies(program.module):  # The IR makes loops of them.
             with suppress(UnsupportedError):  # The driver may have what the IR lacks.
@@ -101,9 +110,12 @@ class PipelineBuilder:
         module = mend_subgroup_barriers(strip_debug(program.module))
         measures = any(inst.op == Op.ArrayLength for inst in module.instructions)
         if sizes:
-            known = {(s.set, s.binding): n for s, n in zip(program.slots, sizes, strict=True) if n}
+            pairs = zip(program.slots, sizes, strict=True)
+            known = {(slot.set, slot.binding): size for slot, size in pairs if size >= HUGE}
             module = fix_lengths(module, known)
         module = limit_unrolling(module, software=software)
+        if INFINITIES not in adapter.flags:
+            module = classify_by_bits(module)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
         if software and program.has_references and "i64" in adapter.info.features:
@@ -131,15 +143,22 @@ class PipelineBuilder:
         handle = self._create(
             program, define_remainders(measure_elements(clamped)).to_bytes(), layout, flags
         )
-        pipeline = Pipeline(handle, argument(handle), layout, measures)
+        pipeline = Pipeline(handle, argument(handle), layout, measures, whole_words)
         self._pipelines.add(pipeline)
         return pipeline
 
-    def for_huge(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Pipeline:
-        """A variant that knows the lengths of its huge arrays, if it asks for any length."""
-        if not pipeline.measures:
+    def for_sizes(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> Pipeline:
+        """A variant that knows what the driver would get wrong about these views' sizes.
+
+        That is the length of a huge array, and on AMD's cards the end of one within a word.
+        """
+        rounds = EXACT_RANGES not in self._gpu.adapter.flags
+        measures = pipeline.measures or rounds
+        pairs = zip(program.slots, spans, strict=True)
+        sizes = (span.size * (slot.kind is STORAGE) for slot, span in pairs)
+        key = tuple(n if n >= HUGE and measures else n % 16 * bool(rounds and n % 4) for n in sizes)
+        if not any(key):
             return pipeline
-        key = tuple(span.size if span.size >= HUGE else 0 for span in spans)
         if key not in pipeline.by_sizes:
             pipeline.by_sizes.setdefault(key, self.build(program, key))
         return pipeline.by_sizes[key]
@@ -157,11 +176,12 @@ class PipelineBuilder:
             self._gpu.destroy("DescriptorSetLayout", layout.set_layout)
         self._layouts.clear()
 
-    def _rewritten(self, program: Program) -> Program:
+    def _rewritten(self, program: Program, ends: tuple[int, ...] = ()) -> Program:
         """The same program by way of the IR, with a binding of its own for each slot."""
         from scry._compiler.codegen.spirv import round_trip
 
-        module = round_trip(program, robust="robust_access" in self._gpu.adapter.info.features)
+        robust = "robust_access" in self._gpu.adapter.info.features and not ends
+        module = round_trip(program, robust=robust, ends=ends)
         slots = (replace(s, set=0, binding=at, element=0) for at, s in enumerate(program.slots))
         return replace(program, module=module, slots=tuple(slots), emulation=None)
 

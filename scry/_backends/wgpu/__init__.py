@@ -10,7 +10,7 @@ from scry.errors import DeviceError
 
 # scry calls the package's C library itself, and that library's structs change with each release.
 _RELEASE = (0, 33)
-_INSTALL = "Install it with `pip install wgpu~=0.33.0` (scry's wgpu extra)."
+_INSTALL = "Install it with `pip install wgpu~=0.33.0`."
 
 
 def probe(name: str) -> list[DeviceInfo]:

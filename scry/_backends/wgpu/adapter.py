@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from scry._backends.info import DeviceInfo, DeviceKind, Limits
+from scry._backends.info import APPLE, METAL_BUFFERS, DeviceInfo, DeviceKind, Limits
 from scry._backends.wgpu.api import lib, new, read
 from scry.errors import ArgumentError
 
@@ -56,8 +56,10 @@ _APIS = {
     lib.WGPUBackendType_Vulkan: "Vulkan",
     lib.WGPUBackendType_D3D12: "DX12",
 }
-OPENGL = "OpenGL"
+METAL, OPENGL = "Metal", "OpenGL"
 API_ORDER = (*_APIS.values(), OPENGL)
+# Metal tells no vendor's number, and without one a card that Vulkan sees too would count twice.
+_VENDORS = {"Apple": APPLE, "AMD": 0x1002, "Intel": 0x8086, "NVIDIA": 0x10DE}
 
 
 @dataclass(frozen=True)
@@ -77,17 +79,18 @@ class Adapter:
         lib.wgpuAdapterGetLimits(handle, limits)
         flags = frozenset(f for f, code in FLAGS.items() if lib.wgpuAdapterHasFeature(handle, code))
         api = _APIS.get(about.backendType, OPENGL)
+        name = read(about.device)
         info = DeviceInfo(
             id="",
-            name=read(about.device),
+            name=name,
             backend="wgpu",
             # OpenGL is ranked with software, so that it too is used only when it is named.
             kind="software" if api == OPENGL else _KINDS.get(about.adapterType, "virtual"),
             memory=0,
             subgroup_size=about.subgroupMinSize if "subgroups" in flags else 1,
-            limits=_limits(limits),
+            limits=_limits(limits, api),
             features=_features(flags),
-            vendor_id=about.vendorID,
+            vendor_id=about.vendorID or _VENDORS.get(name.partition(" ")[0], 0),
             driver=f"{api}, {read(about.description)}".removesuffix(", "),
         )
         lib.wgpuAdapterInfoFreeMembers(about[0])
@@ -117,7 +120,7 @@ def _features(flags: frozenset[str]) -> frozenset[str]:
     return frozenset(name for name, needed in _FEATURES.items() if needed <= flags)
 
 
-def _limits(own: Any) -> Limits:
+def _limits(own: Any, api: str) -> Limits:
     # Bound sizes are rounded up to 16 bytes, and a uniform may have to be bound as storage.
     storage_alignment = max(own.minStorageBufferOffsetAlignment, 16)
     size = (
@@ -142,4 +145,5 @@ def _limits(own: Any) -> Limits:
         image_size=min(own.maxTextureDimension2D, Limits.image_size),
         image_size_3d=min(own.maxTextureDimension3D, Limits.image_size),
         image_layers=own.maxTextureArrayLayers,
+        buffer_bindings=METAL_BUFFERS if api == METAL else Limits.buffer_bindings,
     )

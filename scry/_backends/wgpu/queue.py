@@ -32,7 +32,7 @@ class WgpuQueue(Queue):
         self._texel_copies = TexelCopies(builder, submitter)
         self._transfers = Transfers(self._gpu, submitter, self._bytewise)
         has_clock = "timestamps" in self._gpu.adapter.flags
-        self._clock = Timestamps(self._gpu, submitter, self._transfers) if has_clock else None
+        self._clock = Timestamps(builder, submitter, self._transfers) if has_clock else None
 
     def write(self, target: Span, data: Bytes) -> None:
         buffer, offset = target.allocation.block, target.offset

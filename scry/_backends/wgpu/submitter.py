@@ -112,8 +112,11 @@ class Submitter:
         self.count += 1
         return self._encoder
 
-    def empty_pass(self, descriptor: Any) -> None:
+    def own_pass(self, descriptor: Any, call: Bound | None) -> None:
+        """A pass that is empty, or holds one workgroup of a call."""
         self._open_pass(self.encoder(), descriptor)
+        if call:
+            self.record(call, (1, 1, 1), b"")
         self._end_pass()
 
     def write(self, buffer: Handle, offset: int, data: Any) -> None:

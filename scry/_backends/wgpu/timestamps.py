@@ -6,14 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scry._backends.wgpu.adapter import METAL
 from scry._backends.wgpu.api import lib, new
-from scry._backends.wgpu.gpu import Gpu
+from scry._backends.wgpu.call import Bound
+from scry._backends.wgpu.gpu import BUFFER_USAGE
+from scry._backends.wgpu.pipeline import Builder
 from scry._backends.wgpu.submitter import Submitter
 from scry._backends.wgpu.transfers import Transfers
+from scry._compiler.codegen.wgsl import Binding, Options, Shader
 from scry._support import locks
 
 _CAPACITY = 2048
 _UNUSED = 0xFFFFFFFF
+_FILLER = Shader(
+    """
+    @group(0) @binding(0) var<storage, read_write> word: u32;
+    @compute @workgroup_size(1) fn main() { word = 0; }
+    """,
+    (Binding(0, "read_write", 4, 4, False),),
+)
 
 
 @dataclass
@@ -22,7 +33,13 @@ class Stamp:
 
 
 class Timestamps:
-    def __init__(self, gpu: Gpu, submitter: Submitter, transfers: Transfers) -> None:
+    def __init__(self, builder: Builder, submitter: Submitter, transfers: Transfers) -> None:
+        gpu = builder.gpu
+        self._filler = None
+        if gpu.adapter.api == METAL:  # There a pass with no work gets the timestamp 0.
+            variant = builder.build("timestamp", _FILLER, Options())
+            self._word = gpu.buffer(4, BUFFER_USAGE)
+            self._filler = Bound(gpu, variant, [(self._word, 0, 4)])
         self._gpu, self._submitter, self._transfers = gpu, submitter, transfers
         self._queries = gpu.create("QuerySet", type=lib.WGPUQueryType_Timestamp, count=_CAPACITY)
         usage = lib.WGPUBufferUsage_QueryResolve | lib.WGPUBufferUsage_CopySrc
@@ -37,7 +54,7 @@ class Timestamps:
         with self._lock:
             if len(self._unread) == _CAPACITY:
                 self._fetch()
-            # An empty pass is the one way to a timestamp that all of WebGPU has.
+            # A pass is the one way to a timestamp that all of WebGPU has.
             writes = new(
                 "PassTimestampWrites",
                 querySet=self._queries.raw,
@@ -46,7 +63,7 @@ class Timestamps:
             )
             descriptor = new("ComputePassDescriptor", timestampWrites=writes)
             with self._submitter.lock:
-                self._submitter.empty_pass(descriptor)
+                self._submitter.own_pass(descriptor, self._filler)
             self._unread.append(Stamp())
             return self._unread[-1]
 

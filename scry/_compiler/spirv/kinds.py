@@ -35,6 +35,9 @@ class Kind:
         """Whether it is no buffer. Such a kind has no limits: past a device's, it is emulated."""
         return self.has_image or self.has_sampler
 
+    def __reduce__(self) -> str:
+        return self.name.upper()  # Kinds are compared by identity.
+
 
 STORAGE = Kind(
     "storage",

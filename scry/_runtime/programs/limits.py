@@ -62,6 +62,11 @@ def check_limits(
             )
             for limit in dict.fromkeys(kind.count_limit for kind in BUFFER_KINDS)
         ),
+        (
+            "storage and uniform bindings",
+            sum(not slot.kind.opaque for slot in slots),
+            limits.buffer_bindings,
+        ),
         *(
             (f"bytes in {r}", r.fixed_size, getattr(limits, r.kind.size_limit))
             for r in used

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from scry._compiler.frontends import Override, compile_shader, list_entries, with_overrides
-from scry.errors import ArgumentError, CompileError, UnsupportedError
+from scry.errors import ArgumentError, CompileError
 
 BUFFERS = """
 @group(0) @binding(0) var<storage, read> x1: array<f32>;

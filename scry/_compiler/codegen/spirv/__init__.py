@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from scry._compiler.codegen.source import Source
 from scry._compiler.codegen.spirv.interface import Binding, Interface, interface_of
 from scry._compiler.codegen.spirv.writer import write
@@ -11,8 +13,8 @@ from scry._compiler.spirv.module import Module
 __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 
-def round_trip(program: Source, *, robust: bool) -> Module:
-    """A program's module, lowered to the IR and written out again."""
+def round_trip(program: Source, *, robust: bool, ends: tuple[int, ...] = ()) -> Module:
+    """A program's module, lowered to the IR and written out again. See `Interface` for `ends`."""
     function = lower(
         program.module,
         program.slots,
@@ -20,4 +22,4 @@ def round_trip(program: Source, *, robust: bool) -> Module:
         whole_blocks=True,
         check_references=False,
     )
-    return write(function, interface_of(program, robust=robust))
+    return write(function, replace(interface_of(program, robust=robust), ends=ends))

@@ -61,6 +61,8 @@ class Addresses:
         view = self._regions.ruler(region, length.offset | length.stride)
         unit = view.unit
         count = code.scalar(spv.Op.ArrayLength, Type.I32, view.variable, 0)
+        if end := code.interface.ends and code.interface.ends[region.slot]:
+            count = self._with(Op.SUB, count, (end + -end % 4) // unit - end // unit)
         if length.offset > 0:
             count = apply(code, Op.UMAX, count, code.word(length.offset // unit))
         count = self._with(Op.SUB, count, length.offset // unit & Type.I32.mask)

@@ -70,6 +70,8 @@ class Interface:
     """Whether the device itself reads zeros and drops stores past the end of a view."""
     image_capabilities: frozenset[int] = frozenset()
     """What the kinds and formats of its images need, unless those are emulated."""
+    ends: tuple[int, ...] = ()
+    """For each slot, its view's size modulo 16. The binding is that rounded up to whole words."""
 
 
 def interface_of(program: Source, *, robust: bool) -> Interface:

@@ -88,7 +88,8 @@ class Rewriting:
     def finish(self, module: Module) -> Module:
         """Give each resource its slot, and gather the loose uniforms."""
         ids = {
-            module.names.get(each.id) or module.names.get(element_type(module, each).id): each.id
+            module.names.get(each.id)
+            or module.names.get(element_type(module, each).id, ""): each.id
             for each in module.find(Op.Variable)
         }
         module = self._counters.finish(module, ids)

@@ -35,7 +35,7 @@ def add_defaults(module: Module, code: str, evaluate: Callable[[str], Module]) -
     """`code` is preprocessed, and `evaluate` optimizes `ENTRY` with some more declarations."""
     initializers = dict(_initializers(code))
     numbers: list[tuple[str, str, int, int, Scalar]] = []
-    declarations, stores = [], []
+    declarations, stores = list[str](), list[str]()
     for block in _uniform_blocks(module) if initializers else ():
         for member in block.members:
             if member.name in initializers and extent(member.type) <= 4 * _MAX_NUMBERS:

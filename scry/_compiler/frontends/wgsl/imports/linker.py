@@ -59,7 +59,7 @@ class _Linker:
 
     def gather(self) -> None:
         """Find all that the main file's entry points, variables and overrides need."""
-        root, faults = self._root, []
+        root, faults = self._root, list[Fault]()
         for name, declaration in root.names.globals.items():
             if JOINER in name and isinstance(old := self._resolve(root, declaration.name), _Symbol):
                 self._replaced[old] = _Symbol(root, name)
@@ -133,7 +133,7 @@ class _Linker:
         if head not in module.imports and rest:
             return self._item(module, path, depth)
         meanings, faults = set(), []
-        for imported, line in module.imports.get(head) or module.imports.get("*", ()):
+        for imported, line in module.imports.get(head) or module.imports.get("*") or []:
             is_wild = imported[-1] == "*"
             try:
                 whole = (*imported[:-1], head) if is_wild else (*imported, *rest)
