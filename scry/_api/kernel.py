@@ -73,7 +73,7 @@ class Kernel:
         "_size",
         "_variants",
     )
-    _last_grid: tuple[object, Grid]
+    _last_grid: tuple[object, tuple[int, int, int]]
 
     def __init__(
         self,
