@@ -33,10 +33,20 @@ if TYPE_CHECKING:
     from scry._api.memory import Memory
     from scry._api.profile import Profile, ProfileEntry
     from scry._api.sampler import Sampler
-    from scry._api.shortcuts import empty, empty_image, from_dlpack, image, profile, upload, zeros
+    from scry._api.shortcuts import (
+        empty,
+        empty_image,
+        empty_like,
+        from_dlpack,
+        image,
+        profile,
+        upload,
+        zeros,
+        zeros_like,
+    )
     from scry._api.stream import Stream
     from scry._api.timer import Timer
-    from scry._backends.info import DeviceInfo, Limits
+    from scry._backends.info import CooperativeMatrix, DeviceInfo, Limits
 
 __version__ = "0.1.0"
 
@@ -46,6 +56,7 @@ __all__ = [
     "Buffer",
     "BundleError",
     "CompileError",
+    "CooperativeMatrix",
     "Device",
     "DeviceError",
     "DeviceInfo",
@@ -70,6 +81,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_image",
+    "empty_like",
     "from_dlpack",
     "gpu_count",
     "image",
@@ -78,12 +90,14 @@ __all__ = [
     "profile",
     "upload",
     "zeros",
+    "zeros_like",
 ]
 
 # Names are imported on first use, so that `scry build` can find nothing to do without NumPy.
 _LAZY = {
     "Binding": "scry._api.kernel",
     "Buffer": "scry._api.buffer",
+    "CooperativeMatrix": "scry._backends.info",
     "Device": "scry._api.device",
     "DeviceInfo": "scry._backends.info",
     "Event": "scry._api.event",
@@ -103,6 +117,7 @@ _LAZY = {
     "devices": "scry._api.device",
     "empty": "scry._api.shortcuts",
     "empty_image": "scry._api.shortcuts",
+    "empty_like": "scry._api.shortcuts",
     "from_dlpack": "scry._api.shortcuts",
     "gpu_count": "scry._api.device",
     "image": "scry._api.shortcuts",
@@ -111,6 +126,7 @@ _LAZY = {
     "profile": "scry._api.shortcuts",
     "upload": "scry._api.shortcuts",
     "zeros": "scry._api.shortcuts",
+    "zeros_like": "scry._api.shortcuts",
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from math import prod
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, SupportsIndex, TypeVar, overload
 
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scry._api.event import Event
-from scry._runtime import copies, selection
-from scry._runtime.data.convert import checked_dtype, convert, number_bytes, raw
+from scry._runtime import casts, copies, selection, strided, views
+from scry._runtime.data.convert import checked_dtype, convert, number_bytes, raw, show
 from scry._runtime.data.layouts import describe
 from scry._runtime.exchange import exporting
 from scry._runtime.views import BYTE, HasView, Layout, View
@@ -160,9 +161,24 @@ class Buffer(HasView, Generic[T_co]):
             self.__scry__.runtime, span, number_bytes(value, self.dtype) or self._pattern(value)
         )
 
-    def copy(self) -> Buffer[T_co]:
-        """A new buffer on the same device, with the same contents."""
-        return Buffer(self._device, copies.duplicate(self.__scry__, self.__scry__.runtime))
+    def copy(self, index: object = None) -> Buffer[T_co]:
+        """A new buffer on the same device, with all the contents or what `array[index]` picks."""
+        view = self.__scry__
+        if index is None:
+            return Buffer(self._device, copies.duplicate(view, view.runtime))
+        view.span()
+        part = strided.pick(view, index)
+        result = views.allocate(view.runtime, part.dtype, part.shape, view.typed)
+        strided.copy(strided.whole(result), part)
+        return Buffer(self._device, result)
+
+    @overload
+    def astype(self, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...
+    @overload
+    def astype(self, dtype: DTypeLike) -> Buffer[Any]: ...
+    def astype(self, dtype: DTypeLike) -> Buffer[Any]:
+        """A new buffer with the same values as another type of number."""
+        return Buffer(self._device, casts.cast(self.__scry__, checked_dtype(dtype)))
 
     def to(self, device: Device | str) -> Buffer[T_co]:
         """A copy on `device`."""
@@ -188,27 +204,48 @@ class Buffer(HasView, Generic[T_co]):
             raise ArgumentError(f"Can't copy {source.size} bytes into {target.size}.")
         copies.transfer(self.__scry__, other.__scry__)
 
-    def __getitem__(self, rows: slice | SupportsIndex) -> Buffer[T_co]:
-        """A view of a range of the first axis, or with several axes, of one row."""
+    def __getitem__(self, index: object) -> Buffer[T_co]:
+        """A view of elements that lie together, such as a range of rows."""
         offset, dtype, shape, typed = self.__scry__.layout
-        try:
-            picked = range(shape[0])[rows]
-        except (TypeError, ValueError, IndexError) as error:
+        if type(index) is slice and shape and index.step is None:  # The usual case, done quickly.
+            with suppress(TypeError):
+                rows, row_size = range(shape[0])[index], self.nbytes // (shape[0] or 1)
+                layout = (offset + rows.start * row_size, dtype, (len(rows), *shape[1:]), typed)
+                return self._derive(layout, len(rows) * row_size)
+        part = strided.pick(self.__scry__, index)
+        if not part.contiguous:
             raise ArgumentError(
-                f"Can't take [{rows!r}] of a buffer of shape {shape}: {error}. "
-                "A buffer is sliced along its first axis, as buffer[a:b]."
-            ) from None
-        row_size, rest = self.nbytes // (shape[0] or 1), shape[1:]
-        if isinstance(picked, int):
-            if not rest:
-                raise ArgumentError(f"To read one element, use buffer[{picked}:{picked + 1}].")
-            return self._derive((offset + picked * row_size, dtype, rest, typed), row_size)
-        if picked.step != 1:
-            raise ArgumentError(
-                f"A slice of a buffer is contiguous; its step can't be {picked.step}."
+                f"A view is contiguous, and [{show(index)}] of shape {shape} is not: it has a "
+                "step, or gaps. To read those elements, use buffer.copy(index=np.s_[...])."
             )
-        layout = (offset + picked.start * row_size, dtype, (len(picked), *rest), typed)
-        return self._derive(layout, len(picked) * row_size)
+        if shape and not part.shape:
+            at = part.offset // dtype.itemsize
+            flat = ".reshape(-1)" * (len(shape) > 1)
+            raise ArgumentError(f"To read one element, use buffer{flat}[{at}:{at + 1}].")
+        layout = (offset + part.offset, part.dtype, part.shape, typed)
+        return self._derive(layout, prod(part.shape) * part.dtype.itemsize)
+
+    def __setitem__(self, index: object, value: object) -> None:
+        """Set what `array[index]` picks. The value broadcasts, and converts as in `upload`."""
+        view = self.__scry__
+        view.span()
+        part = strided.pick(view, index)
+        if isinstance(value, np.number | np.bool_):
+            value = value.item()
+        if not isinstance(value, Buffer):
+            array = convert(value, part.dtype, cast=False, what="the value")
+            if array.size > 1:
+                view.runtime.refuse_in_graph("Setting elements from the host")
+            source = views.constant(view.runtime, raw(array).tobytes() or b"\0")
+            source = source.derive((0, part.dtype, array.shape, True), array.nbytes)
+        elif value.dtype != part.dtype:
+            raise ArgumentError(
+                f"Can't set elements of {describe(part.dtype)} from {describe(value.dtype)}. "
+                "Convert the values with .astype(dtype), or keep their bytes with .view(dtype)."
+            )
+        else:
+            source = (value if value.device is self._device else value.to(self._device)).__scry__
+        strided.copy(part, strided.broadcast(strided.whole(source), part.shape))
 
     @overload
     def view(self, dtype: type[U] | np.dtype[U]) -> Buffer[U]: ...

@@ -71,8 +71,8 @@ class Graph:
         else:
             recording.run(queue, times)
             runtime.router.catch_up()
-        if runtime.refused_grids is not None:
-            runtime.refused_grids.replayed(recording)
+        for note in list(runtime.notes.values()):
+            note.replayed(recording)
 
     def __len__(self) -> int:
         """How many dispatches, copies and fills it holds."""

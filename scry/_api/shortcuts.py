@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from scry._api.buffer import Buffer, KnownType, ShapeLike, U
 from scry._api.device import Device, default_device
 from scry._runtime.exchange import importing
+from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
     from scry._api.image import Image
@@ -51,6 +52,21 @@ def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]: ...
 def zeros(shape: ShapeLike, dtype: DTypeLike) -> Buffer[Any]:
     """A new buffer of zeros."""
     return default_device().zeros(shape, dtype)
+
+
+def empty_like(like: Buffer[Any] | NDArray[Any], dtype: DTypeLike | None = None) -> Buffer[Any]:
+    """A new buffer of this shape, on a buffer's own device. It may hold old data."""
+    if not isinstance(like, Buffer | np.ndarray):
+        raise ArgumentError(f"Expected a Buffer or a NumPy array, not {type(like).__name__}.")
+    device = like.device if isinstance(like, Buffer) else default_device()
+    return device.empty(like.shape, like.dtype if dtype is None else dtype)
+
+
+def zeros_like(like: Buffer[Any] | NDArray[Any], dtype: DTypeLike | None = None) -> Buffer[Any]:
+    """A new buffer of zeros of this shape, on a buffer's own device."""
+    buffer = empty_like(like, dtype)
+    buffer.untyped().fill(0)
+    return buffer
 
 
 def image(

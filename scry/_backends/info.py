@@ -44,6 +44,23 @@ class Limits(Versioned):
 
 @public
 @dataclass(frozen=True)
+class CooperativeMatrix(Versioned):
+    """A product that a device multiplies: `a` of m × k, by `b` of k × n, plus `c` of m × n.
+
+    The types have WGSL's names, such as "f16" and "u8", or are "bf16".
+    """
+
+    m: int
+    n: int
+    k: int
+    a: str
+    b: str
+    c: str
+    result: str
+
+
+@public
+@dataclass(frozen=True)
 class DeviceInfo(Versioned):
     """One device, as one backend sees it."""
 
@@ -65,6 +82,7 @@ class DeviceInfo(Versioned):
     """More that the driver tells, by its own names: on CUDA, `multiprocessor_count` and so on."""
     subgroup_sizes: tuple[int, ...] = field(default=(), compare=False)
     """Those that a kernel can require, with `Kernel(subgroup_size=)`."""
+    cooperative_matrices: tuple[CooperativeMatrix, ...] = field(default=(), compare=False)
 
     @property
     def is_gpu(self) -> bool:

@@ -140,7 +140,7 @@ def _emit(kernel: Kernel, form: str, archs: tuple[str, ...]) -> dict[str, bytes]
 
 
 def _translate(kernel: Kernel, form: str) -> str:
-    from scry._compiler.frontends import translate
+    from scry._compiler import translate
 
     own = kernel.__scry__
     return translate.translate(own.specialized.shader, own.interface, own.programs.plain, form)

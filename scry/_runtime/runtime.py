@@ -17,8 +17,8 @@ from scry._runtime.addresses import Addresses
 from scry._runtime.deadlines import deadline_of, remaining
 from scry._runtime.pipelines import Pipelines
 from scry._runtime.plans import Plans
+from scry._runtime.queues.notes import Note, Reader
 from scry._runtime.queues.profiler import profilers
-from scry._runtime.queues.refused_grids import RefusedGrids
 from scry._runtime.queues.router import Router
 from scry._support import locks
 from scry.errors import DeviceError, WaitTimeoutError
@@ -55,7 +55,7 @@ class Runtime:
         """Where work goes: the backend's queue, or the router while anything needs that."""
         self.refusal = ""
         """Why it can't be used any more."""
-        self.refused_grids: RefusedGrids | None = None
+        self.notes: dict[Reader, Note] = {}
         self.handle: Callable[[], Any] = lambda: None
         """A weak reference to what users hold for it."""
         self.lock = locks.reentrant()
@@ -86,6 +86,13 @@ class Runtime:
         with self.lock:
             self.router.refusal = self.refusal
             self.queue = self.router if self.router.needed else self.backend.queue
+
+    def note(self, reader: Reader, words: int) -> Note:
+        """The note that this function reads. Set its `unread` once work on it has been issued."""
+        with self.lock:
+            if reader not in self.notes:
+                self.notes[reader] = Note(self.pool, self.router, words, reader)
+            return self.notes[reader]
 
     def write(self, target: Span, data: Bytes) -> None:
         if target.size:
@@ -123,8 +130,9 @@ class Runtime:
 
     def after_wait(self) -> None:
         """Report what the device has refused, and destroy what it no longer uses."""
-        if self.refused_grids is not None:
-            self.refused_grids.report()
+        if self.notes:
+            for note in list(self.notes.values()):
+                note.report()
         if self.pool.untidy:
             self.pool.tidy()
 
@@ -139,7 +147,7 @@ class Runtime:
             self.backend.close()
             self.pipelines.clear()
             self.pool.forget()
-            self.refused_grids = None
+            self.notes.clear()
 
     def after_fork(self) -> None:
         self.lock = locks.reentrant()

@@ -103,7 +103,7 @@ def test_a_compile_error_shows_the_cells_line_and_no_frames(shell, capsys):
         ("k -c FACTOR", "expected NAME=VALUE"),
         ("k -c FACTOR=two", "not a number"),
         ("k --entry times -D T=i32 -c OTHER=1", "OTHER"),
-        ("k --workgroup-size 8,8", "A shader declares its own"),
+        ("k --entry times -D T=i32 --workgroup-size 8,8", "but the shader states"),
     ],
 )
 def test_a_bad_option_is_explained(shell, capsys, line, complaint):

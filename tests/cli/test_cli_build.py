@@ -160,12 +160,17 @@ def test_all_errors_are_reported_and_the_old_output_stays():
     image = "layout(binding = 0, r32f) uniform image2DMS picture;\n"
     image += "void main() { imageStore(picture, ivec2(0), 0, vec4(0)); }"
     shared = "layout(binding = 0) buffer B { int b; }; layout(binding = 0) uniform U { int u; };"
+    apart = shared.replace("0) uniform", "77) uniform") + "void main() { b = u; }"
+
+    def binding(number):
+        return np.uint32([33, number]).tobytes()
+
     broken = {
         "two.comp": "void main() {\n  first;\n  second;\n}",
         "common/params.wgsl": "struct Params { a: f33 }",
         "empty.comp": "",
         "image.comp": image,
-        "mixed.comp": shared + "void main() { b = u; }",
+        "mixed.spv": scry.Kernel(apart).spirv.replace(*map(binding, (77, 0))),
         "fine.comp": shared + "void main() { b = 1; }",
         "pixel.glsl": "#version 450\nlayout(location = 0) out vec4 c;\nvoid main() {}",
         "cycle.comp": '#version 450\n#include "common/loop.glsl"\nvoid main() {}',
@@ -181,7 +186,7 @@ def test_all_errors_are_reported_and_the_old_output_stays():
         "common/params.wgsl:1:20: .*f33",
         "empty.comp:1:1: the shader is empty",
         "image.comp:1:1: 'picture' is a multisampled image",
-        "mixed.comp:1:1: .*share a binding",
+        "mixed.spv:1:1: .*share a binding",
         r"pixel.glsl:2:\d+: this is a vertex or fragment shader",
         r"common/loop.glsl:1:\d+: include cycle",
         "cut.spv:1:1: .*SPIR-V",

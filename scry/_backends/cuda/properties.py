@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from scry._backends.cuda.driver import api, call
-from scry._backends.info import DeviceInfo, Limits
-from scry._compiler.codegen.ptx import abi
+from scry._backends.info import CooperativeMatrix, DeviceInfo, Limits
+from scry._compiler.codegen.ptx import TENSOR_CORE_ARCH, abi
+from scry._compiler.spirv.matrices import TENSOR_CORES
 
 _NVIDIA = 0x10DE
 _ATTRIBUTE = "CU_DEVICE_ATTRIBUTE_"
@@ -13,6 +14,7 @@ _ATTRIBUTE = "CU_DEVICE_ATTRIBUTE_"
 _FEATURES = frozenset(
     {"f16", "f64", "i8", "i16", "i64", "storage8", "storage16", "atomic64", "atomic_float"}
     | {"subgroups", "timestamps", "robust_access", "buffer_references", "cuda"}
+    | {"bf16", "cooperative_matrix"}
 )
 
 
@@ -25,6 +27,7 @@ def describe(ordinal: int) -> DeviceInfo:
             found[attribute.name.removeprefix(_ATTRIBUTE).lower()] = int(value)
     memory = int(call("cuDeviceTotalMem", device))
     version = call("cuDriverGetVersion")
+    has_cores = 10 * found["compute_capability_major"] >= TENSOR_CORE_ARCH
 
     def dimensions(prefix: str) -> tuple[int, int, int]:
         return found[f"{prefix}_x"], found[f"{prefix}_y"], found[f"{prefix}_z"]
@@ -57,6 +60,7 @@ def describe(ordinal: int) -> DeviceInfo:
         vendor_id=_NVIDIA,
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
         properties=found,
+        cooperative_matrices=tuple(CooperativeMatrix(*each) for each in TENSOR_CORES if has_cores),
     )
 
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from scry._backends.base import Backend
 from scry._backends.host import host_memory, integer_options
-from scry._backends.info import DeviceInfo, Limits
+from scry._backends.info import CooperativeMatrix, DeviceInfo, Limits
 from scry._backends.interpreter.device import Interpreter
+from scry._compiler.spirv.matrices import EMULATED
 from scry.errors import ArgumentError
 
 _SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 _FEATURES = frozenset(
     {"f16", "f64", "i8", "i16", "i64", "storage8", "storage16", "atomic64", "atomic_float"}
     | {"subgroups", "timestamps", "robust_access", "buffer_references"}
+    | {"bf16", "cooperative_matrix"}
 )
 _LIMITS = Limits(
     workgroup_size=(1024, 1024, 1024),
@@ -38,7 +40,8 @@ def probe(name: str) -> list[DeviceInfo]:
     title = "scry sanitizer" if name == "sanitizer" else "scry interpreter"
     driver = f"NumPy {np.__version__}"
     info = DeviceInfo(name, title, name, "cpu", host_memory(), 32, _LIMITS, _FEATURES, 0, driver)
-    return [replace(info, subgroup_sizes=_SUBGROUP_SIZES)]
+    products = tuple(CooperativeMatrix(*each) for each in EMULATED)
+    return [replace(info, subgroup_sizes=_SUBGROUP_SIZES, cooperative_matrices=products)]
 
 
 def open_device(info: DeviceInfo, options: Mapping[str, object]) -> Backend:

@@ -52,4 +52,4 @@ class Interpreter(HostBackend):
         super().__init__(info, InterpreterQueue(info, step_limit))
 
     def build(self, program: Program) -> Executor:
-        return Executor(program)
+        return Executor(program, self.info.subgroup_size)

@@ -14,7 +14,7 @@ from scry._backends.interpreter.frames import Frame, Observer, RunningBatch
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Selection
 from scry._backends.interpreter.registers import Registers
 from scry._backends.interpreter.steps import translate
-from scry._compiler.ir import lower
+from scry._compiler.ir import Hardware, lower
 from scry._compiler.ir.analysis import structure, waiting
 from scry._compiler.ir.analysis.cooperation import is_workgroup_barrier
 from scry._compiler.ir.nodes import Const, Input, Length, walk
@@ -36,8 +36,11 @@ class Executor:
     `shadow` is how many bytes its observers need for each byte of workgroup memory.
     """
 
-    def __init__(self, program: Program, shadow: int = 0) -> None:
-        function = lower(program.module, program.slots, emulation=program.emulation)
+    def __init__(self, program: Program, subgroup_size: int, shadow: int = 0) -> None:
+        hardware = Hardware(program.subgroup_size or subgroup_size)
+        function = lower(
+            program.module, program.slots, emulation=program.emulation, hardware=hardware
+        )
         self.function = function
         self.loops = structure.loops(function.body)
         self.registers = registers = Registers(function)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from scry._backends.info import METAL_BUFFERS, DeviceInfo, DeviceKind, Limits
-from scry._backends.vulkan import features
+from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.api import NULL, ffi, listed, new, text, version, vk
 from scry._backends.vulkan.instance import NO_DRIVER, instance
 from scry.errors import ArgumentError, DeviceError
@@ -95,7 +95,9 @@ class Adapter:
         if not valid or not all(isinstance(n, str) and n in _SWITCHES for n in items):  # type: ignore[attr-defined]
             raise ArgumentError(f"disable takes some of {', '.join(_SWITCHES)}, not {names!r}.")
         flags = self.flags - {_SWITCHES[name] for name in items}  # type: ignore[attr-defined]
-        return replace(self, flags=flags, info=replace(self.info, features=_features(flags)))
+        products = self.info.cooperative_matrices * ("cooperativeMatrix" in flags)
+        info = replace(self.info, features=_features(flags), cooperative_matrices=products)
+        return replace(self, flags=flags, info=info)
 
 
 @cache
@@ -161,6 +163,7 @@ def _query(handle: Any) -> Adapter | None:
         largest = min(memory if kind == "discrete" else largest, more["Maintenance4"].maxBufferSize)
     driver, control = more["Driver"], more["SubgroupSizeControl"]
     can_require = control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    multiplies = "cooperativeMatrix" in flags
     info = DeviceInfo(
         id="",
         name=text(core.deviceName),
@@ -174,6 +177,7 @@ def _query(handle: Any) -> Adapter | None:
         vendor_id=core.vendorID,
         driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
         properties={"subgroupSupportedOperations": subgroup.supportedOperations},
+        cooperative_matrices=tuple(dict.fromkeys(matrices.offered(handle) if multiplies else ())),
     )
     return Adapter(
         handle=handle,

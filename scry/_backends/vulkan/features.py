@@ -137,6 +137,7 @@ SUBGROUP_FLAGS = {
 # scry's features: the flags that make each.
 FEATURES = {
     "f16": "shaderFloat16 storageBuffer16BitAccess",
+    "bf16": "storageBuffer16BitAccess",  # Where the driver lacks the type, the IR stands in.
     "f64": "shaderFloat64",
     "i8": "shaderInt8 storageBuffer8BitAccess",
     "i16": "shaderInt16 storageBuffer16BitAccess",
@@ -267,6 +268,11 @@ def missing_for(module: Module, flags: Collection[str]) -> list[str]:
         scalar = "scalarBlockLayout" in flags
         needs.update(of_operations(module), of_layouts(module, scalar=scalar))
     return sorted(flag for flag in needs if flag and flag not in flags)
+
+
+def lacks_bfloats(capabilities: Collection[int], flags: Collection[str]) -> bool:
+    kinds = Capability.BFloat16TypeKHR, Capability.BFloat16DotProductKHR
+    return any(each in capabilities and _CAPABILITIES[each] not in flags for each in kinds)
 
 
 def missing_for_images(module: Module, flags: Collection[str]) -> set[str]:

@@ -95,12 +95,14 @@ class PipelineBuilder:
 
     def build(self, program: Program, sizes: Sequence[int] = ()) -> Pipeline:
         """`sizes` is what `for_sizes` makes of the views at each slot."""
+        capabilities, own = program.module.capabilities, self._gpu.adapter.flags
+        has_matrices = Capability.CooperativeMatrixKHR in capabilities
         ends = tuple(size % 16 * bool(size % 4) for size in sizes)
-        whole_words = any(ends) and EXACT_RANGES not in self._gpu.adapter.flags
+        whole_words = any(ends) and EXACT_RANGES not in own
         if whole_words:
             program = self._rewritten(program, ends)
             sizes = [size + -size % 4 for size in sizes]
-        elif self._through_ir or program.emulation:
+        elif self._through_ir or program.emulation or features.lacks_bfloats(capabilities, own):
             program = self._rewritten(program)
         elif has_long_copies(program.module):  # The IR makes loops of them.
             with suppress(UnsupportedError):  # The driver may have what the IR lacks.
@@ -134,11 +136,11 @@ class PipelineBuilder:
         if software:
             check_depth(clamped, program.name, adapter.info.id)
 
-        flags = 0
         if Capability.CooperativeMatrixKHR in module.capabilities:
-            flags = matrices.stage_flags(program, module, adapter)
-        elif program.subgroup_size and program.workgroup_size[0] % program.subgroup_size == 0:
-            flags = matrices.REQUIRE_FULL_SUBGROUPS * ("computeFullSubgroups" in adapter.flags)
+            matrices.check(program, module, adapter.info)
+        whole = program.subgroup_size and program.workgroup_size[0] % program.subgroup_size == 0
+        is_full = (whole or has_matrices) and "computeFullSubgroups" in adapter.flags
+        flags = matrices.REQUIRE_FULL_SUBGROUPS * is_full
         layout = self._layout(program)
         handle = self._create(
             program, define_remainders(measure_elements(clamped)).to_bytes(), layout, flags
@@ -181,7 +183,8 @@ class PipelineBuilder:
         from scry._compiler.codegen.spirv import round_trip
 
         robust = "robust_access" in self._gpu.adapter.info.features and not ends
-        module = round_trip(program, robust=robust, ends=ends)
+        lanes = program.subgroup_size or self._gpu.adapter.info.subgroup_size
+        module = round_trip(program, robust=robust, ends=ends, lanes=lanes)
         slots = (replace(s, set=0, binding=at, element=0) for at, s in enumerate(program.slots))
         return replace(program, module=module, slots=tuple(slots), emulation=None)
 

@@ -36,6 +36,7 @@ FLAGS = {
 _FEATURES: dict[str, set[str]] = {
     "i8": set(),
     "i16": set(),
+    "bf16": set(),
     "storage8": set(),
     "atomic_float": set(),
     "storage16": {"f16"},

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from scry._compiler.ir.hardware import PLAIN, Hardware
 from scry._compiler.ir.lowering import translate
 from scry._compiler.ir.nodes import Function
 from scry._compiler.ir.passes.rewriting import Pass
@@ -32,6 +33,7 @@ def lower(
     emulation: Emulation | None = None,
     whole_blocks: bool = False,
     check_references: bool = True,
+    hardware: Hardware = PLAIN,
     passes: Iterable[Pass] = (),
 ) -> Function:
     """The IR of a module with one entry point and no specialization constants, after `passes`.
@@ -43,7 +45,7 @@ def lower(
     Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
     """
     places = [(slot.set, slot.binding) for slot in slots]
-    function = translate(module, places, whole_blocks, emulation, check_references)
+    function = translate(module, places, whole_blocks, emulation, check_references, hardware)
     for run in passes:
         function = run(function)
         if VERIFY_PASSES:

@@ -17,6 +17,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple, TypeAlias, assert_never
 
 from scry._compiler.ir.operations import (
@@ -145,6 +146,16 @@ class Compute:
     location: Location | None = None
 
 
+class Spread(StrEnum):
+    """PTX's `ldmatrix`: each lane names 16 bytes, and eight lanes' are a block of 8 × 8 halves.
+
+    A lane's n-th result is a pair from one row of the n-th block, or from one column.
+    """
+
+    ROWS = "rows"
+    COLUMNS = "columns"
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Load:
     """Read one to four adjacent scalars of `type`. A result that nothing uses is None."""
@@ -155,6 +166,7 @@ class Load:
     volatile: bool = False
     """Volatile or coherent: it must really be done, each time, past any incoherent cache."""
     location: Location | None = None
+    spread: Spread | None = None
 
     @property
     def width(self) -> int:
@@ -218,7 +230,7 @@ class Barrier:
 @dataclass(frozen=True, slots=True, eq=False)
 class Subgroup:
     results: tuple[Value, ...]
-    """Four for BALLOT, otherwise one."""
+    """Four for BALLOT, two or four for MULTIPLY, otherwise one."""
     op: SubgroupOp
     args: tuple[Value, ...]
     combine: Op | None = None
@@ -226,6 +238,8 @@ class Subgroup:
     cluster: int = 0
     """For REDUCE, a power of two; 0, or more than the subgroup size, is the whole subgroup."""
     location: Location | None = None
+    form: str = ""
+    """For MULTIPLY, its shape and types, as PTX spells them."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -59,6 +59,9 @@ class Op(StrEnum):
     POPCOUNT = "popcount"
     CLZ = "clz"  # Leading zeros: 32 for 0.
     REVERSE = "reverse"  # Of the bits.
+    UDOT = "udot"  # The dot product of two words' four bytes, plus a third argument.
+    SDOT = "sdot"
+    SUDOT = "sudot"  # The first one's bytes are signed.
 
     # Integers or BOOL.
     AND = "and"
@@ -156,6 +159,7 @@ class SubgroupOp(StrEnum):
     REDUCE = "reduce"  # Over the subgroup, or over the lane's cluster.
     INCLUSIVE = "inclusive"  # Over the lanes up to this one.
     EXCLUSIVE = "exclusive"  # Over the lanes below this one; `fold.identity` where there are none.
+    MULTIPLY = "multiply"  # PTX's `mma`, of the whole subgroup: the registers of a, b and c.
 
 
 class ImageOp(StrEnum):
@@ -233,6 +237,7 @@ GROUP_COUNTS = (Builtin.GROUPS_X, Builtin.GROUPS_Y, Builtin.GROUPS_Z)
 COMPARISONS = frozenset(
     {Op.EQ, Op.NE, Op.ULT, Op.ULE, Op.SLT, Op.SLE, Op.FEQ, Op.FNE, Op.FLT, Op.FLE}
 )
+PACKED_DOTS = (Op.UDOT, Op.SDOT, Op.SUDOT)
 SHARED = (Space.BUFFER, Space.WORKGROUP)
 """The spaces in which one invocation can see another's stores."""
 WRITABLE = (Space.BUFFER, Space.WORKGROUP, Space.LOCAL)

@@ -41,6 +41,7 @@ _SIGNATURES = {
         ("add sub mul udiv sdiv urem srem umin umax smin smax shl lshr ashr", 2, _INTS),
         ("eq ne ult ule slt sle", 2, _INTS),
         ("popcount clz reverse", 1, {Type.I32}),
+        ("udot sdot sudot", 3, {Type.I32}),
         ("and or xor", 2, _INTS | {Type.BOOL}),
         ("not", 1, _INTS | {Type.BOOL}),
         ("fadd fsub fmul fdiv fmin fmax feq fne flt fle", 2, _FLOATS),
@@ -233,6 +234,9 @@ def _check_image(s: n.ImageAccess) -> None:
 def _check_subgroup(s: n.Subgroup) -> None:
     given, returned = _types(s.args), _types(s.results)
     rule = f"subgroup {s.op} has the wrong types"
+    if s.op is SubgroupOp.MULTIPLY:
+        _require(s.form and given[-len(returned) :] == returned, rule)
+        return
     if s.op in _MOVES:
         _require((given, returned) == _MOVES[s.op], rule)
         return

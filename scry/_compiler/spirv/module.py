@@ -105,7 +105,7 @@ class Module:
 
     @cached_property
     def capabilities(self) -> frozenset[int]:
-        return frozenset(inst.args[0] for inst in self.find(Op.Capability))
+        return frozenset(word for inst in self.find(Op.Capability) for word in inst.args)
 
     @cached_property
     def extensions(self) -> frozenset[str]:

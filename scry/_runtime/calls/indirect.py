@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scry._backends.base import Grid
 from scry._runtime import views
 from scry._runtime.programs.builtin import builtin
-from scry._runtime.queues.refused_grids import RefusedGrids
 from scry._runtime.views import HasView, View
 from scry.errors import ArgumentError
 
@@ -31,13 +31,18 @@ def check_counts(kernel: str, counts: object) -> View:
 def within_limits(counts: View, most: Grid) -> View:
     """A copy of `counts` that is zero if they are past `most`."""
     runtime = counts.runtime
-    with runtime.lock:
-        if runtime.refused_grids is None:
-            runtime.refused_grids = RefusedGrids(runtime.info.id, runtime.pool, runtime.router)
-        refused = runtime.refused_grids
+    refused = runtime.note(_refuse_grid, 6)
     copy, guard = views.scratch(runtime, _COUNTS.size), builtin("guard_counts")
     call = guard.bind(runtime, guard.prepare(runtime), (copy.span(), refused.span))
     runtime.queue.copy(copy.span(), counts.span().part(0, _COUNTS.size))
     runtime.queue.dispatch(call, (1, 1, 1), _COUNTS.pack(*most))
     refused.unread = True
     return copy
+
+
+def _refuse_grid(words: NDArray[np.uint32]) -> None:
+    grid, most = map(tuple, words.reshape(2, 3).tolist())
+    raise ArgumentError(
+        f"An indirect dispatch of {grid} workgroups ran nothing: the device's limit for that "
+        f"kernel is {most}."
+    )

@@ -20,6 +20,8 @@ _TYPED_MODULE = "Typed functions for the kernels of a bundle."  # How their docs
 
 def castable(given: DType, wanted: DType) -> bool:
     """Whether a cast means one thing. To integers, that of bfloat16 might be meant as its bits."""
+    if _is_other_float(wanted):  # Likewise, unsigned integers of its size.
+        return given.kind in "fib" or _is_other_float(given) or given.name in ("uint32", "uint64")
     if _is_other_float(given):
         return wanted.kind in "fc"
     return given.kind in ("fiubc" if wanted.kind == "c" else "fiub") and wanted.kind in "fiubc"
@@ -32,18 +34,18 @@ def for_dtype(
     if wanted.names:
         return "Fill in the fields by name."
     view = _view(given, shape, wanted)
-    if bits_of and given.name == bits_of:
-        return f"Pass its bits: {view}."
     if bits_of:
         return (
-            f"NumPy has no {bits_of}, so it goes as the bits, in {wanted}. For values in an array, "
-            f"pass data.astype(ml_dtypes.{bits_of}).view(np.{wanted})."
+            f"It takes {bits_of}, or the bits of that in {wanted}. For values in an array, pass "
+            f"data.astype(ml_dtypes.{bits_of})."
         )
     if _is_other_float(given) and not castable(given, wanted):
         return f"To pass its bits, use {view}. For its values, use .astype(np.{wanted})."
     if not castable(given, wanted):
         if _scalars(given) == {wanted}:
             return f"Reinterpret it with {view}."
+        if _is_other_float(wanted) and given.kind == "u":
+            return f"If these are its bits, use .view({wanted}). For values, use .astype({wanted})."
         return f"Make an array of {wanted} from the fields or parts that are meant."
     narrower = given.itemsize < wanted.itemsize
     if narrower and wanted.kind in "iu" and given.kind != "b":

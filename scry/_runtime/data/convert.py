@@ -109,7 +109,7 @@ def repack(target: Array, source: Array, *, cast: bool, what: str) -> None:
         return
     same = source.dtype.newbyteorder("=") == target.dtype
     if not (same or (cast and advice.castable(source.dtype, target.dtype))):
-        convert = f"convert it with .astype(np.{target.dtype})"
+        convert = f"convert it with .astype({'np.' * (target.dtype.kind != 'V')}{target.dtype})"
         remedy = advice.for_dtype(source.dtype, source.shape, target.dtype, convert)
         raise ArgumentError(
             f"{what} holds {describe(source.dtype)}, "
@@ -138,6 +138,9 @@ def unpadded(padded: Array, shape: tuple[int, ...]) -> Array:
 
 def fit(value: object, dtype: DType, what: str) -> Array:
     """`value` as plain `dtype`, if no number changes by more than rounding to a float."""
+    if dtype.kind == "V" and dtype.name == "bfloat16":
+        with np.errstate(all="ignore"):
+            return fit(value, np.dtype(np.float32), what).astype(dtype)
     try:
         source = as_array(value)
         if source.dtype.kind == "f" and dtype.kind in "iu" and is_python(value):

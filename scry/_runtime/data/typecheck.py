@@ -91,7 +91,7 @@ def _same_base(type_: Type, expected: DType, given: DType) -> bool:
     """Compare the innermost elements of an array, or of anything else that is no struct."""
     while isinstance(type_, Array):
         type_ = type_.element
-    if given == expected:
+    if given == expected or (given.kind == "V" and given.name == _bits_of(type_)):
         return True
     same_stride = given.itemsize == expected.itemsize
     return isinstance(type_, Struct) and same_stride and _same_fields(type_, given)

@@ -23,7 +23,11 @@ VERSION = (1, 0)
 _READ_ONLY = 1
 _COPIED = 2
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_OTHER_FLOATS = {4, *range(7, 15)}  # NumPy has no bfloat16 or 8-bit floats: the host sees bits.
+_BFLOAT = 4
+_OTHER_FLOATS = {
+    _BFLOAT,
+    *range(7, 15),
+}  # NumPy has no bfloat16 or 8-bit floats: the host sees bits.
 _SAME_AS = {3: HOST, 13: CUDA}  # Pinned and managed memory.
 _NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -97,12 +101,14 @@ class _Described:
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.address, False),
-            "typestr": tensor.dtype.str,
+            "typestr": "<u2" if tensor.dtype.name == "bfloat16" else tensor.dtype.str,
             "shape": tensor.shape,
         }
 
 
 def check_dtype(dtype: DType) -> None:
+    if dtype.name == "bfloat16":
+        return
     if dtype.kind not in _KINDS.values() or dtype.type in (np.longdouble, np.clongdouble):
         raise ExchangeError(
             f"DLPack can't describe {describe(dtype)}. Export a .view(dtype) or .untyped()."
@@ -115,6 +121,8 @@ def write(tensor: Tensor, *, versioned: bool, copied: bool) -> Any:
     capsule = np.asarray(_Described(tensor)).__dlpack__(**options)
     fields, header = _open(capsule)
     fields.device_type, fields.device_id = tensor.home
+    if tensor.dtype.name == "bfloat16":
+        fields.code = _BFLOAT
     if header is not None and copied:
         header.flags |= _COPIED
     return capsule

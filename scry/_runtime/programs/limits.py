@@ -78,7 +78,15 @@ def check_limits(
             raise LimitError(f"{kernel} has {needed} {what}, but the limit on {info.id} is {most}.")
 
 
-def check_subgroup_size(kernel: str, required: int | None, info: DeviceInfo) -> None:
+def check_subgroup_size(
+    kernel: str, interface: Interface, required: int | None, info: DeviceInfo
+) -> None:
+    lanes = required or info.subgroup_size
+    if "cooperative_matrix" in interface.requires and interface.workgroup_size[0] % lanes:
+        raise UnsupportedError(
+            f"{kernel} uses cooperative matrices, so on {info.id} its workgroup "
+            f"size in x must be a multiple of {lanes}."
+        )
     if required and required not in info.subgroup_sizes:
         offered = ", ".join(map(str, info.subgroup_sizes)) or "no size"
         raise UnsupportedError(

@@ -66,7 +66,7 @@ class Programs:
             if not self.runs_on(runtime):
                 return self.typical(textures=runtime.backend.images.textures).prepare(runtime)
             check_limits(self.name, self._interface, program.slots, runtime.info)
-            check_subgroup_size(self.name, program.subgroup_size, runtime.info)
+            check_subgroup_size(self.name, self._interface, program.subgroup_size, runtime.info)
             runtime.pool.tidy()
             runtime.pipelines.get(program, runtime.pool.unwanted)
             most = grids.most_groups(runtime.info.limits.workgroup_count, program.workgroup_size)

@@ -104,7 +104,7 @@ def test_the_workgroup_size_is_checked():
     assert scry.Kernel(demanding, language="ptx").workgroup_size == (32, 2, 1)
     with pytest.raises(scry.ArgumentError, match="reqntid"):
         scry.Kernel(demanding, language="ptx", workgroup_size=64)
-    with pytest.raises(scry.ArgumentError, match="declares its own"):
+    with pytest.raises(scry.ArgumentError, match="the shader states"):
         scry.Kernel("@compute @workgroup_size(1) fn main() {}", workgroup_size=4)
     with pytest.raises(scry.CompileError, match=r"no \.entry"):
         scry.Kernel("nonsense", language="ptx", workgroup_size=1)

@@ -116,7 +116,7 @@ def test_every_error_is_shown_at_its_own_line(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"language": "hlsl"}, "language is 'hlsl'"),
+        ({"language": "metal"}, "language is 'metal'"),
         ({"language": "spirv"}, "the source is text"),
         ({"entry": 3}, "entry is 3"),
         ({"defines": ["A"]}, "must be a mapping"),

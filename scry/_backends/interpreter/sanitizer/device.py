@@ -79,5 +79,5 @@ class Sanitizer(HostBackend):
         super().__init__(info, _Queue(info, step_limit))
 
     def build(self, program: Program) -> _Pipeline:
-        executor = Executor(program, _SHADOW)
+        executor = Executor(program, self.info.subgroup_size, _SHADOW)
         return _Pipeline(executor, Sites(executor))

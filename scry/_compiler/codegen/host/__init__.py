@@ -27,9 +27,15 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
     """The code, or why there is none. What no CPU device can run is an UnsupportedError."""
 
     def make() -> bytes:
-        from scry._compiler.ir import lower
+        from scry._compiler.ir import Hardware, lower
 
-        function = lower(source.module, source.slots, emulation=source.emulation, whole_blocks=True)
+        function = lower(
+            source.module,
+            source.slots,
+            emulation=source.emulation,
+            whole_blocks=True,
+            hardware=Hardware(subgroup_size),
+        )
         try:
             return _compile(function, target, subgroup_size).to_bytes()
         except UnsupportedError as error:

@@ -16,6 +16,7 @@ from scry.errors import ArgumentError, UnsupportedError
 # the code of any up to its own, and the later ones add nothing that scry uses.
 _PTX_VERSIONS = {70: 63, 75: 63, 80: 70, 86: 71, 89: 78, 90: 78}
 OLDEST_ARCH = min(_PTX_VERSIONS)
+TENSOR_CORE_ARCH = 80
 
 # From sm_90, a kernel may be launched while the one before it runs, which hides most of a launch's
 # latency. The loop never repeats: it keeps ptxas from moving a read-only load above the wait.
@@ -91,7 +92,7 @@ def _name(source: Source, arch: int, aliased: bool) -> str:
 
 def _compile(source: Source, arch: int, aliased: bool) -> str:
     from scry._compiler.codegen.ptx.emitter import PASSES, emit
-    from scry._compiler.ir import lower
+    from scry._compiler.ir import Hardware, lower
 
     slots = source.slots
     function = lower(
@@ -100,6 +101,7 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
         emulation=source.emulation,
         whole_blocks=True,
         check_references=False,
+        hardware=Hardware(abi.WARP_SIZE, arch >= TENSOR_CORE_ARCH, packed_dots=True),
         passes=PASSES,
     )
     aliased |= source.has_references  # They may reach any buffer.

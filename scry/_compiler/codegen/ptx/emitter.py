@@ -16,7 +16,7 @@ from typing import assert_never
 
 from scry._compiler.codegen.arithmetic import compute
 from scry._compiler.codegen.builder import NAMES, Builder, Operand, literal, number
-from scry._compiler.codegen.ptx import ahead, textures
+from scry._compiler.codegen.ptx import ahead, packed, textures
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry._compiler.codegen.ptx.instructions import EXACT, FAST, scale_group
 from scry._compiler.codegen.ptx.loops import FULLY, NEVER, Loops
@@ -29,10 +29,12 @@ from scry._compiler.ir.analysis.structure import final_blocks, holding
 from scry._compiler.ir.operations import (
     GROUP_IDS,
     LOCAL_IDS,
+    PACKED_DOTS,
     Builtin,
     Op,
     Scope,
     Space,
+    SubgroupOp,
     Type,
 )
 from scry._compiler.ir.passes.fences import merge_fences
@@ -87,6 +89,11 @@ def emit(
     return _Emitter(function, regions, arch).kernel(layout, lengths, push_size), layout
 
 
+def _needs_mask(s: n.Statement) -> bool:
+    """A product of matrices is always the whole warp's."""
+    return involves_subgroup(s) and not (isinstance(s, n.Subgroup) and s.op is SubgroupOp.MULTIPLY)
+
+
 class _Emitter:
     def __init__(self, function: n.Function, constant: set[n.Region], arch: int) -> None:
         self._function = function
@@ -98,7 +105,7 @@ class _Emitter:
         self._mask = FULL
         self._conditions: dict[n.If, Operand] = {}  # In place of their own.
         self._around: list[_Target | _Meeting] = []
-        self._cooperating = holding(function.body, involves_subgroup)
+        self._cooperating = holding(function.body, _needs_mask)
         self._final = final_blocks(function.body)
         self._metadata = 1  # `Memory` has the first.
 
@@ -159,6 +166,8 @@ class _Emitter:
         """Returns whether its end can be reached, as do the methods for statements."""
         cooperating = [i for i, s in enumerate(body) if s in self._cooperating]
         mask_needed_until = (len(body) if repeated else cooperating[-1]) if cooperating else 0
+        pairs = packed.pairs(body)
+        seconds = set[n.Statement](pairs.values())
         for position, s in enumerate(body):
             if isinstance(s, n.If | n.Block):
                 mask, meeting = self._mask, None
@@ -178,9 +187,17 @@ class _Emitter:
             elif isinstance(s, n.Exit):
                 self._exit(s.label, [self._value(value) for value in s.values])
                 return False
-            else:
+            elif isinstance(s, n.Compute) and s in pairs:
+                self._pair(s, pairs[s])
+            elif s not in seconds:
                 self._leaf(s)
         return True
+
+    def _pair(self, first: n.Compute, second: n.Compute) -> None:
+        b, sides = self._b, zip(first.args, second.args, strict=True)
+        args = [b.pack([self._value(x), self._value(y)]) for x, y in sides]
+        both = compute(b, first.op, Type.F16, args, precise=first.precise, native=EXACT)
+        self._values.update({first.result: b.extract(both, 0), second.result: b.extract(both, 1)})
 
     def _leaf(self, s: n.Leaf) -> None:
         values = self._values
@@ -189,6 +206,8 @@ class _Emitter:
                 group.builtin in GROUP_IDS
             ):
                 values[s.result] = scale_group(self._b, self._value(group), self._value(size))
+            case n.Compute() if s.op in PACKED_DOTS:
+                values[s.result] = packed.dot(self._b, s.op, [*map(self._value, s.args)])
             case n.Compute():
                 args = [self._value(arg) for arg in s.args]
                 native = EXACT if s.precise else FAST
@@ -203,6 +222,9 @@ class _Emitter:
                 old = self._memory.atomic(s)
                 if s.result and old:
                     values[s.result] = old
+            case n.Subgroup(op=SubgroupOp.MULTIPLY):
+                sums = packed.multiply(self._b, s, [*map(self._value, s.args)])
+                values.update(zip(s.results, sums, strict=True))
             case n.Subgroup():
                 results = self._warp.operate(s, [self._value(arg) for arg in s.args])
                 values.update(zip(s.results, results, strict=True))

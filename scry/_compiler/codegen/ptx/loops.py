@@ -49,7 +49,10 @@ class Loops:
             self.unanimous.add(test)
         spaces = {space for index, space, _ in counted.indices if index.value in counted.linear}
         # Lanes choose between the two copies of the loop on their own, so can't cooperate in it.
-        alone = not any(isinstance(s, n.Loop | n.Barrier | n.Subgroup) for s in n.walk(loop.body))
+        alone = not any(
+            isinstance(s, n.Loop | n.Barrier | n.Subgroup) or (isinstance(s, n.Load) and s.spread)
+            for s in n.walk(loop.body)
+        )
         if trips is None:  # With constant bounds, LLVM drops a workgroup array's clamps itself.
             worthwhile = bool(spaces & {Space.BUFFER, Space.WORKGROUP})
         else:

@@ -17,6 +17,7 @@ from scry._compiler.codegen.builder import (
     number,
     type_name,
 )
+from scry._compiler.codegen.ptx import packed
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, Layout
 from scry._compiler.codegen.ptx.instructions import PURE
 from scry._compiler.ir import nodes as n
@@ -125,6 +126,10 @@ class Memory:
 
     def load(self, s: n.Load) -> Iterator[tuple[n.Value, Operand]]:
         pointer, inside = self._locate(s.address)
+        if s.spread:
+            words = packed.spread(self._b, s, self._advance(s.address.region, pointer, 0))
+            yield from ((r, word) for r, word in zip(s.results, words, strict=True) if r)
+            return
         wanted = [result is not None for result in s.results]
         for start, count in _pieces(s.type, s.address.align, wanted):
             place = self._advance(s.address.region, pointer, start * s.type.size)

@@ -7,13 +7,15 @@ from dataclasses import replace
 from scry._compiler.codegen.source import Source
 from scry._compiler.codegen.spirv.interface import Binding, Interface, interface_of
 from scry._compiler.codegen.spirv.writer import write
-from scry._compiler.ir import lower
+from scry._compiler.ir import Hardware, lower
 from scry._compiler.spirv.module import Module
 
 __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 
-def round_trip(program: Source, *, robust: bool, ends: tuple[int, ...] = ()) -> Module:
+def round_trip(
+    program: Source, *, robust: bool, ends: tuple[int, ...] = (), lanes: int = 0
+) -> Module:
     """A program's module, lowered to the IR and written out again. See `Interface` for `ends`."""
     function = lower(
         program.module,
@@ -21,5 +23,6 @@ def round_trip(program: Source, *, robust: bool, ends: tuple[int, ...] = ()) -> 
         emulation=program.emulation,
         whole_blocks=True,
         check_references=False,
+        hardware=Hardware(lanes),
     )
     return write(function, replace(interface_of(program, robust=robust), ends=ends))

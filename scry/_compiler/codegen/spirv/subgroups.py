@@ -54,6 +54,8 @@ def subgroup(code: Code, s: Subgroup, args: Sequence[Operand]) -> list[Operand]:
             return [_combine(code, s, x, GroupOperation.InclusiveScan)]
         case SubgroupOp.EXCLUSIVE:
             return [_combine(code, s, x, GroupOperation.ExclusiveScan)]
+        case SubgroupOp.MULTIPLY:
+            raise ValueError("only PTX is given tensor cores")
         case _:
             assert_never(s.op)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.nodes import Compute, Const, Value
-from scry._compiler.ir.operations import Op, Type
+from scry._compiler.ir.operations import PACKED_DOTS, Op, Type
 
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.NE})
 
@@ -47,7 +47,12 @@ def simplify(b: Emitter, op: Op, type: Type, args: tuple[Value, ...]) -> Value |
         return _select(b, *args)
     if len(args) == 1:
         return _unary(b, op, type, args[0])
-    if isinstance(args[-1], Const) and not args[0].type.is_float:
+    if op is Op.ADD:
+        for dot, other in (args, args[::-1]):
+            source = b.definitions.get(dot)
+            if source and source.op in PACKED_DOTS and source.args[2] == integer(Type.I32, 0):
+                return b.op(source.op, *source.args[:2], other)
+    if len(args) == 2 and isinstance(args[-1], Const) and not args[0].type.is_float:
         return _with_constant(b, op, args[0], args[-1])
     return None
 

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Sequence
 
 from scry._compiler.ir.building.finish import finish
+from scry._compiler.ir.hardware import Hardware
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
 from scry._compiler.ir.lowering.instructions import HANDLERS
@@ -28,6 +29,7 @@ def translate(
     whole_blocks: bool,
     emulation: Emulation | None,
     check_references: bool,
+    hardware: Hardware,
 ) -> Function:
     """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
@@ -35,7 +37,7 @@ def translate(
         (entry,) = module.entry_points
         _check_modes(module)
         window = Window(len(slots), checked=check_references)
-        context = Context(module, entry.function, slots, whole_blocks, emulation, window)
+        context = Context(module, entry.function, slots, whole_blocks, emulation, window, hardware)
         walker = Walker(context, HANDLERS)
         context.allocator.start()
         walker.call(entry.function)

@@ -10,6 +10,7 @@ from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Frame, Scalars
 from scry._compiler.ir.building.flow import FlowBuilder
 from scry._compiler.ir.fold import integer
+from scry._compiler.ir.hardware import Hardware
 from scry._compiler.ir.lowering import pointers
 from scry._compiler.ir.lowering.handles import Handles
 from scry._compiler.ir.lowering.opaque import Element, Images, Opaque
@@ -42,9 +43,11 @@ class Context:
         whole_blocks: bool,
         emulation: Emulation | None,
         window: Window,
+        hardware: Hardware,
     ) -> None:
         self.module = module
-        self.shapes = Shapes(module)
+        self.hardware = hardware
+        self.shapes = Shapes(module, hardware)
         self.routines = Routines(module, self.shapes, entry)
         self.b = FlowBuilder()
         self.handles = Handles(self.b)

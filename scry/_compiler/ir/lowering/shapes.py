@@ -8,9 +8,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scry._compiler.ir import limits
+from scry._compiler.ir.hardware import Hardware
+from scry._compiler.ir.lowering.fragments import Fragment
 from scry._compiler.ir.operations import FLOATS, INTEGERS, Type
+from scry._compiler.spirv import matrices
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, Module, name_of
+
+_BFLOAT = 0  # Among the encodings of floats.
+_MATRIX = spv.Op.TypeCooperativeMatrixKHR
+_LARGEST_MATRIX = 1024
 
 
 class Lacking(Exception):
@@ -56,6 +63,16 @@ class Shape:
     """The id of a buffer reference's type. It may hold the reference, so it isn't `inner`."""
     open_ended: bool = False
     """Whether a dynamic index into this vector is bounded only by the view."""
+    bfloat: bool = False
+    """Whether its scalars are bfloat16, as I16."""
+    fragment: Fragment | None = None
+    """Of a cooperative matrix, which is a sequence of one lane's elements."""
+
+    @property
+    def layout(self) -> Fragment:
+        if self.fragment is None:
+            raise ValueError("an operand is no cooperative matrix")
+        return self.fragment
 
     @property
     def element(self) -> Shape:
@@ -126,8 +143,9 @@ def stored_type(type: Type) -> Type:
 class Shapes(dict[int, Shape]):
     """Shapes by type id, made on first use so that an unused type is never refused."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, hardware: Hardware) -> None:
         self.module = module
+        self._hardware = hardware
         self._heights: dict[int, int] = {}
         self._open: list[int] = []
 
@@ -172,9 +190,15 @@ class Shapes(dict[int, Shape]):
             case spv.Op.TypeInt:
                 return _scalar(op, INTEGERS[args[0]], signed=bool(args[1]))
             case spv.Op.TypeFloat:
+                if args == (16, _BFLOAT):
+                    return replace(_scalar(op, Type.I16), bfloat=True)
                 if len(args) > 1:
-                    raise Lacking("bfloat16 and 8-bit floats")
+                    raise Lacking("8-bit floats")
                 return _scalar(op, FLOATS[args[0]])
+            case spv.Op.TypeCooperativeMatrixKHR:
+                fragment = self._fragment(matrices.matrix_of(self.module, inst.id))
+                elements = _sequence(op, self._child(args[0]), fragment.slots)
+                return replace(elements, fragment=fragment)
             case spv.Op.TypeVector:
                 vector = _sequence(op, self._child(args[0]), args[1])
                 return replace(vector, align=min(vector.size & -vector.size, 16))
@@ -198,6 +222,33 @@ class Shapes(dict[int, Shape]):
                 stride = stride or target.padded_size
                 return replace(_scalar(op, Type.I64), inner=target, stride=stride, storage=args[0])
         raise Lacking(name_of(spv.Op, op))
+
+    def _fragment(self, matrix: matrices.Matrix) -> Fragment:
+        lanes, size = self._hardware.lanes, matrix.rows * matrix.columns
+        if not lanes:
+            raise Lacking("cooperative matrices, where subgroups vary in size")
+        if matrix.scope != matrices.SUBGROUP:
+            raise Lacking("cooperative matrices that aren't a subgroup's")
+        if size.bit_count() != 1 or not lanes <= size <= _LARGEST_MATRIX:
+            raise Lacking(
+                f"the cooperative {matrix.use} matrix {matrix}, whose size is no power of two from "
+                f"{lanes} to {_LARGEST_MATRIX}"
+            )
+        return Fragment(matrix, lanes, self._on_tensor_cores)
+
+    @cached_property
+    def _on_tensor_cores(self) -> bool:
+        """All of a module's matrices are, or none, since one may be converted to another."""
+        if not self._hardware.tensor_cores:
+            return False
+        offered = frozenset(matrices.Product.of(*each) for each in matrices.TENSOR_CORES)
+        shapes = {matrix[:3] for product in offered for matrix in product}
+        module = self.module
+        types = (matrices.matrix_of(module, t.id) for t in module.find(_MATRIX))
+        products = (i for i in module.instructions if i.op == spv.Op.CooperativeMatrixMulAddKHR)
+        return all(each[:3] in shapes for each in types) and all(
+            matrices.product_of(module, each) in offered for each in products
+        )
 
     def _keeps_layout(self, part: Shape) -> bool:
         """naga's layouts give a bool one byte. Only in a workgroup block do they bind anyone."""
@@ -223,6 +274,14 @@ class Shapes(dict[int, Shape]):
         return Shape(inst.op, count, size, align, members=tuple(members))
 
 
+def array_of(type: Type, width: int, length: int) -> Shape:
+    """Of vectors, or of scalars if `width` is 1. A length of 0 is known only at run time."""
+    element = _scalar(spv.Op.TypeFloat if type.is_float else spv.Op.TypeInt, type)
+    if width > 1:
+        element = _sequence(spv.Op.TypeVector, element, width)
+    return _sequence(spv.Op.TypeArray if length else spv.Op.TypeRuntimeArray, element, length)
+
+
 def words_to_int(words: tuple[int, ...]) -> int:
     return sum(word << 32 * position for position, word in enumerate(words))
 
@@ -241,6 +300,7 @@ def _sequence(op: int, element: Shape, length: int, stride: int = 0) -> Shape:
         inner=element,
         length=length,
         stride=stride,
+        bfloat=element.bfloat,
     )
 
 

@@ -11,6 +11,7 @@ from scry._compiler.spirv.names import Capability
 
 _CAPABILITIES = {
     "f16": (Capability.Float16,),
+    "bf16": (Capability.BFloat16TypeKHR,),
     "f64": (Capability.Float64,),
     "i8": (Capability.Int8,),
     "i16": (Capability.Int16,),
@@ -52,7 +53,7 @@ _CAPABILITIES = {
 }
 
 # Arithmetic on a small type includes keeping it in buffers.
-_IMPLIED = {"i8": "storage8", "i16": "storage16", "f16": "storage16"}
+_IMPLIED = {"i8": "storage8", "i16": "storage16", "f16": "storage16", "bf16": "storage16"}
 
 
 def required_features(module: Module) -> frozenset[str]:

@@ -8,9 +8,11 @@ from functools import reduce
 
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr, join_bits, split_bits, unwrap
+from scry._compiler.ir.lowering import bfloats
 from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.instructions.adapters import direct, each, vector, whole
 from scry._compiler.ir.lowering.instructions.elementary import copy_sign
+from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import Op, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import Decoration, FPRoundingMode
@@ -35,16 +37,24 @@ def _quantize(x: Expr) -> Expr:
     return x.is_nan().select(x, copy_sign(rounded, x))
 
 
-def _conversion(convert: Callable[[Expr, Type], Expr]) -> Handler:
-    def handler(c: Context, inst: Instruction) -> Scalars:
-        return unwrap(convert(x, c.shapes[inst.type].scalar) for x in vector(c, inst.args[0]))
+def _converted(c: Context, inst: Instruction, convert: Callable[[Expr, Type], Expr]) -> Scalars:
+    values, result = vector(c, inst.args[0]), c.shapes[inst.type]
+    if c.shapes.of(inst.args[0]).bfloat:
+        values = list(map(bfloats.widen, values))
+    if result.bfloat:
+        return unwrap(bfloats.narrow(convert(x, Type.F32)) for x in values)
+    return unwrap(convert(x, result.scalar) for x in values)
 
-    return handler
+
+def _conversion(convert: Callable[[Expr, Type], Expr]) -> Handler:
+    return lambda c, inst: _converted(c, inst, convert)
 
 
 def _float_convert(c: Context, inst: Instruction) -> Scalars:
     (mode,) = c.module.decorations(inst.id).get(Decoration.FPRoundingMode, (FPRoundingMode.RTE,))
-    return unwrap(_round_to(x, c.shapes[inst.type].scalar, mode) for x in vector(c, inst.args[0]))
+    if mode != FPRoundingMode.RTE and c.shapes[inst.type].bfloat:
+        raise Lacking("bfloat16 that isn't rounded to the nearest")
+    return _converted(c, inst, lambda x, type: _round_to(x, type, mode))
 
 
 def _round_to(x: Expr, type: Type, mode: int) -> Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr, Vector, dot, unwrap
-from scry._compiler.ir.lowering import pointers
+from scry._compiler.ir.lowering import bfloats, pointers
 from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.instructions.adapters import vector, whole
 from scry._compiler.ir.lowering.shapes import Shape
@@ -64,6 +64,13 @@ def _transpose(c: Context, inst: Instruction) -> Scalars:
     return unwrap(value for row in rows for value in row)
 
 
+def _dot(c: Context, inst: Instruction) -> Scalars:
+    x, y = (vector(c, id) for id in inst.args)
+    if not c.shapes[inst.type].bfloat:
+        return (dot(x, y).value,)
+    return (bfloats.narrow(dot([*map(bfloats.widen, x)], [*map(bfloats.widen, y)])).value,)
+
+
 def _matrix_product(c: Context, inst: Instruction) -> Scalars:
     """A vector is a row on the left, and a column on the right."""
     inner = c.shapes.of(inst.args[0]).length
@@ -89,7 +96,7 @@ HANDLERS: dict[int, Handler] = {
     Spv.VectorExtractDynamic: whole(lambda values, index: [pick(values, index[0])]),
     Spv.VectorInsertDynamic: whole(_insert_dynamic),
     Spv.Transpose: _transpose,
-    Spv.Dot: whole(lambda x, y: [dot(x, y)]),
+    Spv.Dot: _dot,
     Spv.OuterProduct: whole(lambda column, row: [x * y for y in row for x in column]),
     Spv.VectorTimesMatrix: _matrix_product,
     Spv.MatrixTimesVector: _matrix_product,

@@ -6,9 +6,11 @@ from scry._compiler.ir.building.draft import Scalars
 from scry._compiler.ir.building.expressions import Expr, dot, join_bits, split_bits, unwrap
 from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.instructions.adapters import direct, each, each_pair, vector
-from scry._compiler.ir.operations import INTEGERS, Op, Type
+from scry._compiler.ir.operations import INTEGERS, PACKED_DOTS, Op, Type
 from scry._compiler.spirv.module import Instruction
 from scry._compiler.spirv.names import Op as Spv
+
+_SIGNS = ((False, False), (True, True), (True, False))  # As in `PACKED_DOTS`.
 
 
 def highest_bit(x: Expr) -> Expr:
@@ -96,13 +98,18 @@ def _saturating_add(x: Expr, y: Expr, signed: bool) -> Expr:
 
 def _dot_product(signs: tuple[bool, bool], accumulate: bool) -> Handler:
     def handler(c: Context, inst: Instruction) -> Scalars:
-        type, sides = c.shapes[inst.type].scalar, []
-        for id, signed in zip(inst.args, signs, strict=False):
-            values = vector(c, id)
-            if len(values) == 1:
-                values = split_bits(values[0], Type.I8)
-            sides.append([x.resize(type, signed) for x in values])
-        result = dot(*sides)
+        type, sides = c.shapes[inst.type].scalar, [vector(c, id) for id in inst.args[:2]]
+        are_words = all(len(x) * x[0].type.bits == 32 and len(x) != 2 for x in sides)
+        if c.hardware.packed_dots and are_words and type is Type.I32:
+            result = join_bits(sides[0]).op(
+                PACKED_DOTS[_SIGNS.index(signs)], join_bits(sides[1]), 0
+            )
+        else:
+            left, right = (
+                [x.resize(type, signed) for x in (split_bits(v[0], Type.I8) if len(v) == 1 else v)]
+                for v, signed in zip(sides, signs, strict=True)
+            )
+            result = dot(left, right)
         if accumulate:
             result = _saturating_add(result, Expr(c.b, c.scalar(inst.args[2])), signs[0])
         return (result.value,)

@@ -29,7 +29,7 @@ from scry._compiler.spirv.names import Op as Spv
 _COHERENT = MemoryAccess.MakePointerAvailable | MemoryAccess.MakePointerVisible
 
 
-def _chain(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
+def follow(c: Context, pointer: Pointer, index_ids: tuple[int, ...]) -> Pointer:
     for id in index_ids:
         signed = c.shapes.of(id).signed
         index = pointers.narrow_index(c.b, c.scalar(id), signed)
@@ -53,7 +53,7 @@ def _access_chain(c: Context, inst: Instruction) -> Object:
         (index,) = (pointers.narrow_index(c.b, c.scalar(id), False) for id in inst.args[1:])
         element = Element(array.image.variable, index)
         return Opaque(element, element)
-    return _chain(c, c.pointer(inst.args[0]), inst.args[1:])
+    return follow(c, c.pointer(inst.args[0]), inst.args[1:])
 
 
 def _pointer_chain(c: Context, inst: Instruction) -> Pointer:
@@ -61,12 +61,12 @@ def _pointer_chain(c: Context, inst: Instruction) -> Pointer:
     pointer, count, stride = c.pointer(base), c.scalar(elements), c.shapes.of(base).stride
     if isinstance(pointer, ReferencePointer):
         step = stride or pointer.shape.padded_size
-        return _chain(c, pointer.advance(count, step, signed=True), tuple(rest))
+        return follow(c, pointer.advance(count, step, signed=True), tuple(rest))
     moved = c.handles.advance(c.handle(base), count, stride)
-    return _chain(c, moved, tuple(rest))
+    return follow(c, moved, tuple(rest))
 
 
-def _with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
+def with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
     """Apply an instruction's memory operands."""
     if not operands or isinstance(pointer, RegisterPointer):
         return pointer
@@ -79,15 +79,15 @@ def _with_access(pointer: Pointer, operands: tuple[int, ...]) -> Pointer:
 def _load(c: Context, inst: Instruction) -> Object:
     if isinstance(opaque := c.object(inst.args[0]), Opaque):
         return opaque
-    return c.load(_with_access(c.pointer(inst.args[0]), inst.args[1:]))
+    return c.load(with_access(c.pointer(inst.args[0]), inst.args[1:]))
 
 
 def _store(c: Context, inst: Instruction) -> None:
-    c.allocator.assign(_with_access(c.pointer(inst.args[0]), inst.args[2:]), inst.args[1])
+    c.allocator.assign(with_access(c.pointer(inst.args[0]), inst.args[2:]), inst.args[1])
 
 
 def _copy(c: Context, inst: Instruction) -> None:
-    target, source = (_with_access(c.pointer(id), inst.args[2:]) for id in inst.args[:2])
+    target, source = (with_access(c.pointer(id), inst.args[2:]) for id in inst.args[:2])
     if isinstance(target, MemoryPointer) and isinstance(source, MemoryPointer):
         spaces = target.region.space, source.region.space
         if spaces[0] is Space.CONSTANT:

@@ -33,6 +33,17 @@ from scry.errors import UnsupportedError
 
 _WIDEST = {"f32": "rgba32float", "u32": "rgba32uint", "i32": "rgba32sint"}
 _ATOMIC = {"f32": "r32float", "u32": "r32uint", "i32": "r32sint"}
+_EXTENDED = (
+    "void {name}(T{n} a, T{n} b, out T{n} high, out T{n} low) "
+    "{{ high = T{n}(T64_t{n}(a) * T64_t{n}(b) >> 32); low = a * b; }}"
+)
+_WITH_CARRY = "uint{n} {name}(uint{n} a, uint{n} b, out uint{n} carry) {{ "
+_HLSL_LACKS = {
+    "uaddCarry": _WITH_CARRY + "carry = uint{n}(a + b < a); return a + b; }}",
+    "usubBorrow": _WITH_CARRY + "carry = uint{n}(a < b); return a - b; }}",
+    "umulExtended": _EXTENDED.replace("T", "uint"),
+    "imulExtended": _EXTENDED.replace("T", "int"),
+}
 _PLACE = re.compile(r"@group\(0\) @binding\((\d+)\)( var(?:<[^>]*>)? )(\w+)")
 
 
@@ -79,7 +90,20 @@ def _cross(module: Module, interface: Interface, target: str) -> str:
         raise UnsupportedError(refusal.args[0]) from None
     except workers.CrashError:
         raise UnsupportedError("SPIRV-Cross crashed on it") from None
-    return text
+    return _completed_hlsl(text) if target == "hlsl" else text
+
+
+def _completed_hlsl(text: str) -> str:
+    """SPIRV-Cross writes some of GLSL into HLSL without a word."""
+    if "???" in text:
+        raise UnsupportedError("HLSL has no 8-bit integers")
+    helpers = (
+        code.format(name=name, n=count)
+        for name, code in _HLSL_LACKS.items()
+        if f"{name}(" in text
+        for count in ("", 2, 3, 4)
+    )
+    return "\n".join([*helpers, text])
 
 
 def _legible(module: Module) -> Module:

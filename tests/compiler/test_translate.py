@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import scry
-from scry._compiler.frontends.translate import translate
+from scry._compiler.translate import translate
 
 HEAD = """#version 450
 #extension GL_EXT_shader_explicit_arithmetic_types : enable
@@ -72,7 +72,8 @@ def test_instructions_keep_their_meaning(open_device, code, target):
     with open_device("wgpu" if target == "wgsl" else "interpreter"):
         results = scry.zeros(8, np.int32)
         pairs = scry.upload(np.stack([A, B], 1))
-        again(kernel, target).dispatch(8, pairs.untyped(), results.untyped())
+        new = again(kernel, target)
+        new.dispatch(8, *(pairs.untyped(), results.untyped())[-len(new.bindings) :])
     np.testing.assert_array_equal(results, np.asarray(CASES[code]).astype(np.int32))
 
 
@@ -82,6 +83,10 @@ def test_layouts_that_a_language_lacks(open_device, code, target):
     layout, expected = LAYOUTS[code]
     head = HEAD.replace("= 8", "= 1")
     kernel = scry.Kernel(f"{head} layout({layout} binding = 0) buffer X {{ {code}")
+    if target == "hlsl" and "uint8_t" in code:
+        with pytest.raises(scry.UnsupportedError, match="HLSL has no 8-bit integers"):
+            written(kernel, target)
+        return
     data = open_device("interpreter").upload(np.arange(5, dtype=np.int32))
     again(kernel, target).dispatch(1, data.untyped())
     assert data.download().tolist() == expected
@@ -90,7 +95,7 @@ def test_layouts_that_a_language_lacks(open_device, code, target):
 def test_what_wgsl_lacks_is_named():
     kernel = scry.Kernel(
         HEAD + "layout(binding = 0) buffer X { int x, y; };"
-        "void main() { y = 1; memoryBarrierBuffer(); atomicAdd(x, 1); }"
+        "void main() { y = 1; memoryBarrierBuffer(); y = atomicAdd(x, 1); }"
     )
     with pytest.raises(scry.UnsupportedError, match="memory barrier"):
         written(kernel, "wgsl")
