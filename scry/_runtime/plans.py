@@ -42,6 +42,8 @@ class Trace:
         self.commands: list[tuple[Command, dict[Allocation, Callable[[], Any]]]] = []
         self.standing: set[Lease] = set()
         """Memory that is the same from call to call."""
+        self.doubles = False
+        """Whether the call's floats go to its shader in 64 bits."""
 
     def note(self, command: Command) -> None:
         first = command.args[0]

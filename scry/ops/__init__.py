@@ -13,39 +13,52 @@ from scry.ops._activations import (
     tanh_grad,
 )
 from scry.ops._elementwise import elementwise
+from scry.ops._generate import arange, random
 from scry.ops._histogram import histogram
+from scry.ops._indexing import concatenate, scatter_add, take
 from scry.ops._matmul import matmul, pairwise_distance
-from scry.ops._reduce import argmax, argmin, max, min, sum
+from scry.ops._normalize import layer_norm, rms_norm, softmax
+from scry.ops._reduce import argmax, argmin, max, mean, min, sum
 from scry.ops._scan import compact, cumsum
-from scry.ops._sort import argsort, sort
+from scry.ops._sort import argsort, sort, topk
 from scry.ops._stencil import stencil
 from scry.ops._transpose import transpose
 
 __all__ = [
+    "arange",
     "argmax",
     "argmin",
     "argsort",
     "bias",
     "compact",
+    "concatenate",
     "cumsum",
     "elementwise",
     "gelu",
     "gelu_grad",
     "histogram",
+    "layer_norm",
     "matmul",
     "max",
+    "mean",
     "min",
     "pairwise_distance",
+    "random",
     "relu",
     "relu_grad",
+    "rms_norm",
     "scale",
+    "scatter_add",
     "sigmoid",
     "sigmoid_grad",
+    "softmax",
     "sort",
     "stencil",
     "sum",
+    "take",
     "tanh",
     "tanh_grad",
+    "topk",
     "transpose",
 ]
 

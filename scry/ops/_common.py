@@ -13,17 +13,14 @@ from numpy.typing import NDArray
 
 import scry
 from scry import ArgumentError, Buffer, Device, Kernel, UnsupportedError
+from scry.ops._numbers import number_of
 
 T = TypeVar("T", bound=np.generic)
 Input = Buffer[T] | NDArray[T]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
-F32, I32, U32 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint32)
-SCALARS: dict[DType, str] = {F32: "float", I32: "int", U32: "uint"}
-QUADS: dict[DType, str] = {F32: "vec4", I32: "ivec4", U32: "uvec4"}
-ORDERS = {dtype: f"ORDER_{name}" for dtype, name in SCALARS.items()}
-DTYPES = {name: dtype for dtype, name in SCALARS.items()}
+F32, U32 = np.dtype(np.float32), np.dtype(np.uint32)
 
 _SHADERS = Path(__file__).parent.parent / "shaders"
 _MOST_ELEMENTS = (1 << 32) - (1 << 20)  # Indices have 32 bits, also those past the last tile's end.
@@ -31,7 +28,8 @@ _MOST_ELEMENTS = (1 << 32) - (1 << 20)  # Indices have 32 bits, also those past 
 
 @lru_cache(maxsize=512)
 def kernel(name: str, /, **defines: str | int) -> Kernel:
-    return Kernel.from_file(_SHADERS / f"{name}.comp", defines=defines, name=f"ops.{name}")
+    title = f"ops.{name.partition('/')[0]}"
+    return Kernel.from_file(_SHADERS / f"{name}.comp", defines=defines, name=title)
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -65,10 +63,10 @@ def as_buffer(op: str, name: str, value: object, device: Device) -> Buffer[Any]:
 def numeric(op: str, name: str, value: object, device: Device) -> Buffer[Any]:
     """`value` as a buffer of a dtype that the shaders have."""
     buffer = as_buffer(op, name, value, device)
-    if buffer.dtype not in SCALARS:
+    if number_of(buffer.dtype) is None:
         raise ArgumentError(
-            f"ops.{op}: {name} holds {buffer.dtype}, but must hold float32, int32 or uint32. "
-            + _remedy(buffer.dtype)
+            f"ops.{op}: {name} holds {buffer.dtype}, but must hold bools, integers, or floats of "
+            "16 to 64 bits. " + _remedy(buffer.dtype)
         )
     return buffer
 
@@ -80,34 +78,26 @@ def _remedy(dtype: DType) -> str:
         return "Pass the real and imaginary parts apart."
     if dtype.kind in "mM" or not np.can_cast(dtype, np.float64, "same_kind"):
         return "Turn it into numbers first."
-    target = {"i": I32, "u": U32, "b": U32}.get(dtype.kind, F32)
-    upload = f"it with scry.upload(data, dtype=np.{target})."
-    if dtype.kind == "u" and dtype.itemsize < 4:
-        return (
-            "If these are the bits of other values, such as raw bytes or bfloat16, take a "
-            f".view() of that dtype first. If they are whole numbers, upload {upload}"
-        )
-    if dtype.kind in "iu" and dtype.itemsize > 4:
-        return f"If {target} can hold the values, upload {upload}"
-    return f"Upload {upload}"
+    return "Upload it with scry.upload(data, dtype=np.float32)."
 
 
 def operand(op: str, name: str, value: object, *others: object) -> Buffer[Any]:
     """A numeric buffer that one binding can hold, on the device of the call's `others`."""
     buffer = numeric(op, name, value, device_of(op, value, *others))
-    check_size(op, name, buffer.nbytes // 4, buffer.device)
+    check_size(op, name, buffer.size, buffer.device, buffer.dtype.itemsize)
     return buffer
 
 
-def most_elements(device: Device) -> int:
-    return min(device.info.limits.storage_binding_size // 4, _MOST_ELEMENTS)
+def most_elements(device: Device, itemsize: int = 4) -> int:
+    """For a smaller dtype too, a kernel may need temporary memory of 32 bits for each element."""
+    return min(device.info.limits.storage_binding_size // max(itemsize, 4), _MOST_ELEMENTS)
 
 
-def check_size(op: str, name: str, size: int, device: Device) -> None:
-    if size > most_elements(device):
+def check_size(op: str, name: str, size: int, device: Device, itemsize: int = 4) -> None:
+    if size > (most := most_elements(device, itemsize)):
         raise UnsupportedError(
             f"ops.{op}: {name} has {size:,} elements, but the binding limit of {device.info.id} "
-            f"is {most_elements(device):,}. Work on slices of it."
+            f"is {most:,}. Work on slices of it."
         )
 
 
@@ -128,7 +118,7 @@ def check_out(op: str, out: object, shape: Shape, dtype: DType) -> None:
 class Output:
     """Where a result goes. Kernels write `target`, which overlaps none of `inputs`.
 
-    With `apart`, it is never `out`.
+    With `apart`, it is never `out`. Unless it is `bound` whole, it may be of any size.
     """
 
     def __init__(
@@ -140,8 +130,10 @@ class Output:
         device: Device,
         *inputs: Buffer[Any],
         apart: bool = False,
+        bound: bool = True,
     ) -> None:
-        check_size(op, "the result", prod(shape), device)
+        if bound:
+            check_size(op, "the result", prod(shape), device, dtype.itemsize)
         if out is not None:
             check_out(op, out, shape, dtype)
             out.untyped()  # One that was freed is refused now, before anything is written.
@@ -174,16 +166,6 @@ def lines_along(axis: int | None, shape: Shape) -> Lines:
     if axis is None:
         return Lines(1, prod(shape), 1)
     return Lines(prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :]))
-
-
-def words(buffer: Buffer[Any]) -> Buffer[np.uint32]:
-    """For kernels that only move or compare bits, and so serve every dtype."""
-    return buffer if buffer.dtype == U32 else buffer.view(U32)
-
-
-def summable(buffer: Buffer[Any]) -> Buffer[Any]:
-    """Sums and products of int32 have the bits of those of uint32, so one kernel serves both."""
-    return buffer.view(U32) if buffer.dtype == I32 else buffer
 
 
 def table(device: Device, values: NDArray[T]) -> Buffer[T]:

@@ -6,13 +6,15 @@ import ast
 import math
 from typing import Literal, NamedTuple
 
+from scry.ops._numbers import BOOL, FLOAT32, INT32, NUMBERS, UINT32, Number
+
 
 class Rule(NamedTuple):
-    """`code` has a numbered field for each argument, and those all get one type."""
+    """`code` has a numbered field for each argument, and those all get one `type`."""
 
     code: str
     takes: Literal["number", "float", "integer", "bool"]
-    gives: str | None = None
+    gives: Number | None = None
     """None for the type of the arguments."""
 
     @property
@@ -23,9 +25,11 @@ class Rule(NamedTuple):
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 
 CASTS = {
-    **dict.fromkeys(("float32", "f32", "float"), "float"),
-    **dict.fromkeys(("int32", "i32", "int"), "int"),
-    **dict.fromkeys(("uint32", "u32", "uint"), "uint"),
+    **NUMBERS,
+    **{f"{each.kind}{8 * each.size}": each for each in NUMBERS.values() if each.name[0] != "b"},
+    "float": FLOAT32,
+    "int": INT32,
+    "uint": UINT32,
 }
 
 OPERATORS: dict[type[ast.AST], Rule] = {
@@ -47,12 +51,12 @@ OPERATORS: dict[type[ast.AST], Rule] = {
     ast.And: Rule("{0} && {1}", "bool"),
     ast.Or: Rule("{0} || {1}", "bool"),
     ast.Not: Rule("!{0}", "bool"),
-    ast.Eq: Rule("{0} == {1}", "number", "bool"),
-    ast.NotEq: Rule("!({0} == {1})", "number", "bool"),
-    ast.Lt: Rule("{0} < {1}", "number", "bool"),
-    ast.LtE: Rule("{0} <= {1}", "number", "bool"),
-    ast.Gt: Rule("{0} > {1}", "number", "bool"),
-    ast.GtE: Rule("{0} >= {1}", "number", "bool"),
+    ast.Eq: Rule("{0} == {1}", "number", BOOL),
+    ast.NotEq: Rule("!({0} == {1})", "number", BOOL),
+    ast.Lt: Rule("{0} < {1}", "number", BOOL),
+    ast.LtE: Rule("{0} <= {1}", "number", BOOL),
+    ast.Gt: Rule("{0} > {1}", "number", BOOL),
+    ast.GtE: Rule("{0} >= {1}", "number", BOOL),
 }
 
 # What an operator means instead when all its operands are truth values.
@@ -67,8 +71,8 @@ LOGICAL: dict[type[ast.AST], Rule] = {
 WITH_ITSELF: dict[type[ast.AST], Rule] = {
     ast.Sub: Rule("is_finite({0}) ? 0.0 : not_a_number()", "float"),
     ast.Div: Rule("is_finite({0}) && magnitude({0}) != 0u ? 1.0 : not_a_number()", "float"),
-    ast.Eq: Rule("!is_nan({0})", "float", "bool"),
-    ast.NotEq: Rule("is_nan({0})", "float", "bool"),
+    ast.Eq: Rule("!is_nan({0})", "float", BOOL),
+    ast.NotEq: Rule("is_nan({0})", "float", BOOL),
 }
 TIMES_ZERO = Rule(
     "is_finite({0}) && is_finite({1}) ? signed_as(0.0, {0}, {1}) : not_a_number()", "float"
@@ -97,7 +101,7 @@ FUNCTIONS = {
     "minimum": Rule("minimum({0}, {1})", "number"),
     "maximum": Rule("maximum({0}, {1})", "number"),
     "clip": Rule("minimum(maximum({0}, {1}), {2})", "number"),
-    "relu": Rule("maximum({0}, 0)", "number"),
+    "relu": Rule("maximum({0}, {type}(0))", "number"),
     "power": OPERATORS[ast.Pow],
     "fma": Rule("{0} * {1} + {2}", "number"),
     "mix": Rule("mix({0}, {1}, {2})", "float"),
@@ -109,9 +113,9 @@ FUNCTIONS = {
     "atan2": Rule("angle_of({0}, {1})", "float"),
     "copysign": Rule("copy_sign({0}, {1})", "float"),
     "fmod": Rule("truncated_remainder({0}, {1})", "float"),
-    "isnan": Rule("is_nan({0})", "float", "bool"),
-    "isinf": Rule("is_inf({0})", "float", "bool"),
-    "isfinite": Rule("is_finite({0})", "float", "bool"),
+    "isnan": Rule("is_nan({0})", "float", BOOL),
+    "isinf": Rule("is_inf({0})", "float", BOOL),
+    "isfinite": Rule("is_finite({0})", "float", BOOL),
 }
 
 _ALIASES = {

@@ -5,13 +5,14 @@ traced: many signatures never recur. A later call allocates what that one did, a
 work. So a planned function must decide its work from its arguments alone. A miss does nothing, and
 leaves it to the function to run the call or say what is wrong with it.
 
-This is the only module of `scry.ops` that reaches below the public API.
+Of `scry.ops`, only this module and `_numbers` reach below the public API.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, wraps
 from itertools import combinations
 from typing import Any, TypeVar, cast
@@ -23,16 +24,18 @@ from scry._backends.base import Allocation, Span
 from scry._backends.pool import ALIGNMENT
 from scry._runtime.data.packing import PLAIN
 from scry._runtime.plans import Key, Plan, Recipe, Site, Trace
+from scry._runtime.queues.notes import Reader
 from scry._runtime.queues.router import tracing
 from scry._runtime.runtime import Runtime
 from scry._runtime.views import BYTE, Layout, View, allocate_as
 
-F = TypeVar("F", bound=Callable[..., Buffer[Any]])
+F = TypeVar("F", bound=Callable[..., Any])
 
 # How each type of number is packed. A whole number's range decides its type in the shader.
 _CODES = {float: "f", np.float32: "f", np.float64: "f", np.int32: "i", np.uint32: "I"}
 _RANGES = {-1: "i", 0: "i", 1: "I"}
 _WHOLE = (int, bool, np.int64)
+_SWITCHES = (int, bool)
 
 
 def planned(*, numbers_for: str = "") -> Callable[[F], F]:
@@ -44,7 +47,7 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
 
     def decorate(general: F) -> F:
         @wraps(general)
-        def call(*args: Any, **named: Any) -> Buffer[Any]:
+        def call(*args: Any, **named: Any) -> Any:
             # One function with two look-ups, since each further call would add a tenth to its cost.
             key: list[object] = [general, len(args), *named]
             numbers, view = [], None
@@ -53,7 +56,7 @@ def planned(*, numbers_for: str = "") -> Callable[[F], F]:
                 if kind is Buffer:
                     view = value.__scry__
                     key += view.lease.allocation, view.layout
-                elif kind is str or value is None or (kind is int and not numbers_for):
+                elif kind is str or value is None or (kind in _SWITCHES and not numbers_for):
                     key.append(value)
                 elif numbers_for and kind in _CODES:
                     key.append(kind)
@@ -126,6 +129,21 @@ def standing(device: Device, name: str, words: int) -> Buffer[np.uint32]:
     return Buffer(device, View(runtime, lease, layout, 4 * words))
 
 
+def pack_as_doubles() -> None:
+    """Say that the shader of the call that is being planned takes its floats in 64 bits."""
+    if trace := tracing.get():
+        trace.doubles = True
+
+
+@contextmanager
+def noting(device: Device, reader: Reader, words: int) -> Iterator[Buffer[np.uint32]]:
+    """Memory for the block's kernels to note a fault in, which the next wait gives to `reader`."""
+    runtime, layout = device.__scry__, (0, np.dtype(np.uint32), (words,), True)
+    note = runtime.note(reader, words)
+    yield Buffer(device, View(runtime, note.lease, layout, 4 * words))
+    note.unread = True
+
+
 def _setting(value: Any, *, plain: bool) -> Key | None:
     """What stands for a sequence of numbers, or if `plain`, for one. -0.0 is not 0.0 here."""
     items = value if type(value) in (tuple, list) else (value,) if plain else (None,)
@@ -172,8 +190,8 @@ class _Call:
         return site
 
     def learn(
-        self, run: Callable[[], Buffer[Any]], out: object, numbers: Sequence[Any], numbers_for: str
-    ) -> Buffer[Any]:
+        self, run: Callable[[], Any], out: object, numbers: Sequence[Any], numbers_for: str
+    ) -> Any:
         """Run the call, and make a recipe of its work if that is still to be tried."""
         runtime, signature = self._runtime, self._signature
         if signature is None or tracing.get():
@@ -196,11 +214,18 @@ class _Call:
             router.leave(runtime.backend.queue)
             runtime.reroute()
 
+        if not isinstance(result, Buffer):  # Several results aren't planned.
+            remember(plans.tried, signature, True)
+            return result
         new = None if result is out else result.__scry__
         known = [span.allocation for span in (*self._spans, *([new.span()] if new else []))]
         if trace.repeatable(known, with_uploads=not numbers):  # An upload may hold the numbers.
             codes = [_CODES.get(type(each)) or _RANGES[int(each) >> 31] for each in numbers]
-            packer, name = struct.Struct("<" + "".join(codes)), f"ops.{numbers_for}"
+            form = "".join(codes).replace("f", "d" if trace.doubles else "f")
+            packer, name = (
+                struct.Struct(form if trace.doubles else f"<{form}"),
+                f"ops.{numbers_for}",
+            )
             plan = Plan(trace, self._spans, new.lease if new else None, name, packer.size)
             made = [(new.layout, new.nbytes)] if new else []
             made += [((0, BYTE, (size,), False), size) for size in plan.scratch]

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from scry import ArgumentError, Buffer, Kernel
-from scry.ops import _common
-from scry.ops._common import (
-    ORDERS,
-    SCALARS,
-    U32,
-    DType,
-    Input,
-    Lines,
-    Output,
-    Shape,
-    T,
-    ceil_div,
-    words,
-)
+from scry.ops import _common, _numbers
+from scry.ops._common import U32, Input, Lines, Output, Shape, T, ceil_div
+from scry.ops._elementwise import elementwise
+from scry.ops._numbers import UINT32, Defines, Number, cell
 from scry.ops._planned import planned, standing
 from scry.ops._tuning import Tile, tuning_for
 
@@ -29,20 +20,34 @@ Axis = SupportsIndex | None
 Indices = Buffer[np.uint32]
 
 # What one invocation folds alone. It keeps the partial results under 1% of the input.
-_SERIAL = 256
+SERIAL = 256
 _MOST_GATHERED = 1024
-_FLAT_INDEX, _VALUE, _AXIS_INDEX = range(3)  # What a step gives, as in reduce.comp.
 
 
 @planned()
 def sum(
-    x: Input[T], axis: Axis = None, *, out: Buffer[T] | None = None, keepdims: bool = False
+    x: Input[T], axis: Axis = None, *, out: Buffer[Any] | None = None, keepdims: bool = False
 ) -> Buffer[T]:
     """The sum of all elements, in a one-element buffer, or the sums along an axis."""
     x = _common.operand("sum", "x", x, out)
     lines, shape = _layout("sum", x, axis, keepdims)
-    output = Output("sum", out, shape, x.dtype, x.device, x)
+    output = Output("sum", out, shape, _numbers.total_of(_numbers.of(x), out).dtype, x.device, x)
     add_up(x, lines, output.target)
+    return output.finish()
+
+
+@planned()
+def mean(
+    x: Input[Any], axis: Axis = None, *, out: Buffer[Any] | None = None, keepdims: bool = False
+) -> Buffer[Any]:
+    """The mean, which is NaN of no elements. That of integers is a float."""
+    x = _common.operand("mean", "x", x, out)
+    lines, shape = _layout("mean", x, axis, keepdims)
+    result = _numbers.total_of(_numbers.real_of(_numbers.of(x)), out)
+    output = Output("mean", out, shape, result.dtype, x.device)
+    sums = x.device.empty(output.target.shape, result.wide.dtype)
+    add_up(x, lines, sums)
+    elementwise("x / n", x=sums, n=float(lines.length) or math.nan, out=output.target)
     return output.finish()
 
 
@@ -83,10 +88,12 @@ def add_up(x: Buffer[Any], lines: Lines, target: Buffer[Any]) -> None:
     if not x.nbytes:
         target.fill(0)
         return
-    x, target = _common.summable(x), _common.summable(target)
-    *early, last = _steps("sum", lines, x)
+    target = _numbers.summable(target)
+    total = _numbers.summing(_numbers.of(target))
+    x = x if total.kind == "f" else _numbers.summable(x)
+    *early, last = _steps("sum", lines, x, _numbers.of(target))
     for step in early:
-        partial = x.device.empty(step.results, x.dtype)
+        partial = x.device.empty(step.results, total.dtype)
         step.run(partial, x)
         x = partial
     last.run(target, x)
@@ -101,13 +108,13 @@ def _extreme(
         raise ArgumentError(f"ops.{op}: x has shape {x.shape}, so there is no element to pick.")
     output = Output(op, out, shape, U32 if op.startswith("arg") else x.dtype, x.device, x)
     if x.nbytes:
-        bits, winners = words(x), list[Indices]()
-        *early, last = _steps(op, lines, x)
+        bits, winners = _numbers.bits(x), list[Indices]()
+        *early, last = _steps(op, lines, x, _numbers.of(output.target))
         for step in early:
             partial = x.device.empty(step.results, U32)
             step.run(partial, bits, *winners)
             winners = [partial]
-        last.run(words(output.target), bits, *winners)
+        last.run(_numbers.bits(output.target), bits, *winners)
     return output.finish()
 
 
@@ -123,51 +130,61 @@ class Step(NamedTuple):
     def run(self, *buffers: Buffer[Any]) -> None:
         if self.gathers:
             buffers += (standing(buffers[0].device, "reduce", 2 * _MOST_GATHERED),)
-        self.kernel.dispatch(self.invocations, *buffers, **self.parameters)
+        self.kernel.dispatch(self.invocations, *map(_numbers.stored, buffers), **self.parameters)
 
 
-def _steps(op: str, lines: Lines, x: Buffer[Any]) -> tuple[Step, ...]:
+def _steps(op: str, lines: Lines, x: Buffer[Any], result: Number) -> tuple[Step, ...]:
     tuning = tuning_for(x.device)
     tile = tuning.pick(tuning.reduce, ceil_div(x.size, 4))
-    return plan(op, lines, x.dtype, tile, tuning.lanes, tuning.look_back)
+    return plan(op, lines, _numbers.of(x), result, tile, tuning.lanes, tuning.look_back)
 
 
 @lru_cache(maxsize=1024)
 def plan(
-    op: str, lines: Lines, dtype: DType, tile: Tile, lanes: int, may_wait: bool = False
+    op: str,
+    lines: Lines,
+    source: Number,
+    result: Number,
+    tile: Tile,
+    lanes: int,
+    may_wait: bool = False,
 ) -> tuple[Step, ...]:
     """The steps that bring each line down to one element. `tile` counts quads."""
     outer, count, inner = lines
-    scalar = SCALARS[dtype if op == "sum" else U32]
+    total = _numbers.summing(result) if op == "sum" else _numbers.unsigned(source.wide)
+    if total.size == 8:  # Subgroups and the board take 32 bits.
+        lanes, may_wait = 1, False
     steps: list[Step] = []
     while not steps or count > 1:
-        defines: dict[str, str | int] = {"SUM": op == "sum"}
         indirect = op != "sum" and bool(steps)
-        if op != "sum":
-            defines.update(INDIRECT=indirect, ORDER=ORDERS[dtype])
-        across = inner > 1 or (count <= _SERIAL and outer > 1)
+        across = inner > 1 or (count <= SERIAL and outer > 1)
         width = 1 if across or indirect or count % 4 else 4
-        chunks = ceil_div(count, _SERIAL if across else tile.size * 4)
+        chunks = ceil_div(count, SERIAL if across else tile.size * 4)
         one_line = outer == 1 and not (across or indirect)
         gathers = may_wait and one_line and 1 < chunks <= tile.group
+        results, left = outer * chunks * inner, 1 if gathers else chunks
+        defines: Defines = {"SUM": op == "sum", "T": total.held, "CELL": cell(total.held, width)}
+        if op == "sum":
+            defines.update((total if steps else source).macros("X", width))
+            defines.update((total if left > 1 else result).macros("RESULT"))
+        else:
+            gives = "FLAT_INDEX" if left > 1 else "AXIS_INDEX" if op.startswith("arg") else "VALUE"
+            unit = _numbers.unsigned(source)
+            defines.update(_numbers.ordering(source), INDIRECT=indirect, GIVES=gives)
+            defines.update(State=cell(total.held, 2), X_CELL=cell(unit.stored, width))
+            defines.update(RESULT_CELL=(unit if gives == "VALUE" else UINT32).stored)
         kernel = _common.kernel(
             "reduce",
             GROUP=tile.group,
             LANES=lanes,
-            ITEMS=_SERIAL if across else tile.items * 4 // width,
+            ITEMS=SERIAL if across else tile.items * 4 // width,
             WIDTH=width,
             ACROSS=across,
             GATHER=gathers,
-            T=scalar,
-            CELL=f"cell_{scalar}",
             **defines,
         )
-        results, left = outer * chunks * inner, 1 if gathers else chunks
-        gives = _FLAT_INDEX if left > 1 else _AXIS_INDEX if op.startswith("arg") else _VALUE
         parameters = {"count": count, "inner": inner, "chunks": chunks, "results": results}
-        parameters.update(
-            gives=gives, axis_length=lines.length, flip=0xFFFFFFFF * op.endswith("min")
-        )
+        parameters.update(axis_length=lines.length, flip=int(op.endswith("min")))
         invocations = results * (1 if across else tile.group)
         steps.append(Step(kernel, invocations, results, parameters, gathers))
         count = left

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from scry import ArgumentError, Buffer, Kernel, UnsupportedError
-from scry.ops import _common
-from scry.ops._common import (
-    F32,
-    QUADS,
-    SCALARS,
-    U32,
-    DType,
-    Input,
-    Lines,
-    Output,
-    T,
-    ceil_div,
-    words,
-)
+from scry import ArgumentError, Buffer
+from scry.ops import _common, _numbers
+from scry.ops._common import F32, U32, Input, Lines, Output, T, ceil_div
+from scry.ops._elementwise import elementwise
+from scry.ops._numbers import cell
 from scry.ops._planned import planned, standing
-from scry.ops._reduce import Indices, plan
-from scry.ops._tuning import Tile, tuning_for
+from scry.ops._reduce import SERIAL, Indices, plan
+from scry.ops._tuning import tuning_for
 
 _COMPACT_ITEMS = 16
 _STANDING_TILES = 1024  # With more, clearing a new board costs little beside the scan.
@@ -32,59 +21,60 @@ _STANDING_TILES = 1024  # With more, clearing a new board costs little beside th
 
 @planned()
 def cumsum(
-    x: Input[T], axis: SupportsIndex | None = None, *, out: Buffer[T] | None = None
+    x: Input[T], axis: SupportsIndex | None = None, *, out: Buffer[Any] | None = None
 ) -> Buffer[T]:
-    """The running sum of the flattened buffer."""
+    """The running sums along an axis, or of the flattened buffer."""
     x = _common.operand("cumsum", "x", x, out)
-    shape = (x.size,) if axis is None else x.shape
-    if axis is not None and shape[_common.axis_index("cumsum", axis, shape)] != x.size:
-        raise UnsupportedError(
-            f"ops.cumsum: x has shape {shape}, and only one line can be summed along. "
-            "Pass one line at a time: x[i] is a row, and ops.transpose makes rows of columns."
-        )
-    output = Output("cumsum", out, shape, x.dtype, x.device, *([] if out is x else [x]))
+    at = None if axis is None else _common.axis_index("cumsum", axis, x.shape)
+    shape, dtype = (
+        (x.size,) if at is None else x.shape,
+        _numbers.total_of(_numbers.of(x), out).dtype,
+    )
+    output = Output("cumsum", out, shape, dtype, x.device, *([] if out is x else [x]))
     if x.size:
-        scan(_common.summable(x), _common.summable(output.target))
+        scan(
+            _numbers.summable(x), _numbers.summable(output.target), _common.lines_along(at, x.shape)
+        )
     return output.finish()
 
 
-def scan(x: Buffer[Any], target: Buffer[Any]) -> None:
-    """Write the running sums of float32 or uint32 to `target`, which may be `x`."""
-    device, count = x.device, x.size
-    tuning = tuning_for(device)
-    tile = tuning.pick(tuning.scan, ceil_div(count, 4))
-    tiles, side = ceil_div(count, tile.size * 4), 0
+def scan(x: Buffer[Any], target: Buffer[Any], lines: Lines | None = None) -> None:
+    """Write the running sums of each line, or of all, to `target`, which may be `x`."""
+    device, source, result = x.device, _numbers.of(x), _numbers.of(target)
+    outer, count, inner = lines = lines or Lines(1, x.size, 1)
+    tuning, total = tuning_for(device), _numbers.summing(result)
+    tile, lanes = (
+        tuning.pick(tuning.scan, ceil_div(x.size, 4)),
+        tuning.lanes if total.size == 4 else 1,
+    )
+    across = inner > 1 or (count <= SERIAL and outer > 1)
+    tiles, side = ceil_div(count, SERIAL if across else tile.size * 4), 0
+    looks_back = tuning.look_back and outer == 1 and total.size == 4 and not across
     helpers: list[Buffer[Any]] = []
     if tiles == 1:
         method = "ALONE"
-    elif tuning.look_back and tiles <= _STANDING_TILES:
+    elif looks_back and tiles <= _STANDING_TILES:
         method, side = "LOOK_BACK", 2 * _STANDING_TILES
         helpers.append(standing(device, "scan", 2 + 2 * side))
-    elif tuning.look_back:
+    elif looks_back:
         method = "LOOK_BACK"
         helpers.append(device.zeros(2 + 2 * tiles, U32))
     else:
-        method, totals = "CARRIED", device.empty(tiles, x.dtype)
-        plan("sum", Lines(1, count, 1), x.dtype, tile, tuning.lanes)[0].run(totals, x)
-        helpers.append(device.empty(tiles, x.dtype))
-        scan(totals, helpers[0])
-    kernel = _scan_kernel(tile, tuning.lanes, 1 if count % 4 else 4, method, x.dtype)
-    kernel.dispatch(tiles * tile.group, target, x, *helpers, count=count, side=side)
-
-
-@cache
-def _scan_kernel(tile: Tile, lanes: int, width: int, method: str, dtype: DType) -> Kernel:
-    return _common.kernel(
-        "scan",
-        GROUP=tile.group,
-        LANES=lanes,
-        ITEMS=tile.items,
-        WIDTH=width,
-        METHOD=method,
-        T=SCALARS[dtype],
-        CELL=f"cell_{SCALARS[dtype]}",
-        QUAD=QUADS[dtype],
-    )
+        method, totals = "CARRIED", device.empty(outer * tiles * inner, total.dtype)
+        plan("sum", lines, source, total, tile, tuning.lanes)[0].run(totals, x)
+        helpers.append(device.empty(totals.size, total.dtype))
+        scan(totals, helpers[0], Lines(outer, tiles, inner))
+    width = 1 if across or count % 4 else 4
+    defines = {"T": total.held, **source.macros("X", width), **result.macros("RESULT", width)}
+    buffers, size = (*map(_numbers.stored, (target, x)), *helpers), outer * tiles * inner
+    if across:
+        sizes = {"GROUP": tuning.elementwise, "ITEMS": SERIAL, "CARRIED": tiles > 1, "WIDTH": 1}
+        kernel = _common.kernel("scan_lines", **sizes, **defines)
+        kernel.dispatch(size, *buffers, count=count, inner=inner, chunks=tiles, size=size)
+        return
+    sizes = {"GROUP": tile.group, "LANES": lanes, "ITEMS": tile.items, "WIDTH": width}
+    kernel = _common.kernel("scan", METHOD=method, QUAD=cell(total.held, 4), **sizes, **defines)
+    kernel.dispatch_groups(size, *buffers, count=count, tiles=tiles, side=side)
 
 
 def compact(
@@ -114,13 +104,10 @@ def _compact(
 ) -> Buffer[Any]:
     values = _common.operand("compact", "values", given, chosen, out, counted)
     device, size = values.device, values.size
-    mask = _common.as_buffer("compact", "mask", chosen, device)
-    bytewise = mask.dtype.itemsize == 1 and mask.dtype.kind in "biu"
-    if not bytewise and mask.dtype not in SCALARS:
-        raise ArgumentError(
-            f"ops.compact: the mask holds {mask.dtype}, but must hold bools, bytes, "
-            "float32, int32 or uint32."
-        )
+    mask = _common.numeric("compact", "mask", chosen, device)
+    if mask.dtype.itemsize in (2, 8):
+        mask = elementwise("x != 0", x=mask)
+    bytewise = mask.dtype.itemsize == 1
     if not _common.same_shape(mask.shape, values.shape):
         raise ArgumentError(
             f"ops.compact: the values have shape {values.shape}, but the mask has {mask.shape}."
@@ -146,6 +133,7 @@ def _compact(
             LANES=tuning.ranking_lanes,
             ITEMS=_COMPACT_ITEMS,
             COUNTING=counting,
+            UNIT="uint" if counting else _numbers.unit(values),
         )
         kernel.dispatch(
             tiles * group, bits, *buffers, count=size, packing=2 * bytewise, truth=truth
@@ -153,7 +141,7 @@ def _compact(
 
     run(counts, counting=True)
     scan(counts, ends)
-    run(ends, words(values), words(kept.target), counting=False)
+    run(ends, values.untyped(), kept.target.untyped(), counting=False)
     result = kept.finish()
     count.target.copy_from(ends[-1:])
     return result

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scry import ArgumentError, Buffer, Kernel
-from scry.ops import _common
-from scry.ops._common import DTYPES, F32, SCALARS, DType, Input, Output, Shape, ceil_div
+from scry.ops import _common, _numbers
+from scry.ops._common import F32, DType, Input, Output, Shape, ceil_div
 from scry.ops._expression import Term, Translator, parse
+from scry.ops._numbers import BOOL, Defines, Number, cell, number_of
 from scry.ops._operands import Declarations, Kind, gather
 from scry.ops._planned import planned
 from scry.ops._tuning import Tile, tuning_for
@@ -28,9 +29,9 @@ class _Setting(NamedTuple):
     """What decides a kernel, beside its formula."""
 
     shape: Shape
-    type: str
+    type: Number
     edge: str
-    wanted: str | None
+    wanted: Number | None
     tile: Tile
     workgroup_memory: int
 
@@ -68,7 +69,7 @@ def _grid(given: object, *others: object) -> Buffer[Any]:
     x = _common.operand("stencil", "x", given, *others)
     if not 1 <= x.ndim <= 3:
         raise ArgumentError(f"ops.stencil: a grid has 1, 2 or 3 axes, but x has shape {x.shape}.")
-    return x
+    return x.view(np.uint8) if _numbers.of(x) is BOOL else x
 
 
 @planned(numbers_for="stencil")
@@ -87,37 +88,39 @@ def _stencil(
     device = x.device
     if not isinstance(edge, str) or edge not in _EDGES:
         raise ArgumentError(f"ops.stencil: edge is one of {', '.join(_EDGES)}, not {edge!r}.")
-    wanted = SCALARS.get(out.dtype) if isinstance(out, Buffer) else None
+    wanted = number_of(out.dtype) if isinstance(out, Buffer) else None
     tile, memory = tuning_for(device).stencil, device.info.limits.workgroup_memory
-    setting = _Setting(x.shape, SCALARS[x.dtype], edge, wanted, tile, memory)
+    setting = _Setting(x.shape, _numbers.of(x), edge, wanted, tile, memory)
 
     if isinstance(weights, str):
-        grid = _grid_name(weights)
-        kinds, values = gather(
-            "stencil", parse("stencil", weights).names - {grid}, operands, device
-        )
-        plan = _expression_plan(weights, kinds, setting)
+        parsed = parse("stencil", weights)
+        parsed = parsed._replace(names=parsed.names - {_grid_name(weights)})
+        kinds, values, wide = gather("stencil", parsed, operands, device, x, out)
+        plan = _expression_plan(weights, kinds, wide, setting)
     else:
-        plan, values = _table_plan(weights.shape, SCALARS[weights.dtype], setting), [weights]
+        plan, values = _table_plan(weights.shape, _numbers.of(weights), setting), [weights]
 
     buffers = [each for each in values if isinstance(each, Buffer)]
     output = Output("stencil", out, x.shape, plan.dtype, device, x, *buffers)
-    named = {f"operand{position}": each for position, each in enumerate(values)}
+    bound = (_numbers.stored(each) if isinstance(each, Buffer) else each for each in values)
+    named = {f"operand{position}": each for position, each in enumerate(bound)}
     named.update(plan.sizes, outside=outside[0])
-    plan.kernel.dispatch_groups(plan.groups, output.target, x, **named)
+    plan.kernel.dispatch_groups(plan.groups, *map(_numbers.stored, (output.target, x)), **named)
     return output.finish()
 
 
 def _from_weights(given: object, x: Buffer[Any]) -> tuple[str | Buffer[Any], dict[str, object]]:
     """A few weights as an expression and its operands, and many as a buffer."""
-    weights = given if isinstance(given, Buffer) else _host_weights(given, x.dtype)
+    weights = (
+        given if isinstance(given, Buffer) else _host_weights(given, _numbers.of(x).wide.dtype)
+    )
     if weights.ndim != x.ndim or not weights.size:
         raise ArgumentError(
             f"ops.stencil: x has shape {x.shape}, so the weights need {x.ndim} axes and at least "
             f"one element, but they have shape {weights.shape}."
         )
     if isinstance(weights, Buffer):
-        if weights.dtype not in (F32, x.dtype):
+        if weights.dtype not in (F32, x.dtype, _numbers.of(x).wide.dtype):
             raise ArgumentError(
                 f"ops.stencil: the weights hold {weights.dtype}, but must hold float32 or, "
                 f"like x, {x.dtype}."
@@ -138,7 +141,7 @@ def _host_weights(given: object, dtype: DType) -> NDArray[Any]:
         raise ArgumentError(f"ops.stencil: the weights are not an array: {error}") from None
     if weights.dtype.kind not in "biuf":
         raise ArgumentError(f"ops.stencil: weights are real numbers or a str, not {given!r}.")
-    return weights.astype(F32 if weights.dtype.kind == "f" else dtype)
+    return weights.astype(f"f{dtype.itemsize}" if weights.dtype.kind == "f" else dtype)
 
 
 @lru_cache(maxsize=256)
@@ -177,7 +180,9 @@ def _three(values: Shape, padding: int) -> Shape:
 
 
 @lru_cache(maxsize=256)
-def _expression_plan(expression: str, kinds: tuple[Kind, ...], setting: _Setting) -> _Plan:
+def _expression_plan(
+    expression: str, kinds: tuple[Kind, ...], wide: bool, setting: _Setting
+) -> _Plan:
     parsed, shape = parse("stencil", expression), setting.shape
     offsets = {node: _offsets(node, len(shape)) for node in parsed.subscripts}
     reach = [max((abs(at[axis]) for at in offsets.values()), default=0) for axis in range(3)]
@@ -188,7 +193,7 @@ def _expression_plan(expression: str, kinds: tuple[Kind, ...], setting: _Setting
         from_corner = ", ".join(f"{a + b}u" for a, b in zip(reach, at, strict=True))
         return Term(f"AT({from_corner})", setting.type)
 
-    declarations = Declarations(bindings=2, parameters=4)
+    declarations = Declarations(2, 4, width, wide)
     terms = {_grid_name(expression): element((0, 0, 0))}
     for position, kind in enumerate(kinds):
         name = f"operand{position}"
@@ -201,46 +206,48 @@ def _expression_plan(expression: str, kinds: tuple[Kind, ...], setting: _Setting
                 f"ops.stencil: {kind.name!r} has shape {kind.shape}, but must have the grid's, "
                 f"{shape}, or one element."
             )
-        declarations.buffer(name, "cell_" * whole + kind.type)
+        declarations.buffer(name, kind.type, whole_cell=whole)
         terms[kind.name] = declarations.load(
             name, kind.type, "i" if whole else "0", whole_cell=whole
         )
-    translator = Translator("stencil", terms, lambda node: element(offsets[node]))
-    body, value = translator.translate(parsed.tree, setting.wanted)
+    translator = Translator("stencil", terms, wide, lambda node: element(offsets[node]))
+    value = translator.translate(parsed.tree, setting.wanted)
     halo = (reach[0], reach[1], reach[2] // width)
-    return _plan(setting, width, halo, value.type, declarations.defines(body, value))
+    defines = {**declarations.defines(), "BODY": translator.statements, "VALUE": value.code}
+    return _plan(setting, width, halo, value.type, defines)
 
 
 @lru_cache(maxsize=256)
-def _table_plan(shape: Shape, type_: str, setting: _Setting) -> _Plan:
-    declarations = Declarations(bindings=2, parameters=4)
-    declarations.buffer("operand0", type_)
-    result = "float" if "float" in (type_, setting.wanted) else setting.type
+def _table_plan(shape: Shape, weight: Number, setting: _Setting) -> _Plan:
+    declarations = Declarations(2, 4, 1, False)
+    declarations.buffer("operand0", weight, whole_cell=False)
+    result = _numbers.real_of(setting.type) if weight.kind == "f" else setting.type
+    result = setting.wanted if setting.wanted and setting.wanted.kind == "f" else result
     taps = _three(shape, 1)
-    defines = {**declarations.defines("", Term("", result)), **_by_axis("TAPS", taps)}
+    defines = {**declarations.defines(), **_by_axis("TAPS", taps)}
     halo = tuple(length // 2 for length in taps)
-    return _plan(setting, 1, halo, result, {**defines, "WEIGHTS": "operand0"})
+    return _plan(setting, 1, halo, result, {**defines, "WEIGHT": weight.load("operand0[tap]")})
 
 
-def _plan(
-    setting: _Setting, width: int, halo: Shape, result: str, defines: dict[str, str]
-) -> _Plan:
+def _plan(setting: _Setting, width: int, halo: Shape, result: Number, defines: Defines) -> _Plan:
     *outer, length = _three(setting.shape, 1)
     cells = (*outer, length // width)
     group, items = setting.tile
     while True:
         tile = _tile(len(setting.shape), group * items)
         span = prod(length + 2 * reach for length, reach in zip(tile, halo, strict=True))
-        tiled = span * width * 4 <= setting.workgroup_memory
+        tiled = span * width * setting.type.wide.size <= setting.workgroup_memory
         if tiled or items == 1:
             break
         items //= 2
     kernel = _common.kernel(
         "stencil",
         GROUP=group,
-        WIDTH=width,
-        T=setting.type,
-        CELL=f"cell_{setting.type}",
+        T=setting.type.held,
+        CELL=cell(setting.type.held, width),
+        RESULT=cell(result.held, width),
+        **setting.type.macros("GRID", width),
+        **result.macros("RESULT", width),
         EDGE=_EDGES.index(setting.edge),
         TILED=tiled,
         **_by_axis("TILE", tile),
@@ -249,7 +256,7 @@ def _plan(
     )
     groups = tuple(map(ceil_div, cells, tile))[::-1]
     sizes = dict(zip(("size_z", "size_y", "size_x"), cells, strict=True))
-    return _Plan(kernel, DTYPES[result], groups, sizes)
+    return _Plan(kernel, result.dtype, groups, sizes)
 
 
 def _tile(axes: int, cells: int) -> Shape:

@@ -7,8 +7,8 @@ from math import isqrt, prod
 from typing import Any, SupportsIndex
 
 from scry import ArgumentError, Buffer
-from scry.ops import _common
-from scry.ops._common import Input, Output, T, ceil_div, words
+from scry.ops import _common, _numbers
+from scry.ops._common import Input, Output, T, ceil_div
 from scry.ops._planned import planned
 from scry.ops._tuning import tuning_for
 
@@ -52,6 +52,8 @@ def swap(x: Buffer[Any], target: Buffer[Any], outer: int, rows: int, columns: in
     """From (outer, rows, columns) to (outer, columns, rows)."""
     tile = tuning_for(x.device).transpose
     side = isqrt(tile.size)
-    kernel = _common.kernel("transpose", GROUP=tile.group, SIDE=side)
+    unit = _numbers.unit(x)
+    held = unit if x.dtype.itemsize >= 4 else "uint"
+    kernel = _common.kernel("transpose", GROUP=tile.group, SIDE=side, UNIT=unit, HELD=held)
     groups = (ceil_div(rows, side), ceil_div(columns, side), outer)
-    kernel.dispatch_groups(groups, words(target), words(x), rows=rows, columns=columns)
+    kernel.dispatch_groups(groups, target.untyped(), x.untyped(), rows=rows, columns=columns)

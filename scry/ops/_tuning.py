@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from scry import Device, DeviceInfo
@@ -33,6 +34,27 @@ class Blocking(NamedTuple):
     own_columns: int
 
 
+class FewRows(NamedTuple):
+    """How a product with few rows is taken, by dots.comp or sums.comp."""
+
+    for_dots: int
+    """The most rows, as is `for_sums`."""
+    for_sums: int
+    width: int
+    loads: int
+    """How many cells an invocation reads at once."""
+    group: int
+    """For dots: a workgroup, and the `columns` of a team."""
+    columns: int
+    across: int
+    """For sums: a workgroup is `across` × `down`, and an invocation takes `own` cells of a row."""
+    down: int
+    own: int
+
+
+NARROW_PRODUCT = Blocking(32, 32, 8, 4, 4)  # For numbers of 64 bits.
+
+
 @dataclass(frozen=True)
 class Tuning:
     lanes: int
@@ -55,6 +77,13 @@ class Tuning:
     """Largest first."""
     vector_tiles: bool
     """Whether invocations may store to different parts of one vector in workgroup memory."""
+    few_rows: FewRows
+    known_lanes: int = ANY_SIZE
+    """The invocations of a team, where that is known."""
+    core_products: tuple[Blocking, ...] = ()
+    """For cooperative matrices, largest first. A subgroup has what an invocation has elsewhere."""
+    panels: Blocking | None = None
+    """For the CPU. An invocation's columns lie a vector apart."""
 
     def pick(self, tiles: tuple[Tile, ...], items: int) -> Tile:
         """The largest tile of which so many items make enough to fill the device."""
@@ -76,6 +105,7 @@ PORTABLE = Tuning(
     transpose=Tile(128, 8),
     products=(Blocking(64, 64, 8, 8, 4),),
     vector_tiles=False,
+    few_rows=FewRows(4, 8, 4, 4, group=128, columns=1, across=8, down=16, own=1),
 )
 
 SUBGROUPS = replace(PORTABLE, lanes=ANY_SIZE, ranking_lanes=ANY_SIZE)
@@ -95,8 +125,15 @@ NVIDIA = Tuning(
     digit_bits=8,
     stencil=Tile(128, 4),
     transpose=Tile(512, 8),
-    products=(Blocking(128, 128, 8, 8, 16), Blocking(64, 64, 16, 4, 4)),
+    products=(Blocking(128, 128, 8, 8, 16), Blocking(64, 64, 16, 4, 4), Blocking(32, 32, 16, 4, 4)),
     vector_tiles=True,
+    few_rows=FewRows(8, 16, 4, 8, group=128, columns=1, across=8, down=64, own=1),
+    known_lanes=32,
+    core_products=(
+        Blocking(128, 256, 64, 64, 64),
+        Blocking(128, 128, 32, 64, 64),
+        Blocking(64, 64, 32, 32, 32),
+    ),
 )
 
 
@@ -106,6 +143,8 @@ def tuning_for(device: Device) -> Tuning:
         return PORTABLE
     if info.kind == "software":
         return EMULATED
+    if bits := info.properties.get("vector_bits"):
+        return _for_cpu(info.subgroup_size, bits, info.limits.workgroup_memory)
     fits = (
         info.vendor_id == _NVIDIA
         and info.is_gpu
@@ -114,6 +153,15 @@ def tuning_for(device: Device) -> Tuning:
         and info.limits.workgroup_memory >= 48 << 10
     )
     return NVIDIA if fits else SUBGROUPS
+
+
+@cache
+def _for_cpu(lanes: int, vector_bits: int, memory: int) -> Tuning:
+    """The sums take three quarters of the registers, of which AVX2 has 16 and the others 32."""
+    vectors = max((2 if vector_bits == 256 else 4) * vector_bits // (32 * lanes), 1)
+    panels = Blocking(192, 0, 128, 6, vectors) if memory >= 256 << 10 else None
+    few_rows = FewRows(4, 4, 1, 16, group=4 * lanes, columns=4, across=lanes, down=1, own=16)
+    return replace(SUBGROUPS, known_lanes=lanes, few_rows=few_rows, panels=panels, busy_groups=8)
 
 
 def _has_teams(info: DeviceInfo) -> bool:

@@ -1,4 +1,5 @@
 #version 460
+#extension GL_EXT_shader_explicit_arithmetic_types : require
 // Keeps the values whose mask isn't zero. The first pass, COUNTING, counts them in each tile; the
 // second has the running sums of those counts, and so knows where each tile's values go.
 
@@ -12,8 +13,8 @@ layout(binding = 0) readonly buffer Mask { uint mask[]; };
 layout(binding = 1) writeonly buffer Counts { uint counts[]; };
 #else
 layout(binding = 1) readonly buffer Ends { uint ends[]; };
-layout(binding = 2) readonly buffer Values { uint values[]; };
-layout(binding = 3) writeonly buffer Kept { uint kept[]; };
+layout(binding = 2) readonly buffer Values { UNIT values[]; };
+layout(binding = 3) writeonly buffer Kept { UNIT kept[]; };
 #endif
 layout(push_constant) uniform Parameters {
     uint count;

@@ -1,14 +1,13 @@
 #version 460
-// One expression for each element. scry/ops/_elementwise.py writes these from its syntax tree:
+// Expressions for each element. scry/ops/_elementwise.py writes these from their syntax tree:
 //   OPERANDS, SCALARS  declarations of the buffers, and of the other parameters
-//   LOADS              statements that read each operand for the cell `i`
-//   BODY, VALUE        statements that compute one element, and the variable that then holds it
+//   LOADS, STORES      statements that read each operand for the cell `i`, and write each result
+//   BODY               statements that compute one element of each result's cell
 
 #include "include/cells.glsl"
 #include "include/functions.glsl"
 
 layout(local_size_x = GROUP) in;
-layout(binding = 0) buffer Result { RESULT result[]; };
 OPERANDS
 layout(PARAMETERS) uniform Parameters {
     SCALARS  // They come first, where a plan puts each call's own.
@@ -20,7 +19,6 @@ void main() {
     uint i = first + gl_GlobalInvocationID.x;
     if (i >= end) return;
     LOADS
-    RESULT cell;
-    EACH_ELEMENT(BODY PART(cell) = VALUE;)
-    result[i] = cell;
+    EACH_ELEMENT(BODY)
+    STORES
 }

@@ -6,9 +6,9 @@
 #include "include/order.glsl"
 
 layout(binding = 0) buffer Counts { uint counts[]; };
-layout(binding = 1) readonly buffer X { uint x[]; };
-// The bits of the lowest T in each bin, and then of the highest in the last.
-layout(binding = 2) readonly buffer Edges { uint edges[]; };
+layout(binding = 1) readonly buffer X { UNIT x[]; };
+// The bits of the lowest number in each bin, and then of the highest in the last, moved up by PAD.
+layout(binding = 2) readonly buffer Edges { Key edges[]; };
 layout(push_constant) uniform Parameters {
     uint count;
     uint bins;
@@ -18,14 +18,9 @@ layout(push_constant) uniform Parameters {
 
 shared uint tally[SHARED_BINS];
 
-float value_of(uint bits) {
-    if (ORDER == ORDER_float) return uintBitsToFloat(bits);
-    return ORDER == ORDER_int ? float(int(bits)) : float(bits);
-}
-
-uint bin_of(uint bits) {
-    uint key = key_of(bits);
-    uint low = min(uint(clamp((value_of(bits) - origin) * density, 0.0, 4e9)), bins - 1u);
+uint bin_of(Key bits) {
+    Key key = key_of(bits);
+    uint low = min(uint(clamp((float(VALUE) - origin) * density, 0.0, 4e9)), bins - 1u);
     uint high = low + 1u;
     if (key < key_of(edges[low]) || key >= key_of(edges[high])) {
         low = 0u;
@@ -45,9 +40,9 @@ void main() {
     barrier();
 
     uint first = gl_WorkGroupID.x * (GROUP * ITEMS), size = min(count - first, GROUP * ITEMS);
-    uint lowest = key_of(edges[0]), highest = key_of(edges[bins]);
+    Key lowest = key_of(edges[0]), highest = key_of(edges[bins]);
     for (uint i = THREAD; i < size; i += GROUP) {
-        uint bits = x[first + i];
+        Key bits = Key(x[first + i]) << PAD;
         if (key_of(bits) < lowest || key_of(bits) > highest) continue;
         uint bin = bin_of(bits);
         if (own_bins != 0u) atomicAdd(tally[bin], 1u);

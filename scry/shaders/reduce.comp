@@ -16,16 +16,15 @@
 #include "include/teams.glsl"
 #include "include/cells.glsl"
 
-layout(binding = 0) writeonly buffer Result { T result[]; };
-layout(binding = 1) readonly buffer X { CELL x[]; };
+layout(binding = 0) writeonly buffer Result { RESULT_CELL result[]; };
+layout(binding = 1) readonly buffer X { X_CELL x[]; };
 layout(push_constant) uniform Parameters {
     uint count;
     uint inner;
     uint chunks;
     uint results;
-    uint gives;  // For an extreme: one of the three below.
     uint axis_length;
-    uint flip;  // All ones reverses the order.
+    bool flip;
 };
 
 #if GATHER
@@ -37,14 +36,10 @@ const uint POSTED = 1u << 16;
 const State NOTHING = State(0);
 State combine(State a, State b) { return a + b; }
 State fold(State state, uint i) {
-    CELL cell = x[i];
-#if WIDTH == 4
-    return state + ((cell.x + cell.y) + (cell.z + cell.w));
-#else
-    return state + cell;
-#endif
+    CELL cell = CELL(LOAD_X(x[i]));
+    return state + TOTAL(cell);
 }
-T finish(State state) { return state; }
+#define FINISH STORE_RESULT
 #if GATHER
 uint word_of(State state) { return to_bits(state); }
 State state_of(uint word) { return FROM_BITS(word); }
@@ -52,30 +47,36 @@ State state_of(uint word) { return FROM_BITS(word); }
 
 #else
 #include "include/order.glsl"
-const uint FLAT_INDEX = 0u, VALUE = 1u, AXIS_INDEX = 2u;
+#define FLAT_INDEX 0
+#define VALUE 1
+#define AXIS_INDEX 2
 #if INDIRECT
 layout(binding = 2) readonly buffer Winners { uint winners[]; };
 #endif
 
-#define State uvec2  // How extreme, and where.
-const State NOTHING = State(0u, ~0u);
+const State NOTHING = State(0u, ALL);  // Two keys: how extreme, and where.
 State combine(State a, State b) { return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a; }
-uint extremity(uint bits) { return is_nan(bits) ? ~0u : key_of(bits) ^ flip; }
+Key extremity(Key bits) {
+    return is_nan(bits << PAD) ? ALL : key_of(bits << PAD) ^ (flip ? ALL : Key(0));
+}
 State fold(State state, uint i) {
 #if INDIRECT
     i = winners[i];
 #endif
-    CELL cell = x[i];
+    CELL cell = CELL(x[i]);
     EACH_ELEMENT(state = combine(state, State(extremity(PART(cell)), i * WIDTH + K));)
     return state;
 }
-T finish(State state) {
-    if (gives == FLAT_INDEX) return state.y;
-    if (gives == AXIS_INDEX) return state.y / inner % axis_length;
-    return ELEMENT(x[state.y / WIDTH], state.y % WIDTH);
-}
-uint word_of(State state) { return state.y; }
-State state_of(uint i) { return State(extremity(ELEMENT(x[i / WIDTH], i % WIDTH)), i); }
+Key bits_at(uint i) { return ELEMENT(CELL(x[i / WIDTH]), i % WIDTH); }
+#if GIVES == FLAT_INDEX
+#define FINISH(state) uint(state.y)
+#elif GIVES == AXIS_INDEX
+#define FINISH(state) uint(state.y) / inner % axis_length
+#else
+#define FINISH(state) RESULT_CELL(bits_at(uint(state.y)))
+#endif
+uint word_of(State state) { return uint(state.y); }
+State state_of(uint i) { return State(extremity(bits_at(i)), i); }
 #endif
 
 #if ACROSS
@@ -86,7 +87,7 @@ void main() {
     uint first = (line * count + start) * inner + id % inner;
     State state = NOTHING;
     for (uint i = 0u; i < min(count - start, ITEMS); i++) state = fold(state, first + i * inner);
-    result[id] = finish(state);
+    result[id] = FINISH(state);
 }
 
 #else
@@ -122,6 +123,6 @@ void main() {
     state = fold_group(state);
     id = 0u;
 #endif
-    if (THREAD == 0u) result[id] = finish(state);
+    if (THREAD == 0u) result[id] = FINISH(state);
 }
 #endif

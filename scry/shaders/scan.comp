@@ -1,8 +1,10 @@
 #version 460
-// Running sums. A workgroup scans one tile, and adds the sum of all before it, which it gets:
+// Running sums of rows of `count`. A workgroup scans one of a row's `tiles`, and adds the sum of all
+// before it, which it gets:
 //   ALONE      from nowhere, as there is one tile
 //   CARRIED    from `carries`, the running sums of the tiles' totals
-//   LOOK_BACK  from the workgroups before it, while they run (Merrill and Garland's method)
+//   LOOK_BACK  from the workgroups before it, while they run, if there is one row
+//              (Merrill and Garland's method)
 
 #define ALONE 0
 #define CARRIED 1
@@ -16,20 +18,28 @@
 #define SCRY_T T
 #include <scry/parts/prefix>
 
-layout(binding = 0) writeonly buffer Result { CELL result[]; };
-layout(binding = 1) readonly buffer X { CELL x[]; };
+layout(binding = 0) writeonly buffer Result { RESULT_CELL result[]; };
+layout(binding = 1) readonly buffer X { X_CELL x[]; };
 layout(push_constant) uniform Parameters {
     uint count;
+    uint tiles;
     uint side;  // With LOOK_BACK, the words in each of the board's two sides. 0 if it has one.
 };
+
+#if METHOD == LOOK_BACK
+#define ROW 0u
+#else
+#define ROW (gl_WorkGroupID.x / tiles)
+#endif
+#define ORIGIN (ROW * (count / WIDTH))
 
 QUAD load(uint quad) {
     QUAD values = QUAD(0);
 #if WIDTH == 4
-    if (quad < count / 4u) values = x[quad];
+    if (quad < count / 4u) values = QUAD(LOAD_X(x[ORIGIN + quad]));
 #else
     [[unroll]] for (uint k = 0u; k < 4u; k++) {
-        if (quad * 4u + k < count) values[k] = x[quad * 4u + k];
+        if (quad * 4u + k < count) values[k] = T(LOAD_X(x[ORIGIN + quad * 4u + k]));
     }
 #endif
     return values;
@@ -37,10 +47,10 @@ QUAD load(uint quad) {
 
 void store(uint quad, QUAD values) {
 #if WIDTH == 4
-    if (quad < count / 4u) result[quad] = values;
+    if (quad < count / 4u) result[ORIGIN + quad] = STORE_RESULT(values);
 #else
     [[unroll]] for (uint k = 0u; k < 4u; k++) {
-        if (quad * 4u + k < count) result[quad * 4u + k] = values[k];
+        if (quad * 4u + k < count) result[ORIGIN + quad * 4u + k] = STORE_RESULT(values[k]);
     }
 #endif
 }
@@ -94,7 +104,7 @@ void main() {
 #if METHOD == LOOK_BACK
     uint origin, tile = take_tile(origin);
 #else
-    uint tile = gl_WorkGroupID.x;
+    uint tile = gl_WorkGroupID.x % tiles;
 #endif
     uint first = tile * (GROUP * ITEMS);
     QUAD sums[ITEMS];
@@ -112,7 +122,7 @@ void main() {
     T before = group_prefix(team_total, total);
 
 #if METHOD == CARRIED
-    if (tile > 0u) before += carries[tile - 1u];
+    if (tile > 0u) before += carries[gl_WorkGroupID.x - 1u];
 #elif METHOD == LOOK_BACK
     if (TEAM == 0u) {
         T earlier = look_back(origin, tile, total);

@@ -5,7 +5,7 @@
 #include "include/cells.glsl"
 
 layout(binding = 0) writeonly buffer Counts { uint counts[]; };
-layout(binding = 1) readonly buffer Keys { cell_uint keys[]; };
+layout(binding = 1) readonly buffer Keys { CELL keys[]; };
 
 const uint STRIDE = RADIX + 4u;
 shared uint tally[SPAN * STRIDE];
@@ -20,7 +20,7 @@ void main() {
     for (uint tile = 0u; tile < own_tiles; tile++) {
         uint start = (first_tile + tile) * TILE;
         uint first = (row * count + start) / WIDTH, cells = min(count - start, TILE) / WIDTH;
-        cell_uint own[ITEMS / WIDTH];
+        CELL own[ITEMS / WIDTH];
         [[unroll]] for (uint item = 0u; item < ITEMS / WIDTH; item++) {
             own[item] = keys[first + min(item * GROUP + THREAD, cells - 1u)];
         }

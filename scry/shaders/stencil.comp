@@ -14,8 +14,8 @@
 #define CONSTANT 2
 
 layout(local_size_x = GROUP) in;
-layout(binding = 0) writeonly buffer Result { RESULT result[]; };
-layout(binding = 1) readonly buffer Grid { CELL grid[]; };
+layout(binding = 0) writeonly buffer Result { RESULT_CELL result[]; };
+layout(binding = 1) readonly buffer Grid { GRID_CELL grid[]; };
 OPERANDS
 layout(PARAMETERS) uniform Parameters {
     SCALARS  // They come first, where a plan puts each call's own.
@@ -46,7 +46,7 @@ uint index_of(uvec3 at) { return (at.z * uint(size_y) + at.y) * uint(size_x) + a
 CELL fetch(uvec3 offset) {
     ivec3 at = ivec3(gl_WorkGroupID * TILE + offset - HALO);
     uvec3 nearest = uvec3(inside(at.x, size_x), inside(at.y, size_y), inside(at.z, size_z));
-    CELL cell = grid[index_of(nearest)];
+    CELL cell = LOAD_GRID(grid[index_of(nearest)]);
 #if EDGE == CONSTANT
     if (nearest != uvec3(at)) cell = CELL(outside);
 #elif EDGE == CLAMP && WIDTH == 4
@@ -89,17 +89,17 @@ void main() {
         uint i = index_of(at);
         LOADS
         RESULT cell;
-#ifdef WEIGHTS
+#ifdef WEIGHT
         // Weights in a buffer, for which WIDTH is 1.
         cell = RESULT(0);
         for (uint tap = 0u; tap < TAPS_X * TAPS_Y * TAPS_Z; tap++) {
             uvec3 to = uvec3(tap % TAPS_X, tap / TAPS_X % TAPS_Y, tap / (TAPS_X * TAPS_Y));
-            RESULT weight = RESULT(WEIGHTS[tap]);
+            RESULT weight = RESULT(WEIGHT);
             if (weight != RESULT(0)) cell += weight * RESULT(CELL_AT(to.z, to.y, to.x));
         }
 #else
         EACH_ELEMENT(BODY PART(cell) = VALUE;)
 #endif
-        result[i] = cell;
+        result[i] = STORE_RESULT(cell);
     }
 }

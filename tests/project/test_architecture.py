@@ -19,7 +19,8 @@ SOURCES = {
 # A layer may import those before it.
 LAYERS = [
     "errors", "_support", "_native", "_compiler.spirv", "_compiler.ir", "_compiler.codegen",
-    "_compiler.frontends", "_backends", "_runtime", "_bundles", "_api", "_cli", "cli", "__main__",
+    "_compiler.frontends", "_compiler.translate", "_backends",
+    "_runtime", "_bundles", "_api", "_cli", "cli", "__main__",
 ]  # fmt: skip
 BACKENDS = {path.parent.name for path in ROOT.glob("_backends/*/__init__.py")}
 BRIDGES = {"scry._backends.sharing": "cuda"}  # It hands one backend's memory to another.
@@ -60,7 +61,7 @@ def imports(tree):
 
 def wrong_imports(module, tree):
     for target, _ in imports(tree):
-        if module == "scry.ops._planned":  # The built-ins' fast path.
+        if module in ("scry.ops._planned", "scry.ops._numbers"):  # Their fast path, and dtypes.
             wrong = layer_of(target) >= LAYERS.index("_api")
         elif module.startswith("scry.ops"):  # The rest is built on the public API alone.
             wrong = "._" in target and not target.startswith("scry.ops.")

@@ -1,7 +1,9 @@
 """Every file in examples/ runs. Each checks its own result, and fails if that is wrong."""
 
 import importlib.util
+import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +12,12 @@ import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-NAMES = sorted(path.stem for path in EXAMPLES.glob("*.py"))
+NAMES = sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"language_model"})
 LIBRARIES = {
     "dask_stencil": ("dask", "distributed", "PIL"),
     "heat_diffusion": ("PIL",),
     "image_filter": ("PIL",),
+    "language_model": ("ml_dtypes", "safetensors", "tokenizers"),
     "nbody": ("PIL",),
     "path_tracer": ("PIL",),
     "pytorch_tensors": ("torch",),
@@ -77,3 +80,36 @@ def test_filtering_a_file_keeps_its_edge(tmp_path):
     run("image_filter", tmp_path, "out.png", "--image", "grey.png")
     with images.open(tmp_path / "out.png") as picture:
         np.testing.assert_array_equal(picture.convert("L"), np.hstack([halves, halves]))
+
+
+@pytest.fixture
+def llama(monkeypatch):
+    pytest.importorskip("ml_dtypes")
+    monkeypatch.syspath_prepend(EXAMPLES.parent / "tools")
+    return importlib.import_module("benchmarks.llama")
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_the_language_model_agrees_with_numpy(llama, backend, open_device, checked):
+    if checked and backend != "interpreter":
+        pytest.skip("The sanitizer takes the interpreter's turn.")
+    weights, prompt = llama.random_weights(llama.TINY), [5, 299, 0]
+    with open_device("sanitizer" if checked else backend):
+        build = runpy.run_path(str(EXAMPLES / "language_model.py"))["Model"]
+        model = build(llama.TINY, weights, context=12)
+    tokens = prompt + list(model.generate(prompt, 100, batch=4))
+    expected = llama.logits(llama.TINY, weights, tokens[:-1])
+    assert len(tokens) == 13 and tokens[3:] == expected[2:].argmax(1).tolist()
+    np.testing.assert_allclose(model.logits.download(), expected[-1], atol=2e-4)
+
+
+def test_the_language_model_takes_a_folder(llama, tmp_path):
+    tokenizers = pytest.importorskip("tokenizers", "1")
+    weights = llama.random_weights(llama.TINY)
+    pytest.importorskip("safetensors.numpy").save_file(weights, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(llama.TINY | {"eos_token_id": -1}))
+    words = tokenizers.models.WordLevel({f"w{i}": i for i in range(300)}, unk_token="w7")
+    tokenizers.Tokenizer(words).save(str(tmp_path / "tokenizer.json"))
+    said = run("language_model", tmp_path, "--model", ".", "--tokens", "5")
+    tokens = [7, *(int(word[1:]) for word in said.split())]
+    assert tokens[1:] == llama.logits(llama.TINY, weights, tokens[:5]).argmax(1).tolist()

@@ -217,7 +217,7 @@ def test_counts_start_afresh_at_each_replay(device):
     ("call", "message"),
     [
         (lambda x: ops.sum([1.0]), "must be a Buffer or a NumPy array, not list"),
-        (lambda x: ops.sum(np.zeros(3)), "x holds float64"),
+        (lambda x: ops.sum(np.zeros(3, np.complex64)), "x holds complex64"),
         (lambda x: ops.sum(x, 2), "has no axis 2"),
         (lambda x: ops.sum(x, out=x), r"has shape \(1,\), but out has \(2, 3\)"),
         (lambda x: ops.argmax(x, out=x[0][:1]), "result is uint32, but out holds float32"),

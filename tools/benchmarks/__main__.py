@@ -22,6 +22,8 @@ SUITES = [
     "ops",
     "images",
     "small_ops",
+    "matrices",
+    "language_model",
     "cpu",
     "interpreter",
     "build",

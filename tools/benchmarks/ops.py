@@ -50,7 +50,7 @@ def cases(size: int) -> Iterator[Case]:
     keys = rng.integers(0, 1 << 32, size, np.uint32)
     grid, (a, b) = x.reshape(side, side), rng.random((2, side // 2, side // 2), np.float32)
 
-    def saxpy(x: Any, y: Any, out: Any) -> scry.Buffer[Any]:
+    def saxpy(x: Any, y: Any, out: scry.Buffer[Any] | None) -> scry.Buffer[Any]:
         return ops.elementwise("a * x + y", a=2.0, x=x, y=y, out=out)
 
     def copy(torch: Any, grid: Any) -> object:

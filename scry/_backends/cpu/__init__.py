@@ -30,7 +30,8 @@ def probe(name: str) -> list[DeviceInfo]:
     (info,) = backends.driver(_FALLBACK).probe(_FALLBACK)
     version = ".".join(map(str, llvm.binding().llvm_version_info))
     own = replace(info, id=name, backend=name, driver=f"LLVM {version}", subgroup_sizes=_COMPILED)
-    return [replace(own, name=f"scry compiled ({target.cpu})", subgroup_size=target.lanes)]
+    title, facts = f"scry compiled ({target.cpu})", {"vector_bits": target.vector_bits}
+    return [replace(own, name=title, subgroup_size=target.lanes, properties=facts)]
 
 
 def open_device(info: DeviceInfo, options: Mapping[str, object]) -> Backend:

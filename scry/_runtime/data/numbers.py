@@ -62,7 +62,7 @@ class Number(NamedTuple):
         return f"min({held}, 1u)" if self is BOOL else held
 
     def store(self, held: str, width: int = 1) -> str:
-        bits = _TO_BFLOAT.format(held) if self is BFLOAT16 else held
+        bits = {BFLOAT16: _TO_BFLOAT, BOOL: "min({0}, 1u)"}.get(self, "{0}").format(held)
         return f"{cell(self.stored, width)}({bits})"
 
     def cast(self, held: str, source: Number) -> str:

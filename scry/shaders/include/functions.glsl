@@ -1,34 +1,19 @@
 // What expressions can call, with NumPy's results where GLSL leaves them undefined.
 
+#extension GL_EXT_control_flow_attributes : require
 #include "floats.glsl"
 #include "elementary.glsl"
 
+#define Signed int
+#define Unsigned uint
+#define BITS 32u
+#include "integers.glsl"
+
 float minimum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
 float maximum(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
-int minimum(int a, int b) { return min(a, b); }
-int maximum(int a, int b) { return max(a, b); }
-uint minimum(uint a, uint b) { return min(a, b); }
-uint maximum(uint a, uint b) { return max(a, b); }
-
 float negative(float x) { return from_bits(floatBitsToUint(x) ^ SIGN); }
-int negative(int x) { return -x; }
-uint negative(uint x) { return -x; }
 float absolute(float x) { return from_bits(magnitude(x)); }
-int absolute(int x) { return abs(x); }
-uint absolute(uint x) { return x; }
 float sign_of(float x) { return is_nan(x) ? x : magnitude(x) == 0u ? 0.0 : copy_sign(1.0, x); }
-int sign_of(int x) { return sign(x); }
-uint sign_of(uint x) { return min(x, 1u); }
-
-// Division rounds down, so a remainder has the divisor's sign. Integers divided by zero give zero.
-uint floor_divide(uint a, uint b) { return b == 0u ? 0u : a / max(b, 1u); }
-uint remainder(uint a, uint b) { return a % max(b, 1u); }
-int floor_divide(int a, int b) {
-    uint top = uint(abs(a)), bottom = uint(abs(b));
-    int whole = int(floor_divide(top, bottom));
-    return (a < 0) == (b < 0) ? whole : -whole - int(remainder(top, bottom) != 0u);
-}
-int remainder(int a, int b) { return b == 0 ? 0 : a - floor_divide(a, b) * b; }
 
 // Long division of the significands: a - b * floor(a / b) would lose the low bits.
 float truncated_remainder(float a, float b) {
@@ -55,22 +40,6 @@ float floor_divide(float a, float b) {
     return signed_as(roundEven(quotient(a - rest, b)) - float(rounds_up(rest, b)), a, b);
 }
 
-uint shift_left(uint a, uint b) { return b < 32u ? a << (b & 31u) : 0u; }
-uint shift_right(uint a, uint b) { return b < 32u ? a >> (b & 31u) : 0u; }
-int shift_left(int a, int b) { return int(shift_left(uint(a), uint(b))); }
-int shift_right(int a, int b) { return a >> min(uint(b), 31u); }
-
-uint power(uint base, uint exponent) {
-    uint result = 1u;
-    for (; exponent != 0u; exponent >>= 1) {
-        if ((exponent & 1u) != 0u) result *= base;
-        base *= base;
-    }
-    return result;
-}
-int power(int base, int exponent) {
-    return exponent < 0 && abs(base) != 1 ? 0 : int(power(uint(base), uint(abs(exponent))));
-}
 float power(float base, float exponent) {
     if (magnitude(exponent) == 0u || floatBitsToUint(base) == ONE) return 1.0;
     if (is_nan(base) || is_nan(exponent)) return not_a_number();
@@ -126,3 +95,11 @@ float gelu_tanh_grad(float x) {
     float slope = 1.5957691216 * (1.0 + 0.134145 * near * near);
     return sigmoid(gelu_logit(x)) + near * slope * sigmoid_grad(gelu_logit(x));
 }
+
+#if WIDE
+#define Signed int64_t
+#define Unsigned uint64_t
+#define BITS 64u
+#include "integers.glsl"
+#include "doubles.glsl"
+#endif

@@ -1,23 +1,33 @@
-// The bits of a T as a key whose unsigned order is NumPy's: -0 equals 0, and all NaNs come last.
+// A number's bits as a Key whose unsigned order is NumPy's: -0 equals 0, and all NaNs come last.
+// The bits of a small number are moved up by PAD first. With DESCENDING, the order is reversed.
 
-#define ORDER_float 0
-#define ORDER_int 1
-#define ORDER_uint 2
+#extension GL_EXT_shader_explicit_arithmetic_types : require
 
-const uint SIGN = 0x80000000u;
+#define ORDER_f 0
+#define ORDER_i 1
+#define ORDER_u 2
+#define ORDER_b 2
 
-bool is_nan(uint bits) { return (bits & ~SIGN) > (ORDER == ORDER_float ? 0x7F800000u : ~0u); }
+const Key ALL = ~Key(0), SIGN = ~(ALL >> 1);
 
-uint key_of(uint bits) {
-#if ORDER == ORDER_float
-    uint key = mix(bits | SIGN, ~bits, bits > SIGN);  // Unlike `?`, this is never a branch.
-    return mix(key, ~0u, is_nan(bits));
-#elif ORDER == ORDER_int
+bool is_nan(Key bits) { return (bits & ~SIGN) > (ORDER == ORDER_f ? Key(INFINITE) : ALL); }
+
+Key rising_key(Key bits) {
+#if ORDER == ORDER_f
+    Key key = mix(bits | SIGN, ~bits, bits > SIGN);  // Unlike `?`, this is never a branch.
+    return mix(key, ALL, is_nan(bits));
+#elif ORDER == ORDER_i
     return bits ^ SIGN;
 #else
     return bits;
 #endif
 }
 
-// Bits with the highest key.
-const uint LAST = ORDER == ORDER_int ? ~SIGN : ~0u;
+// LAST is bits whose key is all ones. For a float's descending order, that is minus infinity.
+#if DESCENDING
+const Key LAST = ORDER == ORDER_f ? SIGN | Key(INFINITE) : ORDER == ORDER_i ? SIGN : Key(0);
+Key key_of(Key bits) { return mix(~rising_key(bits), ALL, bits == LAST); }
+#else
+#define key_of rising_key
+const Key LAST = ORDER == ORDER_i ? ~SIGN : ALL;
+#endif

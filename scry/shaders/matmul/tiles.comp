@@ -1,12 +1,11 @@
 #version 460
-#extension GL_EXT_control_flow_attributes : require
 // c = a @ b, or another sum of TERM(a[i, k], b[k, j]) over k.
 //
 // A workgroup makes ROWS x COLUMNS results, and an invocation OWN_ROWS x OWN_COLUMNS of them, in
 // registers. They advance DEPTH along k at a time, and load the next step while they work on this
-// one. Along z lie the matrices of a stack and, for each, `slices` ranges of k.
+// one.
 
-#include "include/cells.glsl"
+#include "product.glsl"
 
 #define PRODUCT(a, b) (a) * (b)
 #define SQUARE(a, b) ((a) - (b)) * ((a) - (b))
@@ -18,18 +17,6 @@
 #define THREAD gl_LocalInvocationIndex
 
 layout(local_size_x = GROUP) in;
-layout(binding = 0) writeonly buffer C { CELL c[]; };
-layout(binding = 1) readonly buffer A { CELL a[]; };
-layout(binding = 2) readonly buffer B { CELL b[]; };
-layout(push_constant) uniform Parameters {
-    uint m;
-    uint n;
-    uint k;
-    uint slices;
-    uint slice_depth;
-    uint a_stride;  // From one matrix to the next, in cells; 0 repeats it.
-    uint b_stride;
-};
 
 // Cells in a row of each tile, and how many of a tile each invocation copies.
 const uint A_ROW = DEPTH / WIDTH, B_ROW = COLUMNS / WIDTH;
@@ -59,12 +46,12 @@ void load(int left) {
     [[unroll]] for (uint i = 0u; i < A_COPIES; i++) {
         int layer = int(THREAD % A_ROW * WIDTH);
         a_next[i] = CELL(0);
-        if (WHOLE_STEPS == 1 || layer < left) a_next[i] = a[a_places[i] + a_done];
+        if (WHOLE_STEPS == 1 || layer < left) a_next[i] = CELL(LOAD_A(a[a_places[i] + a_done]));
     }
     [[unroll]] for (uint i = 0u; i < B_COPIES; i++) {
         int layer = int((i * GROUP + THREAD) / B_ROW);
         b_next[i] = CELL(0);
-        if (WHOLE_STEPS == 1 || layer < left) b_next[i] = b[b_places[i] + b_done];
+        if (WHOLE_STEPS == 1 || layer < left) b_next[i] = CELL(LOAD_B(b[b_places[i] + b_done]));
     }
     a_done += left > DEPTH ? A_ROW : 0u;
     b_done += left > DEPTH ? DEPTH * (n / WIDTH) : 0u;
@@ -87,8 +74,8 @@ void share(uint turn) {
 
 void main() {
     uint top = gl_WorkGroupID.y * ROWS, left = gl_WorkGroupID.x * B_ROW;
-    uint matrix = gl_WorkGroupID.z / slices, start = gl_WorkGroupID.z % slices * slice_depth;
-    uint depth = min(k - start, slice_depth), steps = (depth + DEPTH - 1u) / DEPTH;
+    uint matrix = MATRIX, start = SLICE_START, depth = SLICE_DEPTH;
+    uint steps = (depth + DEPTH - 1u) / DEPTH;
 
     // Past the last row or column, that one is read again, and the results are dropped.
     [[unroll]] for (uint i = 0u; i < A_COPIES; i++) {
@@ -122,7 +109,7 @@ void main() {
             b_own[(layer) % 2u][j] = \
                 QUAD_AT(b_tile, b_first + ((layer) * (COLUMNS / 4u) + j * ACROSS)); \
     }
-#define ACCUMULATE(layer) \
+#define ADD_TERMS(layer) \
         [[unroll]] for (uint i = 0u; i < OWN_ROWS; i++) \
             [[unroll]] for (uint j = 0u; j < OWN_COLUMNS / 4; j++) \
                 sums[i][j] += TERM(a_own[(layer) % 2u][i / 4u][i % 4u], b_own[(layer) % 2u][j]);
@@ -135,14 +122,14 @@ void main() {
     [[dont_unroll]] for (uint turn = 0u; turn < steps; turn++) {
         [[unroll]] for (uint layer = 0u; layer < DEPTH - 1u; layer++) {
             FETCH(turn, layer + 1u)
-            ACCUMULATE(layer)
+            ADD_TERMS(layer)
         }
         share(turn + 1u);
         // An iteration ahead of its use, where no compiler delays it.
         load(int(depth - (turn + 2u) * DEPTH));
         barrier();
         FETCH(turn + 1u, 0u)
-        ACCUMULATE(DEPTH - 1u)
+        ADD_TERMS(DEPTH - 1u)
     }
 
     [[unroll]] for (uint i = 0u; i < OWN_ROWS; i++) {
@@ -152,10 +139,10 @@ void main() {
             QUAD quad = FINISH(sums[i][j]);
             uint column = left + (j * ACROSS + x) * (4u / WIDTH);
 #if WIDTH == 4
-            if (row < m && column < n / 4u) c[first + column] = quad;
+            if (row < m && column < n / 4u) put(first + column, quad);
 #else
             [[unroll]] for (uint e = 0u; e < 4u; e++) {
-                if (row < m && column + e < n) c[first + column + e] = quad[e];
+                if (row < m && column + e < n) put(first + column + e, quad[e]);
             }
 #endif
         }
