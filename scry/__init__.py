@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from scry._api.buffer import Buffer
     from scry._api.device import Device, device, devices, gpu_count
     from scry._api.event import Event
+    from scry._api.function import Function, indices
     from scry._api.graph import Graph
     from scry._api.image import Image
     from scry._api.kernel import Binding, Kernel
@@ -61,6 +62,7 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Event",
+    "Function",
     "Graph",
     "Image",
     "Kernel",
@@ -85,6 +87,7 @@ __all__ = [
     "from_dlpack",
     "gpu_count",
     "image",
+    "indices",
     "libraries",
     "load",
     "profile",
@@ -101,6 +104,7 @@ _LAZY = {
     "Device": "scry._api.device",
     "DeviceInfo": "scry._backends.info",
     "Event": "scry._api.event",
+    "Function": "scry._api.function",
     "Graph": "scry._api.graph",
     "Image": "scry._api.image",
     "Kernel": "scry._api.kernel",
@@ -121,6 +125,7 @@ _LAZY = {
     "from_dlpack": "scry._api.shortcuts",
     "gpu_count": "scry._api.device",
     "image": "scry._api.shortcuts",
+    "indices": "scry._api.function",
     "libraries": "scry._api.library",
     "load": "scry._api.library",
     "profile": "scry._api.shortcuts",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
@@ -22,6 +22,7 @@ from scry.errors import ArgumentError, UnsupportedError
 if TYPE_CHECKING:
     from scry._api.buffer import Buffer
     from scry._api.device import Device
+    from scry._api.function import Function
     from scry._compiler.frontends import Shader
     from scry._runtime.calls.launch import Launcher
     from scry._runtime.calls.shortcuts import Shortcut
@@ -255,6 +256,20 @@ class Kernel:
         from scry._runtime.calls.indirect import check_counts
 
         self._launch(check_counts(self.name, buffer), args, named)
+
+    def function(
+        self, outputs: Mapping[str, str | Callable[..., Any]], invocations: Any = None
+    ) -> Function:
+        """This kernel as a `Function`, which allocates and returns the bindings in `outputs`.
+
+        Each maps to the name of an argument to be shaped like, or to a callable from the arguments,
+        by name, to a shape. `invocations` is a grid or such a callable. By default there is one
+        for each element of the first output.
+        """
+        from scry._api.function import Function
+        from scry._api.functions.whole import WholeKernel
+
+        return Function.__from_scry__(WholeKernel(self.__scry__, outputs, invocations))
 
     def __repr__(self) -> str:
         parts = [f"{r.name}: {r.type_of(r.blocks[0])}" for r in self.__scry__.interface.resources]

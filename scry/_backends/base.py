@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from scry._backends.images import ImageLayout, ImagePart
     from scry._backends.info import DeviceInfo
+    from scry._compiler.ir.derivation import Derivation
     from scry._compiler.spirv.images import Emulation, ImageType, SamplerState
     from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
@@ -183,6 +184,8 @@ class Program:
     """Set if the module's images are storage slots, to be read and filtered by generated code."""
     subgroup_size: int | None = None
     """One of `info.subgroup_sizes`, if it must run at that."""
+    derivation: Derivation | None = None
+    """Set if it exists only as IR. It may have slots and push constants that `module` lacks."""
 
     @cached_property
     def has_references(self) -> bool:

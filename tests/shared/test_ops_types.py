@@ -186,6 +186,8 @@ def test_functions_of_doubles_have_full_precision(device):
         pytest.skip("it has no f64")
     rng = np.random.default_rng(0)
     x = np.concatenate([EDGES, *(rng.normal(size=41) * scale for scale in (1e-6, 0.5, 5))])
+    if device.info.kind == "software":  # lavapipe takes a denormal double for zero.
+        x[x == 1e-310] = 1e-300
     y = rng.permutation(x)
     pairs = {"arctan2": np.arctan2, "power": np.power, "fmod": np.fmod}
     calls = [f"{name}(x)" for name in DOUBLES] + [f"{name}(x, y)" for name in pairs]

@@ -39,7 +39,11 @@ class Executor:
     def __init__(self, program: Program, subgroup_size: int, shadow: int = 0) -> None:
         hardware = Hardware(program.subgroup_size or subgroup_size)
         function = lower(
-            program.module, program.slots, emulation=program.emulation, hardware=hardware
+            program.module,
+            program.slots,
+            emulation=program.emulation,
+            derivation=program.derivation,
+            hardware=hardware,
         )
         self.function = function
         self.loops = structure.loops(function.body)

@@ -99,10 +99,11 @@ class PipelineBuilder:
         has_matrices = Capability.CooperativeMatrixKHR in capabilities
         ends = tuple(size % 16 * bool(size % 4) for size in sizes)
         whole_words = any(ends) and EXACT_RANGES not in own
+        changed = program.emulation or program.derivation
         if whole_words:
             program = self._rewritten(program, ends)
             sizes = [size + -size % 4 for size in sizes]
-        elif self._through_ir or program.emulation or features.lacks_bfloats(capabilities, own):
+        elif self._through_ir or changed or features.lacks_bfloats(capabilities, own):
             program = self._rewritten(program)
         elif has_long_copies(program.module):  # The IR makes loops of them.
             with suppress(UnsupportedError):  # The driver may have what the IR lacks.
@@ -186,7 +187,7 @@ class PipelineBuilder:
         lanes = program.subgroup_size or self._gpu.adapter.info.subgroup_size
         module = round_trip(program, robust=robust, ends=ends, lanes=lanes)
         slots = (replace(s, set=0, binding=at, element=0) for at, s in enumerate(program.slots))
-        return replace(program, module=module, slots=tuple(slots), emulation=None)
+        return replace(program, module=module, slots=tuple(slots), emulation=None, derivation=None)
 
     def _create(self, program: Program, code: bytes, layout: Layout, flags: int) -> Any:
         # Each pipeline has a cache of its own, so that processes never write over one another's.

@@ -135,6 +135,7 @@ class Pipeline:
         # Not the program itself, whose end is what releases this pipeline.
         self._name, self._module, self._slots = program.name, program.module, program.slots
         self._push_size, self._emulation = program.push_size, program.emulation
+        self._derivation = program.derivation
         self._immediates = program.push_size <= self._adapter.immediate_size
         self._lock = locks.lock()
         self._variants: dict[tuple[frozenset[int], tuple[Use, ...], bool], Variant] = {}
@@ -172,7 +173,12 @@ class Pipeline:
         from scry._compiler.ir import lower
 
         return lower(
-            self._module, self._slots, emulation=self._emulation, whole_blocks=True, passes=PASSES
+            self._module,
+            self._slots,
+            emulation=self._emulation,
+            derivation=self._derivation,
+            whole_blocks=True,
+            passes=PASSES,
         )
 
 

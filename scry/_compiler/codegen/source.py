@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from scry._compiler.ir.derivation import Derivation
     from scry._compiler.spirv.images import Emulation
     from scry._compiler.spirv.kinds import Kind
     from scry._compiler.spirv.module import Module
@@ -37,3 +38,5 @@ class Source(Protocol):
     def has_references(self) -> bool: ...
     @property
     def emulation(self) -> Emulation | None: ...
+    @property
+    def derivation(self) -> Derivation | None: ...

@@ -51,7 +51,9 @@ _STAGES = {
 }
 
 
-def language(text: str, file: str, given: Language | None) -> Language:
+def language(
+    text: str, file: str, given: Language | None, otherwise: Language | None = None
+) -> Language:
     """The language of `text`: `given`, if any, or else what its code outside comments shows."""
     code = blank_comments(text, nested=False)
     if not code.strip():
@@ -74,6 +76,8 @@ def language(text: str, file: str, given: Language | None) -> Language:
             raise CompileError(
                 f"{file}: the source has marks of {titles}. Pass {choices}.", file, 1
             )
+    if otherwise:
+        return otherwise
     hint = next(hint for pattern, hint in _HINTS if re.search(pattern, code))
     titles = " nor ".join(each.title for each in DETECTED)
     raise CompileError(f"{file}: the source is neither {titles}. {hint}", file, 1)

@@ -29,10 +29,14 @@ def compile_shader(
     defines: Defines | None = None,
     include_dirs: Iterable[StrPath] = (),
     workgroup_size: tuple[int, int, int] | None = None,
+    function: tuple[str, int] | None = None,
 ) -> Shader:
-    """Compile text, or pass on SPIR-V. `path` names the source, and includes resolve beside it."""
+    """Compile text, or pass on SPIR-V. `path` names the source, and includes resolve beside it.
+
+    With `function`, the result is that one's probe, and `entries` has each overload's signature.
+    """
     chosen = options.check(language, path, entry, defines, include_dirs)
-    chosen = chosen._replace(workgroup_size=workgroup_size)
+    chosen = chosen._replace(workgroup_size=workgroup_size, function=function)
     if not isinstance(source, str | bytes | bytearray | memoryview):
         hint = " For a file, use Kernel.from_file." if isinstance(source, os.PathLike) else ""
         raise ArgumentError(
@@ -52,13 +56,15 @@ def compile_file(
     include_dirs: Iterable[StrPath] = (),
     workgroup_size: tuple[int, int, int] | None = None,
     probes: files.Probes | None = None,
+    function: tuple[str, int] | None = None,
 ) -> Shader:
     """Compile a file. Its extension gives the language, or failing that its content.
 
     `probes` gains each place where an include was sought, even if the compile fails.
     """
     chosen = options.check(language, None, entry, defines, include_dirs)
-    return _compile(*_open(path, chosen._replace(workgroup_size=workgroup_size)), probes)
+    chosen = chosen._replace(workgroup_size=workgroup_size, function=function)
+    return _compile(*_open(path, chosen), probes)
 
 
 def list_entries(
@@ -123,6 +129,11 @@ def _open(given: StrPath, chosen: Options) -> tuple[bytes, Options]:
 
 def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None = None) -> Shader:
     file = "<source>" if chosen.path is None else files.printable(chosen.path)
+    if chosen.function and chosen.language and not chosen.language.entry_mark:
+        raise ArgumentError(
+            f"A Function's source is GLSL, WGSL, HLSL or Slang, not {chosen.language.title}. "
+            "For a whole kernel, use kernel.function."
+        )
     if chosen.language is SPIRV:
         return _spirv(source, file, chosen)
     text = files.decode(source, file)
@@ -134,7 +145,7 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
 
     includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
     try:
-        language = detect.language(text, file, chosen.language)
+        language = detect.language(text, file, chosen.language, chosen.function and languages.GLSL)
         includer.extension = f".{language.name}"
         compiled: Shader = language.compile(includer, chosen)
     finally:

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     include_dirs: tuple[str, ...]
     any_entry: bool = False  # the caller only wants to learn the entries
     workgroup_size: tuple[int, int, int] | None = None  # for a source that states none
+    function: tuple[str, int] | None = None  # in place of an entry: a name, and which overload
 
 
 def check(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Protocol
 
 from scry._compiler.ir.hardware import PLAIN, Hardware
 from scry._compiler.ir.lowering import translate
@@ -12,6 +13,9 @@ from scry._compiler.ir.passes.rewriting import Pass
 from scry._compiler.ir.verifier import verify
 from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Module
+
+if TYPE_CHECKING:
+    from scry._compiler.ir.derivation import Derivation
 
 VERIFY_PASSES = False
 """The tests set it. Only a fault of scry's can make a pass break a valid function."""
@@ -31,6 +35,7 @@ def lower(
     slots: Sequence[Slot],
     *,
     emulation: Emulation | None = None,
+    derivation: Derivation | None = None,
     whole_blocks: bool = False,
     check_references: bool = True,
     hardware: Hardware = PLAIN,
@@ -45,7 +50,16 @@ def lower(
     Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
     """
     places = [(slot.set, slot.binding) for slot in slots]
-    function = translate(module, places, whole_blocks, emulation, check_references, hardware)
+    elements, reversal = derivation[:2] if derivation else (None, None)
+    if reversal:
+        hardware = Hardware(hardware.lanes, slopes=True)
+        images = [image._replace(texture=False) for image in emulation.images] if emulation else ()
+        emulation = emulation and replace(emulation, images=tuple(images))
+    function = translate(
+        module, places, whole_blocks, emulation, check_references, hardware, elements
+    )
+    if reversal:
+        function = reversal.apply(function, places).function
     for run in passes:
         function = run(function)
         if VERIFY_PASSES:

@@ -12,6 +12,8 @@ class Hardware(NamedTuple):
     """Whether it takes `SubgroupOp.MULTIPLY` and `Load.spread`."""
     packed_dots: bool = False
     """Whether it takes the operations of `PACKED_DOTS`."""
+    slopes: bool = False
+    """Whether it takes DETACH and SLOPE, as only the pass for gradients does."""
 
 
 PLAIN = Hardware()

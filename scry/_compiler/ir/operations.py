@@ -107,6 +107,10 @@ class Op(StrEnum):
     FLT = "flt"
     FLE = "fle"
 
+    # Only with `Hardware.slopes`. Both give their first argument.
+    DETACH = "detach"  # It has no gradient.
+    SLOPE = "slope"  # (value, x, slope): the value also changes with x, at that slope.
+
     SELECT = "select"  # (BOOL, if true, if false), of any type.
 
     # Conversions of one argument to the result's type. Neither is BOOL, and they differ.

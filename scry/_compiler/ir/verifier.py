@@ -45,8 +45,8 @@ _SIGNATURES = {
         ("and or xor", 2, _INTS | {Type.BOOL}),
         ("not", 1, _INTS | {Type.BOOL}),
         ("fadd fsub fmul fdiv fmin fmax feq fne flt fle", 2, _FLOATS),
-        ("fma", 3, _FLOATS),
-        ("fneg fabs floor ceil ftrunc rint sqrt rsqrt", 1, _FLOATS),
+        ("fma slope", 3, _FLOATS),
+        ("fneg fabs floor ceil ftrunc rint sqrt rsqrt detach", 1, _FLOATS),
         ("exp exp2 log log2 sin cos", 1, {Type.F32}),
     )
     for op in _ops(names)
@@ -103,6 +103,8 @@ class _Verifier:
         self.labels: set[n.Label] = set()
         builtins = [value.builtin for value in function.inputs if isinstance(value, n.Input)]
         _require(len(set(builtins)) == len(builtins), "a built-in is listed twice")
+        slots = [region.slot for region in function.regions if region.space is Space.BUFFER]
+        _require(len(set(slots)) == len(slots), "a slot has two regions")
         for value in function.inputs:
             if isinstance(value, n.Length):
                 _require(value.region in self.regions, "a region is not listed")

@@ -126,6 +126,14 @@ class Signature:
     def takes(self, keyword: str) -> bool:
         return bool(self._meanings(keyword))
 
+    def locate(self, keyword: str) -> tuple[Resource | None, bool]:
+        """Its resource, or None for the push constants, and whether it is all of that."""
+        meanings = self._meanings(keyword)
+        if len(meanings) != 1:
+            raise self._unplaced(keyword, meanings, meanings)
+        ((index, is_whole),) = meanings
+        return None if index == _PUSH else self._resources[index], is_whole
+
     def _whole_push(self, value: object) -> bytes:
         if value is None and not self._push_used:
             return b""

@@ -40,6 +40,19 @@ def from_dlpack(x: object, target: object, copy: bool | None) -> View:
     return copies.duplicate(view, wanted or view.runtime) if obstacle or copy else view
 
 
+def device_of(tensor: object) -> Runtime | None:
+    """The one that a call on this tensor runs on. None for a tensor on the host."""
+    home = _home(tensor)
+    return None if home.kind == HOST else _device_at(home, None)
+
+
+def borrow_interface(runtime: Runtime, array: Any) -> View:
+    """A contiguous array on this GPU, whose work the caller orders."""
+    interface = array.__cuda_array_interface__
+    dtype, shape, home = np.dtype(array.dtype), tuple(array.shape), _home(array)
+    return _borrow(runtime, Tensor(home, interface["data"][0], dtype, shape, None, False, array))
+
+
 def is_tensor(value: object) -> bool:
     return hasattr(value, "__dlpack_device__") or hasattr(value, "__cuda_array_interface__")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from scry._compiler.frontends import Shader, compile_file, compile_shader, languages, options
 from scry._compiler.frontends.validation.cached import parse_untrusted
 from scry._compiler.spirv.module import Module
-from scry._compiler.spirv.reflect import reflect
+from scry._compiler.spirv.reflect import Interface, reflect
 from scry._runtime.programs import specialization
 from scry._runtime.programs.specialization import Key, Value
 from scry.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from scry._compiler.ir.derivation import Derivation
     from scry._runtime.programs.hand_written import HandWrittenShader
     from scry._runtime.programs.programs import Programs
 
@@ -111,6 +113,19 @@ class Compiled:
             **self.specialized.given,
             **specialization.check(self.name, self.declared, *mappings),
         }
+
+    def derived(
+        self, name: str, interface: Interface, derivation: Derivation, lanes: int | None = None
+    ) -> Self:
+        """A kernel that the IR makes of this one. It may need subgroups of `lanes`."""
+        from scry._runtime.programs.programs import Programs
+
+        specialization.check_frozen(self.name, self.specialized, self.interface)
+        other, shader = copy.copy(self), self.specialized.shader
+        shader = replace(shader, subgroup_size=lanes or shader.subgroup_size)
+        other.name, other.interface = name, interface
+        other.programs = Programs(name, shader, interface, None, derivation)
+        return other
 
     @cached_property
     def programs(self) -> Programs:

@@ -22,6 +22,7 @@ from scry.errors import ArgumentError, LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._compiler.frontends import Shader
+    from scry._compiler.ir.derivation import Derivation
     from scry._compiler.spirv.reflect import Interface, Resource
     from scry._runtime.runtime import Runtime
 
@@ -48,11 +49,13 @@ class Programs:
         shader: Shader,
         interface: Interface,
         emulation: tuple[tuple[ImageForm, ...], Samplers] | None = None,
+        derivation: Derivation | None = None,
     ) -> None:
         self.name = name
         self._shader = shader
         self._interface = interface
         self._emulation = emulation
+        self._derivation = derivation
         self._used = sorted((r for r in interface.resources if r.used), key=lambda r: r.kind.opaque)
         self._prepared: weakref.WeakKeyDictionary[Runtime, Grid] = weakref.WeakKeyDictionary()
         self._runs: weakref.WeakKeyDictionary[Runtime, bool] = weakref.WeakKeyDictionary()
@@ -77,7 +80,10 @@ class Programs:
         """False if the device can only emulate its images."""
         if runtime not in self._runs:
             is_plain = not any(slot.kind.opaque for slot in self.plain.slots)
-            self._runs[runtime] = is_plain or runtime.backend.images.runs(self.plain)
+            reads_texels = self._derivation and self._derivation.reversal
+            self._runs[runtime] = is_plain or (
+                not reads_texels and runtime.backend.images.runs(self.plain)
+            )
         return self._runs[runtime]
 
     def sized(self, lengths: tuple[int, ...]) -> Programs:
@@ -90,14 +96,21 @@ class Programs:
             for r in interface.resources
         )
         return self._variants.get(lengths) or self._add(
-            lengths, Programs(self.name, self._shader, interface._replace(resources=(*resources,)))
+            lengths,
+            Programs(
+                self.name,
+                self._shader,
+                interface._replace(resources=(*resources,)),
+                None,
+                self._derivation,
+            ),
         )
 
     def emulated(self, images: tuple[ImageForm, ...], samplers: Samplers) -> Programs:
         """With its images as storage slots, and after them a slot for their table."""
         key = images, samplers
         return self._variants.get(key) or self._add(
-            key, Programs(self.name, self._shader, self._interface, key)
+            key, Programs(self.name, self._shader, self._interface, key, self._derivation)
         )
 
     def typical(self, *, textures: bool) -> Programs:
@@ -151,6 +164,7 @@ class Programs:
             slots, emulation = _emulating(slots, *self._emulation)
             texts.append(repr(emulation))
         texts += [f"subgroups of {shader.subgroup_size}"] if shader.subgroup_size else []
+        texts += [repr((self._derivation, slots))] if self._derivation else []
         return Program(
             name=self.name,
             # Released bundles name their PTX by this key, so its parts must stay as they are.
@@ -165,6 +179,7 @@ class Programs:
             native=native,
             emulation=emulation,
             subgroup_size=shader.subgroup_size,
+            derivation=self._derivation,
         )
 
     @cached_property

@@ -33,6 +33,7 @@ def generate(source: Source, target: Target, subgroup_size: int) -> Code | str:
             source.module,
             source.slots,
             emulation=source.emulation,
+            derivation=source.derivation,
             whole_blocks=True,
             hardware=Hardware(subgroup_size),
         )

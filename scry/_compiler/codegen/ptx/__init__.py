@@ -99,6 +99,7 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
         source.module,
         slots,
         emulation=source.emulation,
+        derivation=source.derivation,
         whole_blocks=True,
         check_references=False,
         hardware=Hardware(abi.WARP_SIZE, arch >= TENSOR_CORE_ARCH, packed_dots=True),

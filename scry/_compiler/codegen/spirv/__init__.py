@@ -21,6 +21,7 @@ def round_trip(
         program.module,
         program.slots,
         emulation=program.emulation,
+        derivation=program.derivation,
         whole_blocks=True,
         check_references=False,
         hardware=Hardware(lanes),

@@ -84,6 +84,8 @@ def interface_of(program: Source, *, robust: bool) -> Interface:
             (group,) = marks.get(Decoration.DescriptorSet, (0,))
             (binding,) = marks.get(Decoration.Binding, (0,))
             aliases[group, binding].append(variable)
+    if program.derivation and program.derivation.reversal:  # It reads what was only written.
+        aliases.clear()
     return Interface(
         tuple(_binding(module, slot, aliases[slot.set, slot.binding]) for slot in program.slots),
         frozenset(type for type in NARROW if ARITHMETIC[type] not in module.capabilities),
@@ -104,5 +106,5 @@ def _binding(module: Module, slot: Slot, variables: Sequence[Instruction]) -> Bi
             marks = {*module.decorations(variable.id), *module.decorations(block.id, member)}
             promises &= marks
             aliased |= marks & {Decoration.Aliased}
-    marks = promises | aliased if variables else set()
+    marks = promises | aliased if variables else set() if slot.stores else {Decoration.NonWritable}
     return Binding(slot.kind is UNIFORM, frozenset(marks), slot.kind is COMBINED_IMAGE)

@@ -59,9 +59,8 @@ def compile_source(includer: Includer, options: Options) -> Shader:
             raise job.error()
         spirv = next(filter(None, map(job.attempt, range(_LOWEST + 1, _HIGHEST))), highest)
     _, version, versions = job.source
-    return Shader(
-        "glsl", includer.file, spirv, version or "main", versions or ("main",), includer.sources
-    )
+    entries = job.overloads or versions or ("main",)
+    return Shader("glsl", includer.file, spirv, version or "main", entries, includer.sources)
 
 
 def _with_entry_name(module: Module, name: str) -> Module:
@@ -100,6 +99,7 @@ class _Job:
 
     def __init__(self, includer: Includer, options: Options) -> None:
         self.final = False  # no other SPIR-V version could cure the failure
+        self.overloads: tuple[str, ...] = ()
         self._includer = includer
         self._options = options
         self._labels: dict[str, str] = {}
@@ -219,6 +219,8 @@ class _Job:
     def _select_entry(self, text: str) -> str:
         """GLSL starts at `main`, so another entry is a function that a new `main` calls."""
         entry = self._options.entry
+        if self._options.function:
+            return self._with_probe(text, *self._options.function)
         if entry in (None, "main", self.source.version):
             return text
         functions = re.findall(r"\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)\s*\{", text)
@@ -235,6 +237,19 @@ class _Job:
         text = re.sub(r"\bmain(?=\s*\()", "scry_replaced_main", text)
         main = self._label(self._includer.file)
         return f'{text}\n#line 1 "{main}"\nvoid main() {{ {entry}(); }}\n'
+
+    def _with_probe(self, text: str, name: str, which: int) -> str:
+        from scry._compiler.frontends import probes
+
+        if not (found := probes.overloads(text, name, "glsl", self._includer.file)):
+            return text
+        self.overloads = tuple(each.text for each in found)
+        if not self._options.workgroup_size:
+            self._options = self._options._replace(workgroup_size=(probes.GROUP, 1, 1))
+        chosen = found[which]._replace(name=name if name != "main" else "scry_replaced_main")
+        text = re.sub(r"\bmain(?=\s*\()", "scry_replaced_main", text)
+        main = self._label(self._includer.file)
+        return f'{text}\n#line 1 "{main}"\n{probes.write(chosen, "glsl", text)}\n'
 
     def _parse(self, log: str) -> list[Fault]:
         names, main = self._names(), self._includer.file

@@ -7,7 +7,7 @@ import dataclasses
 import re
 import shutil
 
-from scry._compiler.frontends import diagnostics
+from scry._compiler.frontends import diagnostics, probes
 from scry._compiler.frontends.comments import blank_comments
 from scry._compiler.frontends.diagnostics import Fault
 from scry._compiler.frontends.files import Includer
@@ -53,10 +53,13 @@ class _Job:
         sources = self._includer.sources
         try:
             kernels = unity.kernels(sources[self._file])
-            entries = tuple(kernels) or self._entries()
-            if self._options.any_entry:
-                return Shader(self._language, self._file, b"", None, entries, sources)
-            entry = _choose(self._options.entry, entries, self._file)
+            if function := self._options.function:
+                entry, entries = probes.ENTRY, self._add_probe(*function)
+            else:
+                entries = tuple(kernels) or self._entries()
+                if self._options.any_entry:
+                    return Shader(self._language, self._file, b"", None, entries, sources)
+                entry = _choose(self._options.entry, entries, self._file)
             if kernels:
                 own = kernels.get(entry, {})
                 self._session.defines = unity.defines(
@@ -78,6 +81,13 @@ class _Job:
             raise RefusedError([fault])
         except RefusedError as refusal:
             raise diagnostics.error(refusal.args[0], sources) from None
+
+    def _add_probe(self, name: str, which: int) -> tuple[str, ...]:
+        code = self._session.preprocess()
+        found = probes.overloads(code, name, self._language, self._file)
+        if found:
+            self._repairs.additions[probes.write(found[which], self._language, code)] = None
+        return tuple(each.text for each in found)
 
     def _entries(self) -> tuple[str, ...]:
         """From the text where it shows them, so that a fault in another stage does no harm."""

@@ -53,6 +53,9 @@ def compile_source(includer: Includer, options: Options) -> Shader:
 
         lines = link(includer, options, preprocessor)
     lines = _normalize(lines)
+    overloads: tuple[str, ...] = ()
+    if options.function:
+        lines, overloads = _with_probe(lines, options.function[0], includer.file)
     text = "\n".join(line.text for line in lines)
     index = {file: at for at, file in enumerate(includer.sources)}
     shader = Shader(
@@ -74,8 +77,8 @@ def compile_source(includer: Includer, options: Options) -> Shader:
         raise diagnostics.error([Fault(message, shader.file)], shader.sources)
     if options.any_entry:
         return dataclasses.replace(shader, entries=entries)
-    entry = _choose(options.entry, entries, shader.file)
-    shader = dataclasses.replace(shader, entry=entry, entries=entries)
+    entry = entries[-1] if overloads else _choose(options.entry, entries, shader.file)
+    shader = dataclasses.replace(shader, entry=entry, entries=overloads or entries)
     try:
         return _generate(shader, module, text, {})
     except CompileError:
@@ -85,6 +88,16 @@ def compile_source(includer: Includer, options: Options) -> Shader:
             with suppress(CompileError):
                 return dataclasses.replace(specialize(shader, unknown), applied=unknown)
         raise
+
+
+def _with_probe(lines: list[Line], name: str, file: str) -> tuple[list[Line], tuple[str, ...]]:
+    from scry._compiler.frontends import probes
+
+    code = "\n".join(line.text for line in lines)
+    for found in probes.overloads(code, name, "wgsl", file)[:1]:
+        place = next((line for line in lines if f"fn {found.name}" in line.text), lines[-1])
+        return [*lines, place._replace(text=probes.write(found, "wgsl", code))], (found.text,)
+    return lines, ()
 
 
 def specialize(shader: Shader, values: dict[str, float]) -> Shader:

@@ -20,6 +20,7 @@ class Builder:
         self.frame = Frame(None, None)
         self.location: n.Location | None = None
         self.precise = False
+        self.slopes = False
         self.definitions: dict[n.Value, n.Compute] = {}
         self.homes: dict[n.Value, Frame] = {}
         self._computed: dict[Hashable, n.Value] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -53,6 +53,15 @@ class Expr:
 
     def is_nan(self) -> Expr:
         return self.op(Op.FNE, self)
+
+    def sloping(self, slopes: Callable[[], Iterable[tuple[Expr, Expr]]]) -> Expr:
+        """State its derivative by each argument, where that of its own formula is wrong."""
+        if not self.b.slopes:
+            return self
+        result = self.op(Op.DETACH)
+        for argument, slope in slopes():
+            result = result.op(Op.SLOPE, argument.resize(self.type), slope)
+        return result
 
     def _either(self, on_ints: Op, on_floats: Op, other: Operand) -> Expr:
         return self.op(on_floats if self.type.is_float else on_ints, other)

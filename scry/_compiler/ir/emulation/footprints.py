@@ -36,7 +36,7 @@ def footprint(
     place = point * to_float(size * steps)
     if method != "nearest":
         place -= _STEPS // 2
-    settled = mode == "clamp" and offset is None and method != "gather"
+    settled = mode == "clamp" and offset is None and method != "gather" and not point.b.slopes
     if settled:
         place = clamp(place, 0, to_float((size - 1) * steps))
     elif mode in ("clamp", "border"):
@@ -56,7 +56,10 @@ def split(steps: Expr) -> tuple[Expr, Expr, Expr]:
     """From a number in 256ths: the integers below and above it, and the weight of the latter."""
     fixed = to_int(steps.op(Op.RINT))
     below, above = (each.op(Op.ASHR, WEIGHT_BITS) for each in (fixed, fixed + (_STEPS - 1)))
-    return below, above, to_float(fixed & _STEPS - 1) * (1 / _STEPS)
+    weight = to_float(fixed & _STEPS - 1) * (1 / _STEPS)
+    if steps.b.slopes:  # A gradient needs the next texel even where that has no weight.
+        return below, below + 1, weight.sloping(lambda: [(steps, steps.like(1 / _STEPS))])
+    return below, above, weight
 
 
 def _wrap(index: Expr, size: Expr, mode: Address, offset: Expr | None) -> Expr:

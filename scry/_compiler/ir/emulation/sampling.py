@@ -68,6 +68,7 @@ class Sampling:
         if self._exact or self._state.level_filter == "nearest":
             return self._finish(self._filter(to_int((level - 0.5).op(Op.CEIL))))
         below, above, weight = split(level * (1 << WEIGHT_BITS))
+        above = above.op(Op.UMIN, image.levels - 1) if self._b.slopes else above
         return self._finish(self._blend(self._filter(below), lambda: self._filter(above), weight))
 
     def _level_of_detail(self) -> Expr:
@@ -105,6 +106,8 @@ class Sampling:
 
     def _blend(self, first: Vector, second: Callable[[], Vector], weight: Expr) -> list[Expr]:
         """Shaders often sample at a texel's centre, or along a row. Then `second` is skipped."""
+        if self._b.slopes:
+            return _mix(first, second(), weight)
         case = (weight > 0).value, lambda: unwrap(_mix(first, second(), weight))
         return wrap(self._b, choose(self._b, [case], lambda: unwrap(first)))
 

@@ -9,6 +9,7 @@ from scry._compiler.ir.building.finish import finish
 from scry._compiler.ir.hardware import Hardware
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
+from scry._compiler.ir.lowering.elements import Elements, run_over_elements
 from scry._compiler.ir.lowering.instructions import HANDLERS
 from scry._compiler.ir.lowering.references import Window
 from scry._compiler.ir.lowering.shapes import Lacking
@@ -30,6 +31,7 @@ def translate(
     emulation: Emulation | None,
     check_references: bool,
     hardware: Hardware,
+    elements: Elements | None = None,
 ) -> Function:
     """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
@@ -40,7 +42,10 @@ def translate(
         context = Context(module, entry.function, slots, whole_blocks, emulation, window, hardware)
         walker = Walker(context, HANDLERS)
         context.allocator.start()
-        walker.call(entry.function)
+        if elements:
+            run_over_elements(context, walker, entry.function, elements, slots)
+        else:
+            walker.call(entry.function)
         walker = None
         function = finish(context.b.frame, entry.name, context.allocator.workgroup_size)
         verify(function)

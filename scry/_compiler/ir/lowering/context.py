@@ -50,6 +50,7 @@ class Context:
         self.shapes = Shapes(module, hardware)
         self.routines = Routines(module, self.shapes, entry)
         self.b = FlowBuilder()
+        self.b.slopes = hardware.slopes
         self.handles = Handles(self.b)
         self.allocator = Allocator(self, slots, whole_blocks)
         self.images = Images(module, self.b, slots, emulation)

@@ -5,6 +5,7 @@ branch to it becomes an exit. A phi is a variable that each incoming edge assign
 """
 
 from __future__ import annotations
+from dataclasses import replace
 
 from collections.abc import Mapping
 
@@ -12,7 +13,7 @@ from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Target
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.lowering.context import Context, Handler
-from scry._compiler.ir.lowering.pointers import RegisterPointer
+from scry._compiler.ir.lowering.pointers import MemoryPointer, RegisterPointer
 from scry._compiler.ir.lowering.routines import BasicBlock
 from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.ir.operations import Op, Type
@@ -46,7 +47,10 @@ class Walker:
         """Inline a function, and say whether it returns. Its id is the key of its result."""
         routine, b = self.c.routines[function], self.b
         for param, argument in zip(routine.params, arguments, strict=True):
-            self.c.define(param, self.c.object(argument))
+            meaning = self.c.object(argument)
+            if isinstance(meaning, MemoryPointer) and meaning.name == "param":  # glslang's copy.
+                meaning = replace(meaning, name=self.c.module.names.get(param, "param"))
+            self.c.define(param, meaning)
         location, done = b.location, b.begin_block()
         self._returns.append((function, done))
         self._run(routine.blocks[0].label)

@@ -34,7 +34,7 @@ def _quantize(x: Expr) -> Expr:
     rounded = (bits + 0xFFF + (bits >> 13 & 1) & ~0x1FFF).as_float()
     rounded = (rounded < _SMALLEST_NORMAL_HALF).select(x.like(0), rounded)
     rounded = (rounded > _LARGEST_HALF).select(x.like(math.inf), rounded)
-    return x.is_nan().select(x, copy_sign(rounded, x))
+    return x.is_nan().select(x, copy_sign(rounded, x)).sloping(lambda: [(x, x.like(1))])
 
 
 def _converted(c: Context, inst: Instruction, convert: Callable[[Expr, Type], Expr]) -> Scalars:
@@ -65,7 +65,8 @@ def _round_to(x: Expr, type: Type, mode: int) -> Expr:
     back, bits = nearest.resize(x.type), nearest.as_int()
     grew = abs(back) > abs(x)
     wrong = {FPRoundingMode.RTZ: grew, FPRoundingMode.RTP: back < x, FPRoundingMode.RTN: back > x}
-    return wrong[mode].select(grew.select(bits - 1, bits + 1), bits).as_float()
+    rounded = wrong[mode].select(grew.select(bits - 1, bits + 1), bits).as_float()
+    return rounded.sloping(lambda: [(x, rounded.like(1))])
 
 
 def _bitcast(c: Context, inst: Instruction) -> Scalars:

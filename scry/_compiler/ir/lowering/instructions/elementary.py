@@ -7,7 +7,7 @@ large arguments, and their cancellation near zero, where a Taylor series takes o
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.nodes import Const
@@ -37,8 +37,11 @@ def _odd_series(x: Expr, coefficients: Sequence[float]) -> Expr:
     return result * x
 
 
-def _odd_function(x: Expr, coefficients: Sequence[float], of_magnitude: Expr) -> Expr:
-    return (abs(x) < _SERIES_BELOW).select(_odd_series(x, coefficients), copy_sign(of_magnitude, x))
+def _odd_function(
+    x: Expr, coefficients: Sequence[float], of_magnitude: Expr, slope: Callable[[], Expr]
+) -> Expr:
+    y = (abs(x) < _SERIES_BELOW).select(_odd_series(x, coefficients), copy_sign(of_magnitude, x))
+    return y.sloping(lambda: [(x, slope())])
 
 
 def atan2(y: Expr, x: Expr) -> Expr:
@@ -50,7 +53,8 @@ def atan2(y: Expr, x: Expr) -> Expr:
     angle = _odd_series(far.select((ratio - 1) / (ratio + 1), ratio), _ATAN)
     angle = far.select(angle + math.pi / 4, angle)
     angle = steep.select(math.pi / 2 - angle, angle)
-    return copy_sign((x.as_int() < 0).select(math.pi - angle, angle), y)
+    angle = copy_sign((x.as_int() < 0).select(math.pi - angle, angle), y)
+    return angle.sloping(lambda: [(y, x / (x * x + y * y)), (x, -y / (x * x + y * y))])
 
 
 def _other_side(x: Expr) -> Expr:
@@ -58,16 +62,16 @@ def _other_side(x: Expr) -> Expr:
 
 
 def asin(x: Expr) -> Expr:
-    return atan2(x, _other_side(x))
+    return atan2(x, _other_side(x)).sloping(lambda: [(x, 1 / _other_side(x))])
 
 
 def acos(x: Expr) -> Expr:
-    return atan2(_other_side(x), x)
+    return atan2(_other_side(x), x).sloping(lambda: [(x, -1 / _other_side(x))])
 
 
 def sinh(x: Expr) -> Expr:
     grown = abs(x).op(Op.EXP)
-    return _odd_function(x, _SINH, grown * 0.5 - 0.5 / grown)
+    return _odd_function(x, _SINH, grown * 0.5 - 0.5 / grown, lambda: cosh(x))
 
 
 def cosh(x: Expr) -> Expr:
@@ -77,7 +81,8 @@ def cosh(x: Expr) -> Expr:
 
 def tanh(x: Expr) -> Expr:
     shrunk = (abs(x) * -2).op(Op.EXP)
-    return _odd_function(x, _TANH, (1 - shrunk) / (shrunk + 1))
+    whole = shrunk + 1
+    return _odd_function(x, _TANH, (1 - shrunk) / whole, lambda: shrunk * 4 / (whole * whole))
 
 
 def _log_of_sum(x: Expr, square: Expr) -> Expr:
@@ -88,7 +93,9 @@ def _log_of_sum(x: Expr, square: Expr) -> Expr:
 
 
 def asinh(x: Expr) -> Expr:
-    return _odd_function(x, _ASINH, _log_of_sum(abs(x), x * x + 1))
+    return _odd_function(
+        x, _ASINH, _log_of_sum(abs(x), x * x + 1), lambda: (x * x + 1).op(Op.RSQRT)
+    )
 
 
 def acosh(x: Expr) -> Expr:
@@ -96,7 +103,9 @@ def acosh(x: Expr) -> Expr:
 
 
 def atanh(x: Expr) -> Expr:
-    return _odd_function(x, _ATANH, ((abs(x) + 1) / (1 - abs(x))).op(Op.LOG) * 0.5)
+    return _odd_function(
+        x, _ATANH, ((abs(x) + 1) / (1 - abs(x))).op(Op.LOG) * 0.5, lambda: 1 / (1 - x * x)
+    )
 
 
 def power(x: Expr, y: Expr) -> Expr:
@@ -106,7 +115,15 @@ def power(x: Expr, y: Expr) -> Expr:
         for _ in range(int(y.value.number) - 1):
             result = result * x
         return result
-    return y.equals(0).select(x.like(1), (x.op(Op.LOG2) * y).op(Op.EXP2))
+
+    def raised(y: Expr) -> Expr:
+        return y.equals(0).select(x.like(1), (x.op(Op.LOG2) * y).op(Op.EXP2))
+
+    def slopes() -> list[tuple[Expr, Expr]]:
+        by_x, by_y = y * raised(y - 1), raised(y) * x.op(Op.LOG)
+        return [(x, y.equals(0).select(y, by_x)), (y, x.equals(0).select(x, by_y))]
+
+    return raised(y).sloping(slopes)
 
 
 def _bias(type: Type) -> int:
@@ -114,11 +131,15 @@ def _bias(type: Type) -> int:
 
 
 def ldexp(x: Expr, exponent: Expr) -> Expr:
+    return _scaled(x, exponent).sloping(lambda: [(x, _scaled(x.like(1), exponent))])
+
+
+def _scaled(x: Expr, exponent: Expr) -> Expr:
     """By the exponent's bits, as drivers merge a row of factors into one that overflows."""
     if x.type is Type.F16:
-        return ldexp(x.resize(Type.F32), exponent).resize(Type.F16)
+        return _scaled(x.resize(Type.F32), exponent).resize(Type.F16)
     bias, shift = _bias(x.type), _FRACTION_BITS[x.type]
-    fraction, own = frexp(x)
+    fraction, own = _parted(x)
     wide = exponent.resize(Type.I64 if exponent.type is Type.I64 else Type.I32, signed=True)
     total = own + wide.op(Op.SMAX, -4 * bias).op(Op.SMIN, 4 * bias).resize(Type.I32)
     # A denormal is made too large by a power of two, so that one product rounds it.
@@ -133,8 +154,13 @@ def ldexp(x: Expr, exponent: Expr) -> Expr:
 
 def frexp(x: Expr) -> tuple[Expr, Expr]:
     """The exponent is an I32."""
+    fraction, exponent = _parted(x.sloping(list))
+    return fraction.sloping(lambda: [(x, _scaled(x.like(1), -exponent))]), exponent
+
+
+def _parted(x: Expr) -> tuple[Expr, Expr]:
     if x.type is Type.F16:
-        fraction, exponent = frexp(x.resize(Type.F32))
+        fraction, exponent = _parted(x.resize(Type.F32))
         return fraction.resize(Type.F16), exponent
     bias, shift = _bias(x.type), _FRACTION_BITS[x.type]
     denormal = abs(x) < 2.0 ** (1 - bias)
@@ -149,4 +175,5 @@ def frexp(x: Expr) -> tuple[Expr, Expr]:
 
 def modf(x: Expr) -> tuple[Expr, Expr]:
     whole = x.op(Op.FTRUNC)
-    return copy_sign(abs(x).equals(math.inf).select(x.like(0), abs(x - whole)), x), whole
+    rest = copy_sign(abs(x).equals(math.inf).select(x.like(0), abs(x - whole)), x)
+    return rest.sloping(lambda: [(x, x.like(1))]), whole

@@ -47,7 +47,7 @@ def _ignoring_nan(op: Op, x: Expr, y: Expr) -> Expr:
 
 
 def _sign(x: Expr) -> Expr:
-    return (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x))
+    return (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x)).sloping(list)
 
 
 def _smooth_step(low: Expr, high: Expr, x: Expr) -> Expr:
@@ -96,7 +96,10 @@ def _unpack(type: Type, signed: bool) -> Handler:
 
 
 def _length(v: Vector) -> Expr:
-    return abs(v[0]) if len(v) == 1 else dot(v, v).op(Op.SQRT)
+    if len(v) == 1:
+        return abs(v[0])
+    size = dot(v, v).op(Op.SQRT)
+    return size.sloping(lambda: [(x, x * size.equals(0).select(size, 1 / size)) for x in v])
 
 
 def _normalize(v: Vector) -> Vector:

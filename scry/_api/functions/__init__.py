@@ -1,0 +1,1 @@
+"""What is behind `Function`: planning its calls, their gradients, and other libraries."""

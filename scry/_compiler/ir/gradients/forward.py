@@ -1,0 +1,201 @@
+"""Runs a function's steps forwards: once for real, and each iteration again before it is undone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.counted_loops import recognize, trip_count
+from scry._compiler.ir.building.expressions import Expr, unwrap, wrap
+from scry._compiler.ir.building.writing import Writer, word_count
+from scry._compiler.ir.gradients import flat
+from scry._compiler.ir.gradients.flat import Repeat, Run, Step
+from scry._compiler.ir.gradients.survey import Survey
+from scry._compiler.ir.gradients.tape import Tape
+from scry._compiler.ir.operations import Op, Space, Type
+
+
+@dataclass
+class Needs:
+    """What going backwards has been found to need."""
+
+    taped: set[n.Value] = field(default_factory=set)
+    undone: dict[n.Store, tuple[n.Value, ...]] = field(default_factory=dict)
+    """The stores to take back, each with what it overwrote."""
+
+
+class Forward:
+    """Each value of the function is a variable of the writer's, which is zero until it is reached."""
+
+    def __init__(
+        self, w: Writer, survey: Survey, needs: Needs, tape_slot: int, may_spill: bool
+    ) -> None:
+        self._w = w
+        self._survey = survey
+        self._needs = needs
+        self.wishes: dict[n.Value, n.Value] = {}
+        """Stand-ins for values that aren't on the tape. If one is used, its value must be."""
+        self.reloads: dict[n.Value, n.Load] = {}
+        """The results of loads that were repeated."""
+        self._nowhere = n.Region(Space.LOCAL, "wishes", 4)
+        loops = [step for step in flat.walk(survey.steps) if isinstance(step, Repeat)]
+        self._frames = {r: [v for v in self._lost(r) if v in needs.taped] for r in loops}
+        self._widths = {r: sum(word_count(v.type) for v in f) for r, f in self._frames.items()}
+        largest = max(self._widths.values(), default=0)
+        self.tape = Tape(
+            w, tape_slot, largest, None if may_spill else self._most_words(survey.steps)
+        )
+
+    def get(self, value: n.Value) -> Expr:
+        b = self._w.b
+        if isinstance(value, n.Input):
+            return self._w.input(value.builtin)
+        if isinstance(value, n.Length):
+            region, seed = value.region, self._survey.seeds.get(value.region)
+            region, scale = (self._survey.resized[region], seed.scale) if seed else (region, 1)
+            return Expr(b, b.length(region, value.offset * scale, value.stride * scale))
+        return Expr(b, value) if isinstance(value, n.Const) else self._w[value]
+
+    def address(self, address: n.Address) -> n.Address:
+        indices = (
+            replace(index, value=self.get(index.value).value, length=self.get(index.length).value)
+            for index in address.indices
+        )
+        return replace(address, indices=tuple(indices))
+
+    def run(self, steps: list[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Run):
+                self._straight(step, step.statements)
+            else:
+                self._repeat(step)
+
+    def replay(self, repeat: Repeat, turn: Expr, reached: Expr) -> None:
+        """Give the values of one iteration back their place. Its inner loops aren't run."""
+        w, frame = self._w, self._frames[repeat]
+        self._clear(frame)
+        with w.when(reached):
+            for value, kept in zip(frame, self.tape.pop([v.type for v in frame]), strict=True):
+                w[value] = kept
+        for value in set(self._lost(repeat)).difference(frame):
+            wish = n.Value(value.type)
+            w.b.emit(n.Load((wish,), value.type, w.address(self._nowhere, 0)))
+            w[value], self.wishes[wish] = Expr(w.b, wish), value
+        for param in repeat.loop.params:
+            if counter := self._survey.counters.get(param):
+                first, op, step = counter
+                w[param] = self.get(first).op(op, self.get(step) * turn.resize(param.type))
+        w[repeat.entered] = reached
+        for run in (step for step in repeat.steps if isinstance(step, Run)):
+            self._straight(run, [s for s in run.statements if self._repeatable(s)], again=True)
+            if repeat.stays in flat.defined(run):
+                w[repeat.stays] = reached
+
+    def _repeatable(self, s: n.Leaf) -> bool:
+        return isinstance(s, n.Compute) or s in self._survey.stable
+
+    def _lost(self, repeat: Repeat) -> list[n.Value]:
+        """The values of an iteration that can't be worked out again."""
+        values = [param for param in repeat.loop.params if param not in self._survey.counters]
+        for step in repeat.steps:
+            if isinstance(step, Repeat):
+                values += flat.defined(step)
+            else:
+                values += self._results(s for s in step.statements if not self._repeatable(s))
+        return values
+
+    def _results(self, statements: Iterable[n.Leaf]) -> list[n.Value]:
+        undone = self._needs.undone
+        given = (undone.get(s, ()) if isinstance(s, n.Store) else n.results(s) for s in statements)
+        return [value for values in given for value in values]
+
+    def _most_words(self, steps: list[Step]) -> int | None:
+        total = 0
+        for repeat in (step for step in steps if isinstance(step, Repeat)):
+            if (inner := self._most_words(repeat.steps)) is None:
+                return None
+            if words := inner + self._widths[repeat]:
+                counted = recognize(repeat.loop, ())
+                if not counted or (trips := trip_count(counted)) is None:
+                    return None
+                total += (trips + (not repeat.stays)) * words
+        return total
+
+    def _clear(self, values: Iterable[n.Value]) -> None:
+        for value in values:
+            self._w[value] = self._w.number(0, value.type)
+
+    def _straight(self, run: Run, statements: list[n.Leaf], again: bool = False) -> None:
+        rest = []
+        for s in statements:
+            if n.results(s) and self._survey.steady.issuperset(n.results(s)):
+                self._statement(s, again)
+            else:
+                rest.append(s)
+        if rest:
+            self._clear(self._results(rest))
+            with self._w.when(self.get(run.guard)):
+                for s in rest:
+                    self._statement(s, again)
+
+    def _statement(self, s: n.Leaf, again: bool) -> None:
+        w, b = self._w, self._w.b
+        b.location = s.location
+        if isinstance(s, n.Compute):
+            args, b.precise = [self.get(arg).value for arg in s.args], s.precise
+            converts = len(args) == 1 and args[0].type is not s.result.type
+            value = b.convert(s.op, s.result.type, args[0]) if converts else b.op(s.op, *args)
+            w[s.result], b.precise = Expr(b, value), False
+            if s.op in (Op.SLOPE, Op.DETACH):
+                w[s.result] = Expr(b, args[0])
+        elif isinstance(s, n.Load):
+            loaded = b.load(self.address(s.address), s.type, s.width, s.volatile)
+            self._define(s.results, loaded)
+            self.reloads.update(dict.fromkeys(loaded * again, s))
+        elif isinstance(s, n.Barrier):
+            b.emit(replace(s))
+        elif isinstance(s, n.Subgroup):
+            results = tuple(n.Value(result.type) for result in s.results)
+            b.emit(replace(s, results=results, args=unwrap(map(self.get, s.args))))
+            self._define(s.results, results)
+        elif isinstance(s, n.Store) and s.address.region.space is not Space.BUFFER:
+            address = self.address(s.address)
+            if old := self._needs.undone.get(s):
+                self._define(old, b.load(address, s.type, s.width, False))
+            b.emit(replace(s, address=address, values=unwrap(map(self.get, s.values))))
+        elif isinstance(s, n.Atomic) and (s.result or s.address.region.space is not Space.BUFFER):
+            result, given = s.result and n.Value(s.type), unwrap(map(self.get, s.args))
+            b.emit(replace(s, result=result, address=self.address(s.address), args=given))
+            self._define((s.result,), (result,) if result else ())
+
+    def _define(self, targets: Iterable[n.Value | None], values: tuple[n.Value, ...]) -> None:
+        for target, value in zip(targets, wrap(self._w.b, values), strict=False):
+            if target:
+                self._w[target] = value
+
+    def _repeat(self, repeat: Repeat) -> None:
+        w, loop = self._w, repeat.loop
+        self._clear(flat.defined(repeat))
+        with w.when(self.get(repeat.guard)):
+            self._define(loop.params, unwrap(map(self.get, loop.initial)))
+            with w.loop([*loop.params, repeat.count, *self.tape.variables], loop.unroll) as done:
+                w[repeat.entered] = w.number(1, Type.BOOL)
+                steps = repeat.steps
+                if repeat.stays:
+                    at = next(i for i, s in enumerate(steps) if repeat.stays in flat.defined(s)) + 1
+                    self.run(steps[:at])
+                    self._output(repeat)
+                    w.leave(done, ~w[repeat.stays])
+                    w[repeat.stays], steps = w[repeat.entered], steps[at:]
+                self.run(steps)
+                self.tape.push([w[value] for value in self._frames[repeat]])
+                w[repeat.count] += 1
+                if not repeat.stays:
+                    self._output(repeat)
+                    w.leave(done, ~self.get(repeat.again))
+                self._define(loop.params, unwrap(map(self.get, loop.next)))
+
+    def _output(self, repeat: Repeat) -> None:
+        for outer, inner in repeat.outputs.items():
+            self._w[outer] = self._w[inner]
