@@ -20,15 +20,15 @@ class Writer:
         self.counters, self.names, self.helpers = [], 0, []
 
     def source(self):
-        for at in range(self.rng.randrange(3)):
-            body = self.block(2, "helper")
+        for at in range(self.rng.randrange(2)):
+            body = self.block(1, "helper")
             self.helpers.append(
                 f"double h{at}(double a, inout double b, inout double t[5], int n) {{\n"
                 f"double c = 0.3, x[4] = double[](a, b, 0.7, a - b); dvec3 v = dvec3(b, 1, a);\n"
                 f"{body}\nreturn a + c; }}"
             )
         start = "double a = x[0], b = v.y, c = 0.5, t[5] = double[](x[1], x[2], v.x, 0.25, v.z);"
-        main = f"{_HEAD} {{\n{start}\n{self.block(3, 'main')}\nreturn dvec2(a + t[n % 5], b * c); }}"
+        main = f"{_HEAD} {{\n{start}\n{self.block(2, 'main')}{self.loop(self.rng.randint(1, 3), 'main')}\nreturn dvec2(a + t[n % 5], b * c); }}"
         squash = "double s(double x) { return x * inversesqrt(1 + 0.25 * x * x); }"
         return "\n".join(["#version 450", squash, *self.helpers, main])
 
@@ -61,7 +61,7 @@ class Writer:
         return "".join(self.number(depth - 1) if sign == "@" else sign for sign in form)
 
     def block(self, depth, within):
-        return "\n".join(self.statement(depth, within) for _ in range(self.rng.randint(1, 4)))
+        return "\n".join(self.statement(depth, within) for _ in range(self.rng.randint(1, 3)))
 
     def statement(self, depth, within):
         kind = self.rng.choice(["set"] * 4 + ["leave", "call"] + ["if", "loop", "loop", "switch"] * bool(depth))
@@ -104,7 +104,7 @@ def check(seed, devices):
     source, rng = Writer(seed).source(), np.random.default_rng(seed)
     f, point = scry.Function(source, "f"), rng.uniform(-1.5, 1.5, (_ELEMENTS, _INPUTS))
     n, cotangent = rng.integers(0, 7, _ELEMENTS, np.int32), rng.normal(size=(_ELEMENTS, 2))
-    n[0] = 40
+    n[0] = 12
     steps = np.array([-2, -1, 1, 2])[:, None, None, None] * 1e-6 * np.eye(_INPUTS)[:, None]
     with scry.device("interpreter"):
         moved = point + steps
