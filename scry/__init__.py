@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     )
     from scry._api.stream import Stream
     from scry._api.timer import Timer
+    from scry._api.trace import Step, Trace, trace
+    from scry._api.watch import watch
     from scry._backends.info import CooperativeMatrix, DeviceInfo, Limits
 
 __version__ = "0.1.0"
@@ -75,8 +77,10 @@ __all__ = [
     "Sampler",
     "SanitizerError",
     "ScryError",
+    "Step",
     "Stream",
     "Timer",
+    "Trace",
     "UnsupportedError",
     "autotune",
     "device",
@@ -91,7 +95,9 @@ __all__ = [
     "libraries",
     "load",
     "profile",
+    "trace",
     "upload",
+    "watch",
     "zeros",
     "zeros_like",
 ]
@@ -114,8 +120,10 @@ _LAZY = {
     "Profile": "scry._api.profile",
     "ProfileEntry": "scry._api.profile",
     "Sampler": "scry._api.sampler",
+    "Step": "scry._api.trace",
     "Stream": "scry._api.stream",
     "Timer": "scry._api.timer",
+    "Trace": "scry._api.trace",
     "autotune": "scry._api.autotune",
     "device": "scry._api.device",
     "devices": "scry._api.device",
@@ -129,7 +137,9 @@ _LAZY = {
     "libraries": "scry._api.library",
     "load": "scry._api.library",
     "profile": "scry._api.shortcuts",
+    "trace": "scry._api.trace",
     "upload": "scry._api.shortcuts",
+    "watch": "scry._api.watch",
     "zeros": "scry._api.shortcuts",
     "zeros_like": "scry._api.shortcuts",
 }

@@ -16,6 +16,7 @@ from scry._runtime import casts, copies, selection, strided, views
 from scry._runtime.data.convert import checked_dtype, convert, number_bytes, raw, show
 from scry._runtime.data.layouts import describe
 from scry._runtime.exchange import exporting
+from scry._runtime.queues.profiler import download_name
 from scry._runtime.views import BYTE, HasView, Layout, View
 from scry.errors import ArgumentError
 
@@ -118,7 +119,11 @@ class Buffer(HasView, Generic[T_co]):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[T_co]:
         if copy is False:
             raise ArgumentError("A Buffer can't become an array without a copy.")
-        array = self.download()
+        token = download_name.set("download by NumPy")
+        try:
+            array = self.download()
+        finally:
+            download_name.reset(token)
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __dlpack__(

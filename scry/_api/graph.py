@@ -71,6 +71,8 @@ class Graph:
         else:
             recording.run(queue, times)
             runtime.router.catch_up()
+        if runtime.debugger:
+            runtime.debugger.replayed()
         for note in list(runtime.notes.values()):
             note.replayed(recording)
 

@@ -86,7 +86,7 @@ class Library(Mapping[str, Kernel]):
 
 @public
 def load(path: str | os.PathLike[str] | Traversable) -> Library:
-    """The kernels of a bundle, or of a folder of shaders. Either may be package data.
+    """The kernels of a bundle, of a folder of shaders or of one shader. Each may be package data.
 
     A bundle is code: load only one that you would trust as a Python module.
     """

@@ -32,12 +32,17 @@ class ProfileEntry(Versioned):
     seconds: float
     nbytes: int
 
+    @property
+    def bytes_per_second(self) -> float | None:
+        """None where the bytes aren't known."""
+        return self.nbytes / self.seconds if self.nbytes and self.seconds else None
+
 
 class Profile:
     """Made by `with scry.profile() as profile:`. It records all devices, from all threads."""
 
-    def __init__(self) -> None:
-        self._profiler = Profiler()
+    def __init__(self, graphs: bool = False) -> None:
+        self._profiler = Profiler(graphs)
 
     def __enter__(self) -> Self:
         if self._profiler in profilers:

@@ -96,8 +96,11 @@ def from_dlpack(
     return Buffer(Device(view.runtime), view)
 
 
-def profile() -> Profile:
-    """`with scry.profile() as profile:` times each dispatch and transfer on every device."""
+def profile(*, graphs: bool = False) -> Profile:
+    """`with scry.profile() as profile:` times each dispatch and transfer on every device.
+
+    With `graphs`, a replay runs its commands one by one, and each is an entry.
+    """
     from scry._api.profile import Profile
 
-    return Profile()
+    return Profile(bool(graphs))

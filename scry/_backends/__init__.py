@@ -14,6 +14,7 @@ MODULES = {
     "vulkan": "scry._backends.vulkan",
     "cuda": "scry._backends.cuda",
     "wgpu": "scry._backends.wgpu",
+    "opencl": "scry._backends.opencl",
     "cpu": "scry._backends.cpu",
     "interpreter": "scry._backends.interpreter",
     "sanitizer": "scry._backends.interpreter",

@@ -393,6 +393,8 @@ class Backend(ABC):
     shader_copies_from: int | None = None
     """The size from which a shader copies faster than `Queue.copy` does."""
     survives_fork = False
+    sanitizes = False
+    """Whether it prints, checks bounds and raises findings by itself."""
     home: Home | None = None
     """Where its memory is, if other libraries can use that as it is."""
     lost = False
@@ -448,6 +450,10 @@ class Backend(ABC):
     def borrow(self, address: int, size: int) -> Allocation:
         """Another library's memory at `home`, with its `base`, in a block that is never freed."""
         raise UnsupportedError(f"{self.info.id} can't use another library's memory.")
+
+    def unwritten(self, span: Span) -> Bytes | None:
+        """If it `sanitizes` and there are any, 1 for each byte that nothing has written."""
+        return None
 
     def export(self, block: Any) -> ExportedMemory | None:
         """A handle to the block's memory, where the driver gives one."""

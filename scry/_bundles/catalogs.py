@@ -33,7 +33,8 @@ def open_catalog(place: Traversable) -> Catalog:
         if not place.is_dir():
             if not place.is_file():
                 raise FileNotFoundError(errno.ENOENT, "there is no such file or folder")
-            return Bundle(place)
+            language = languages.of_path(place.name)
+            return Folder(place) if language in languages.SHADER_LANGUAGES else Bundle(place)
         if is_bundle_folder(place):
             return Bundle(place)
         folder = Folder(place)
@@ -82,15 +83,21 @@ class Bundle:
 
 
 class Folder:
-    """Shaders that are compiled when they are asked for. Includes resolve in the folder too."""
+    """Shaders, or one file, compiled when they are asked for. Includes resolve in the folder too."""
 
     def __init__(self, place: Traversable) -> None:
         from scry._compiler.frontends import folders
 
         self.place = place
-        self._root = str(place) if isinstance(place, Path) else self._extract(place)
+        root = str(place) if isinstance(place, Path) else self._extract(place)
+        alone = (
+            []
+            if place.is_dir()
+            else [root if isinstance(place, Path) else os.path.join(root, place.name)]
+        )
+        self._root = os.path.dirname(alone[0]) if alone else root
         self.paths: dict[str, list[str]] = {}
-        for path in folders.find_kernels(self._root):
+        for path in alone or folders.find_kernels(self._root):
             self.paths.setdefault(folders.stem(path), []).append(path)
         for stem, paths in self.paths.items():
             if len(paths) > 1:
@@ -140,7 +147,7 @@ class Folder:
         pending = [(place, root)]
         while pending:
             folder, target = pending.pop()
-            for item in folder.iterdir():
+            for item in folder.iterdir() if folder.is_dir() else [folder]:
                 path = os.path.join(target, item.name)
                 if item.is_dir():
                     os.mkdir(path)

@@ -14,6 +14,7 @@ Number = bool | int | float
 
 EXTENSIONS = {
     "spirv": "spv", "ptx": "ptx", "glsl": "glsl", "wgsl": "wgsl", "msl": "metal", "hlsl": "hlsl",
+    "opencl": "cl",
 }  # fmt: skip
 DEFAULT_BUNDLE = "kernels.scry"
 

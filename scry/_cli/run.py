@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 import re
@@ -14,6 +15,7 @@ from scry._compiler.frontends.files import printable
 from scry.errors import ArgumentError, ScryError, UnsupportedError
 
 if TYPE_CHECKING:
+    from scry._api.trace import Trace
     from scry._cli.trial import Arrays, Trial
 
 
@@ -67,8 +69,18 @@ def _trial(
     metavar="FOLDER",
     help="Save what is written here: as NAME.npy, and a 2D image also as NAME.png.",
 )
+@click.option(
+    "--trace", "traced", metavar="X[,Y[,Z]]", callback=_grid,
+    help="Show this invocation's lines and values, and not the results.",
+)  # fmt: skip
 @_shared
-def run(device: str | None, output: str | None, as_json: bool, **shared: Any) -> None:
+def run(
+    device: str | None,
+    output: str | None,
+    traced: tuple[int, ...] | None,
+    as_json: bool,
+    **shared: Any,
+) -> None:
     """Run a kernel on .npy files or pictures, and show what it writes.
 
     SOURCE is a shader, a folder or a bundle. The input files are never changed.
@@ -92,6 +104,9 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
     from scry._runtime.data.layouts import describe
 
     trial = _trial(**shared)
+    if traced:
+        _show_trace(trial.trace(traced, open_device("interpreter")), as_json)
+        return
     target = open_device(device)
     arrays, seconds = trial.run(target)
     pictures = trial.pictures(arrays) if output else {}
@@ -114,6 +129,13 @@ def run(device: str | None, output: str | None, as_json: bool, **shared: Any) ->
         place = f", saved as {' and '.join(saved[name])}" if output else ""
         click.echo(printable(f"{name}: {describe(array.dtype)}, shape {array.shape}{place}"))
         click.echo(_excerpt(array))
+
+
+def _show_trace(trace: Trace, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(dataclasses.asdict(trace))
+    else:
+        click.echo("\n".join(map(printable, str(trace).expandtabs(4).split("\n"))))
 
 
 @click.command(short_help="Run a kernel on every device, and compare the results.")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from scry._api.buffer import Buffer
 from scry._api.sampler import Sampler
+from scry._api.trace import Trace, trace
 from scry._cli import flags, image_values
 from scry._cli.image_values import ImageValue
 from scry._compiler.spirv.reflect import Interface, Resource
@@ -82,24 +83,32 @@ class Trial:
             self.kernel.prepare(device)
         times: list[float] = []
         while not times or (len(times) < repeat and sum(times) < _REPEAT_SECONDS):
-            values, readers = list(self._values), {}
-            for at, resource in self._resources.items():
-                if not resource.kind.by_value:
-                    arguments = []
-                    for name, value in _named(resource, values[at]).items():
-                        argument, readers[name] = self._put(device, resource, value)
-                        arguments.append(argument)
-                    values[at] = arguments if resource.is_array else arguments[0]
-            split = len(values) - len(self._keywords)
-            named = dict(zip(self._keywords, values[split:], strict=True))
+            args, named, readers = self._arguments(device)
             device.synchronize()
             start = time.perf_counter()
             with device:
-                self.kernel.dispatch(self.invocations, *values[:split], **named)
+                self.kernel.dispatch(self.invocations, *args, **named)
             device.synchronize()
             times += [time.perf_counter() - start] * (not untimed)
             untimed = False
         return {name: readers[name]() for name in self._written}, min(times)
+
+    def trace(self, invocation: Sequence[int], device: Device) -> Trace:
+        args, named, _ = self._arguments(device)
+        return trace(self.kernel, invocation, self.invocations, *args, **named)
+
+    def _arguments(self, device: Device) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+        """New ones, and the way to read each afterwards."""
+        values, readers = list(self._values), {}
+        for at, resource in self._resources.items():
+            if not resource.kind.by_value:
+                arguments = []
+                for name, value in _named(resource, values[at]).items():
+                    argument, readers[name] = self._put(device, resource, value)
+                    arguments.append(argument)
+                values[at] = arguments if resource.is_array else arguments[0]
+        split = len(values) - len(self._keywords)
+        return values[:split], dict(zip(self._keywords, values[split:], strict=True)), readers
 
     def pictures(self, arrays: Arrays) -> dict[str, bytes]:
         """A PNG of each written image that has two dimensions."""

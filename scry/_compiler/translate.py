@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 
 from scry._compiler import ir
+from scry._compiler.codegen import opencl
 from scry._compiler.codegen import wgsl as wgsl_writer
 from scry._compiler.codegen.source import Source
 from scry._compiler.codegen.spirv import round_trip
@@ -48,7 +49,12 @@ _PLACE = re.compile(r"@group\(0\) @binding\((\d+)\)( var(?:<[^>]*>)? )(\w+)")
 
 
 def translate(shader: Shader, interface: Interface, program: Source, target: str) -> str:
-    """`target` is "glsl", "hlsl", "msl" or "wgsl". An `UnsupportedError` gives the reason."""
+    """`target` is "glsl", "hlsl", "msl", "wgsl" or "opencl". An `UnsupportedError` says why not."""
+    if target == "opencl":
+        try:
+            return opencl.generate(program, opencl.Options())
+        except UnsupportedError as error:
+            raise UnsupportedError(f"this shader can't be written in OpenCL C: {error}.") from None
     try:
         if target != "wgsl":
             return _cross(interface.module, interface, target)

@@ -8,10 +8,10 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Any, Protocol
 
-from scry._backends.base import Backend, Mark, Queue, Span
+from scry._backends.base import Backend, Mark, Program, Queue, Span
 from scry._backends.pool import Pool
 from scry._runtime.addresses import Addresses
 from scry._runtime.deadlines import deadline_of, remaining
@@ -29,6 +29,18 @@ if TYPE_CHECKING:
 _open: weakref.WeakSet[Runtime] = weakref.WeakSet()
 _abandoned: deque[Backend] = deque()  # Of runtimes that were collected while open.
 _drivers: set[str] = set()  # The GPU backends that this process has used.
+
+
+class Debugger(Protocol):
+    """See `debugging.py`."""
+
+    @property
+    def spans(self) -> list[Span]: ...
+    def checked(self, programs: Any) -> Any: ...
+    def dispatching(self, runtime: Runtime, program: Program) -> AbstractContextManager[None]: ...
+    def replayed(self) -> None: ...
+    def report(self, runtime: Runtime) -> None: ...
+    def check_download(self, runtime: Runtime, span: Span, dtype: Any, shape: Any) -> None: ...
 
 
 class HasRuntime:
@@ -55,6 +67,7 @@ class Runtime:
         """Where work goes: the backend's queue, or the router while anything needs that."""
         self.refusal = ""
         """Why it can't be used any more."""
+        self.debugger: Debugger | None = None
         self.notes: dict[Reader, Note] = {}
         self.handle: Callable[[], Any] = lambda: None
         """A weak reference to what users hold for it."""
@@ -130,6 +143,8 @@ class Runtime:
 
     def after_wait(self) -> None:
         """Report what the device has refused, and destroy what it no longer uses."""
+        if self.debugger:
+            self.debugger.report(self)
         if self.notes:
             for note in list(self.notes.values()):
                 note.report()
@@ -140,6 +155,13 @@ class Runtime:
         return WaitTimeoutError(f"{self.info.id} was still busy after {timeout} s.")
 
     def close(self) -> None:
+        try:
+            if self.debugger and self.usable:  # Closing is a wait too.
+                self.debugger.report(self)
+        finally:
+            self._close()
+
+    def _close(self) -> None:
         if self._refuse(f"{self.info.id} is closed. Open it again with scry.device()."):
             for profiler in profilers:  # Timestamps go with the backend.
                 with suppress(DeviceError):

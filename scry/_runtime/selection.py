@@ -16,7 +16,7 @@ from scry._runtime.runtime import HasRuntime, Runtime
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError, NoDeviceError
 
-_GPU_BACKENDS = ("vulkan", "cuda", "wgpu")
+_GPU_BACKENDS = ("vulkan", "cuda", "wgpu", "opencl")
 _FALLBACKS = ("cpu", "vulkan")
 _KIND_ORDER = ("discrete", "virtual", "integrated", "software", "cpu")
 
@@ -195,7 +195,20 @@ def _open(info: DeviceInfo, options: Mapping[str, Any]) -> Runtime:
 
 def _new_device(info: DeviceInfo, options: Mapping[str, Any]) -> Runtime:
     warn_of_faults(info)
-    return Runtime(backends.driver(info.id.partition(":")[0]).open_device(info, options))
+    rest, asked = dict(options), os.environ.get("SCRY_DEBUG", "") not in ("", "0")
+    nan = rest.pop("nan", False)
+    debug = rest.pop("debug", asked)
+    if not (isinstance(debug, bool) and isinstance(nan, bool)):
+        raise ArgumentError(f"debug and nan are True or False, not {debug!r} and {nan!r}.")
+    runtime = Runtime(backends.driver(info.id.partition(":")[0]).open_device(info, rest))
+    if debug or nan:
+        from scry._compiler.ir.checks.options import Checks
+        from scry._runtime.debugging import Debugger
+
+        own = runtime.backend.sanitizes
+        checks = Checks(bounds=debug and not own, division=debug, nan=nan, unset=debug and own)
+        runtime.debugger = Debugger(runtime, checks, logs=not own)
+    return runtime
 
 
 def _lowered(limits: Limits, wanted: object) -> Limits:

@@ -90,6 +90,8 @@ class View:
         span, (_, dtype, shape, _) = self.span(), self.layout
         result = np.empty(shape, dtype) if out is None else out
         self.runtime.read(span, raw(result))
+        if self.runtime.debugger and self.typed:
+            self.runtime.debugger.check_download(self.runtime, span, dtype, shape)
         return result
 
     def free(self) -> None:

@@ -169,6 +169,7 @@ def _has_teams(info: DeviceInfo) -> bool:
     most = 64 if info.backend == "cpu" else 128  # With more, that device would interpret.
     return (
         "subgroups" in info.features
+        and not info.properties.get("emulated_subgroups")
         and operations & _OPERATIONS == _OPERATIONS
         and 4 <= info.subgroup_size <= most
     )

@@ -43,7 +43,9 @@ def test_gradcheck(torch):
     n = torch.arange(5, dtype=torch.int32)
     y, steps = f(x, scale, n)
     assert y.device == x.device and steps.tolist() == [[0, 1, 2, 3, 4]] * 3
-    assert torch.autograd.gradcheck(lambda x, scale: f(x, scale, n)[0], (x, scale), nondet_tol=1e-12)
+    assert torch.autograd.gradcheck(
+        lambda x, scale: f(x, scale, n)[0], (x, scale), nondet_tol=1e-12
+    )
     assert torch.autograd.gradcheck(lambda x: f(x.T.contiguous().T, 0.1, 3)[0], (x,))
 
 
@@ -63,7 +65,8 @@ def test_opcheck(torch):
 def test_compile_has_no_graph_break(torch):
     f = scry.Function(TONEMAP, "f")
     shift = scry.Function(
-        "struct S { float a; }; S f(S s, sampler2D t, int i) { return S(s.a * i + texelFetch(t, ivec2(0), 0).x); }", "f"
+        "struct S { float a; }; S f(S s, sampler2D t, int i) { return S(s.a * i + texelFetch(t, ivec2(0), 0).x); }",
+        "f",
     )
     picture = scry.image(np.full((1, 1), 2, np.float32))
 
@@ -78,7 +81,9 @@ def test_compile_has_no_graph_break(torch):
         expected = tonemap(tonemap(c.exp(), exposure), gain).square().sum() + shifted.sum()
         found = compiled(c, exposure, gain)
         torch.testing.assert_close(found, expected)
-        torch.testing.assert_close(*(torch.autograd.grad(y, (c, exposure)) for y in (found, expected)))
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y, (c, exposure)) for y in (found, expected))
+        )
 
 
 def test_compile_may_come_first(run_python):

@@ -1,6 +1,6 @@
 """Seeded random functions of doubles, whose gradients are compared with finite differences.
 
-    python -m random_gradients FIRST_SEED COUNT [DEVICE...]
+python -m random_gradients FIRST_SEED COUNT [DEVICE...]
 """
 
 import random
@@ -54,7 +54,11 @@ class Writer:
                 *("min(@, @)", "max(@, @)", "clamp(@, -0.7lf, 0.9lf)", "mix(@, @, s(@))"),
                 *("fma(@, @, @)", "sqrt(0.3 + abs(@))", "fract(@)", "length(v + dvec3(@, 0, 1))"),
                 *("dot(normalize(v + dvec3(9, @, 0)), dvec3(@))", "smoothstep(-3.0lf, 3.0lf, @)"),
-                *("(? ? @ : @)", "mix(sqrt(0.123 - a), sqrt(a - 0.123), a > 0.123)", "ldexp(@, n % 3 - 1)"),
+                *(
+                    "(? ? @ : @)",
+                    "mix(sqrt(0.123 - a), sqrt(a - 0.123), a > 0.123)",
+                    "ldexp(@, n % 3 - 1)",
+                ),
             ]
         )
         form = form.replace("(? ", f"({self.whole()} % 2 == 0 ")
@@ -64,7 +68,9 @@ class Writer:
         return "\n".join(self.statement(depth, within) for _ in range(self.rng.randint(1, 3)))
 
     def statement(self, depth, within):
-        kind = self.rng.choice(["set"] * 4 + ["leave", "call"] + ["if", "loop", "loop", "switch"] * bool(depth))
+        kind = self.rng.choice(
+            ["set"] * 4 + ["leave", "call"] + ["if", "loop", "loop", "switch"] * bool(depth)
+        )
         if kind == "if":
             other = f"else {{ {self.block(depth - 1, within)} }}" * self.rng.randrange(2)
             return f"if ({self.test()}) {{ {self.block(depth - 1, within)} }} {other}"
@@ -79,7 +85,9 @@ class Writer:
             ways = [f"return {result};", *["break;", "continue;"] * 2 * bool(self.counters)]
             return f"if ({self.test()}) {self.rng.choice(ways)}"
         if kind == "call" and self.helpers and len(self.counters) < 2:
-            return f"c = s(h{self.rng.randrange(len(self.helpers))}({self.number(1)}, b, t, n % 4));"
+            return (
+                f"c = s(h{self.rng.randrange(len(self.helpers))}({self.number(1)}, b, t, n % 4));"
+            )
         place = self.place()
         return f"{place} = s({self.number(2)}{f' + {place}' * self.rng.randrange(2)});"
 

@@ -73,16 +73,22 @@ def test_built_ins(device):
     calls = [text if "(" in text else f"{text}(x)" for text in BUILT_INS]
     lines = "".join(f"x = given[{at}]; y[{at}] = {call};" for at, call in enumerate(calls))
     size = len(calls)
-    source = f"void f(float given[{size}], out float y[{size}]) {{ float x, whole; int e; {lines} }}"
+    source = (
+        f"void f(float given[{size}], out float y[{size}]) {{ float x, whole; int e; {lines} }}"
+    )
     x = random(20, size)
     found = scry.Function(source, "f").vjp(x)[1](np.ones_like(x))["given"]
     for at, (text, f) in enumerate(BUILT_INS.items()):
         column = x[:, at].astype(float)
-        assert_allclose(found[:, at], (f(column + 1e-7) - f(column - 1e-7)) / 2e-7, 2e-3, 1e-3, err_msg=text)
+        assert_allclose(
+            found[:, at], (f(column + 1e-7) - f(column - 1e-7)) / 2e-7, 2e-3, 1e-3, err_msg=text
+        )
 
 
 def test_broadcast_axes_and_numbers_are_summed(checked):
-    f = scry.Function("vec2 f(vec2 a, float b, vec2 c, float d, int n) { return a * b * c + d * n; }", "f")
+    f = scry.Function(
+        "vec2 f(vec2 a, float b, vec2 c, float d, int n) { return a * b * c + d * n; }", "f"
+    )
     a, b, g = random(3, 1, 2), random(300, seed=1), random(3, 300, 2, seed=2)
     for to in (np.asarray, scry.upload):
         gradients = f.vjp(to(a), to(b), (2, 3), d=1.5, n=4)[1](to(g))
@@ -106,7 +112,9 @@ def test_structs_several_results_and_none(device):
         gradients = pullback((None, np.ones(6, F32)))
         assert set(gradients["s"]) == {"p", "w"}
         assert_allclose(gradients["s"]["w"], 2 * s["w"])
-        assert not np.any(np.asarray(gradients["s"]["p"])) and not np.any(np.asarray(gradients["unused"]))
+        assert not np.any(np.asarray(gradients["s"]["p"])) and not np.any(
+            np.asarray(gradients["unused"])
+        )
         for seed in (s, {"p": s["p"], "w": s["w"]}):
             assert_allclose(pullback((seed, None))["s"]["w"], s["p"][:, 0] ** 2 + s["w"], 1e-6)
     with pytest.raises(scry.ArgumentError, match=r"result 1 must be .* \(6,\), not .* \(5,\)"):
@@ -127,7 +135,8 @@ def test_a_side_that_is_not_taken(device):
 
 def test_long_loops_grow_the_tape(checked):
     power = scry.Function(
-        "float f(float x, int n) { float y = 1; for (int i = 0; i < n; i++) y *= x; return y; }", "f"
+        "float f(float x, int n) { float y = 1; for (int i = 0; i < n; i++) y *= x; return y; }",
+        "f",
     )
     assert power.vjp(2.0, 3)[1](1.0)["x"] == 12
     for most in (100, 3000, 200):
@@ -157,7 +166,11 @@ def test_buffers_and_uniforms(checked):
     }"""
 
     def f(table, scale):
-        terms = (table[k] * table[(i + k) % 9] * scale[k % 3] for i in range(70) for k in range(i % 5 + 1))
+        terms = (
+            table[k] * table[(i + k) % 9] * scale[k % 3]
+            for i in range(70)
+            for k in range(i % 5 + 1)
+        )
         return sum(terms)
 
     table, scale, m = random(9), random(3, seed=1), np.full((3, 3), 2, F32)
@@ -206,7 +219,10 @@ KERNELS = {
         y[i] = sum;""",
         _tiled,
     ),
-    "all pairs": ("float sum = 0; for (uint k = 0; k < x.length(); k++) sum += sin(x[i] * x[k]); y[i] = sum;", _tiled),
+    "all pairs": (
+        "float sum = 0; for (uint k = 0; k < x.length(); k++) sum += sin(x[i] * x[k]); y[i] = sum;",
+        _tiled,
+    ),
     "tree": (
         """tile[l] = x[i] + 0.5; barrier();
         for (uint half_ = 16; half_ > 0; half_ /= 2) { if (l < half_) tile[l] *= tile[l + half_]; barrier(); }
@@ -220,7 +236,9 @@ KERNELS = {
         y[i] = sum;""",
         lambda x: np.array(
             [
-                x[i] * (i % 5 > 0) * np.cumprod([1, *x[[k for k in range(i // 2) if k % 3 != 1]]]).sum()
+                x[i]
+                * (i % 5 > 0)
+                * np.cumprod([1, *x[[k for k in range(i // 2) if k % 3 != 1]]]).sum()
                 for i in range(64)
             ]
         ),
@@ -260,7 +278,9 @@ def test_subgroup_sums(device):
         rows = x.reshape(-1, lanes)
         odd = rows * (np.arange(lanes) % 2)
         twice = (odd * odd.sum(1, keepdims=True) + odd.cumsum(1)) * (np.arange(lanes) % 2)
-        return (rows * rows.sum(1, keepdims=True) + rows.cumsum(1) + twice + rows.max(1, keepdims=True)).ravel()
+        return (
+            rows * rows.sum(1, keepdims=True) + rows.cumsum(1) + twice + rows.max(1, keepdims=True)
+        ).ravel()
 
     x, g = random(128), random(128, seed=1)
     found = kernel(body, 128).function({"y": "x"}).vjp(x)[1](g)["x"]
@@ -270,7 +290,10 @@ def test_subgroup_sums(device):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("float old = x[i];\nx[i] = old * old;\ny[i] = old;", "'X' is read at line 10 and overwritten"),
+        (
+            "float old = x[i];\nx[i] = old * old;\ny[i] = old;",
+            "'X' is read at line 10 and overwritten",
+        ),
         ("\ny[i] += x[i];", "'Y' is read"),
         ("\ny[i] = uintBitsToFloat(floatBitsToUint(x[i]) >> 1);", "bits of a float"),
         ("\ny[i] = subgroupMul(x[i]);", "only sums"),

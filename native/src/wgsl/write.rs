@@ -6,7 +6,7 @@ use naga::{Block, Module, Span};
 use super::rebuild::blocks;
 use super::{layout, push_constants, validation, zeroing};
 use crate::failure::Failure;
-use crate::words::{instructions, push_string, BOUND, HEADER_WORDS, OP_STRING};
+use crate::words::{instructions, push_string, BOUND, HEADER_WORDS};
 
 const OP_SOURCE_CONTINUED: u32 = 2;
 const OP_SOURCE: u32 = 3;
@@ -52,7 +52,7 @@ pub fn write(
     output[BOUND] += files.len() as u32;
     for (opcode, instruction) in instructions(&words) {
         match opcode {
-            OP_STRING | OP_SOURCE_CONTINUED => {}
+            OP_SOURCE_CONTINUED => {}
             OP_SOURCE => {
                 (first_file..).zip(files).for_each(|(id, file)| push_string(&mut output, id, file));
             }

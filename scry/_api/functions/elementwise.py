@@ -19,7 +19,7 @@ from scry._compiler.ir.derivation import Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import INDICES, PUSH, Elements, Operand
 from scry._compiler.spirv.kinds import UNIFORM
-from scry._compiler.spirv.reflect import Block, Interface, Resource
+from scry._compiler.spirv.reflect import Block, Interface, Resource, free_set, plain_buffer
 from scry._compiler.spirv.types import Array, Member, Scalar, Struct, Type, round_up
 from scry._runtime.data.convert import fit
 from scry._runtime.data.layouts import DType
@@ -89,7 +89,7 @@ class Elementwise(Plan):
         if (total := prod(self.shape)) > _MOST_ELEMENTS:
             raise LimitError(f"{self.compiled.name}: {total:,} elements are past the limit of 2³².")
         self.groups = -(-total // prod(self.compiled.interface.workgroup_size)), 1, 1
-        self._set = plans.free_set(self.compiled.interface)
+        self._set = free_set(self.compiled.interface)
         self._lay_out(uses)
         parts = [
             ((at, *path), part)
@@ -265,7 +265,7 @@ class Elementwise(Plan):
         self, outputs: list[tuple[Path, DType]], stores: bool
     ) -> tuple[Interface, Elements]:
         added = [
-            plans.plain_buffer(self._label(at), self._inputs[at][1].place, stores=False, loads=True)
+            plain_buffer(self._label(at), self._inputs[at][1].place, stores=False, loads=True)
             for at, _ in self._bound
         ]
         written: list[Operand] = []
@@ -274,7 +274,7 @@ class Elementwise(Plan):
             for name in fields:
                 form = form.field(name)
             added.append(
-                plans.plain_buffer(f"result {len(written)}", place, stores=stores, loads=not stores)
+                plain_buffer(f"result {len(written)}", place, stores=stores, loads=not stores)
             )
             stride, axes = prod(form.shape) * dtype.itemsize, tuple(range(self._rank))
             written.append(

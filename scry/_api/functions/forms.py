@@ -1,7 +1,6 @@
 """A function's parameters as NumPy types, and how an argument's memory fits one."""
 
 from __future__ import annotations
-from scry._runtime.data.convert import unpadded
 
 from collections.abc import Iterator
 from itertools import count
@@ -18,6 +17,7 @@ from scry._compiler.spirv.constants import constant_value
 from scry._compiler.spirv.module import Module
 from scry._compiler.spirv.names import Op
 from scry._compiler.spirv.types import Scalar, TypeReader
+from scry._runtime.data.convert import unpadded
 from scry._runtime.data.layouts import DType, fields_of, subarray, unpadded_shape
 from scry._runtime.data.numbers import NUMBERS
 from scry._runtime.programs.compiled import Compiled

@@ -159,7 +159,9 @@ class _Call:
         assert runtime
         device, queue = Device(runtime), runtime.router.current()[0]
         queue.follow(stream)
-        buffers: list[Buffer[Any]] = [Buffer(device, importing.borrow_interface(runtime, x)) for x in (*outs, *given)]
+        buffers: list[Buffer[Any]] = [
+            Buffer(device, importing.borrow_interface(runtime, x)) for x in (*outs, *given)
+        ]
         try:
             with device:
                 yield Buffers(device), buffers[: len(outs)], buffers[len(outs) :]

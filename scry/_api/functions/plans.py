@@ -14,9 +14,8 @@ from scry._api.functions.libraries import Library, Part
 from scry._compiler.ir.derivation import REFERENCES, Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import PUSH, Place
-from scry._compiler.spirv.kinds import STORAGE
-from scry._compiler.spirv.reflect import Block, Interface, Resource
-from scry._compiler.spirv.types import Array, Member, Scalar, Struct, Type, extent
+from scry._compiler.spirv.reflect import Interface, Resource
+from scry._compiler.spirv.types import Struct, Type, extent
 from scry._runtime.calls.host_arrays import HostArrays
 from scry._runtime.calls.launch import Launcher
 from scry._runtime.calls.shortcuts import Shortcut
@@ -27,8 +26,6 @@ from scry._runtime.grids import Grid
 from scry._runtime.programs.compiled import Compiled
 from scry._runtime.views import HasView
 from scry.errors import UnsupportedError
-
-_WORD = Scalar("u", 4)
 
 
 class Result(NamedTuple):
@@ -183,17 +180,6 @@ def floats(
             else:  # It was given flat.
                 shape, strides = given.shape, (base.itemsize,)
         yield Part(path, base, offset, shape, strides)
-
-
-def free_set(interface: Interface) -> int:
-    return 1 + max((resource.set for resource in interface.resources), default=0)
-
-
-def plain_buffer(name: str, place: Place, *, stores: bool, loads: bool) -> Resource:
-    """A resource that scry adds, which takes any data."""
-    words = Array(_WORD, None, 4)
-    block = Block((f"<{name}>",), words, Struct("", (Member("", 0, words),)), frozenset(), False)
-    return Resource(*place, STORAGE, stores, True, stores, (block,), loads)
 
 
 def raw(array: Any) -> Any:

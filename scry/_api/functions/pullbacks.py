@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scry._api.device import Device
-from scry._api.functions import plans
 from scry._api.functions.leaves import Kind, Path, Sort, flatten, kind_of
 from scry._api.functions.libraries import Buffers, Library, Part
 from scry._api.functions.plans import Plan, Runner, Source, raw
@@ -19,6 +18,7 @@ from scry._compiler.ir.derivation import REFERENCES, Reversal
 from scry._compiler.ir.gradients import Adder, Wanted, tape
 from scry._compiler.ir.lowering.elements import Place
 from scry._compiler.ir.operations import Space, Type
+from scry._compiler.spirv.reflect import free_set, plain_buffer
 from scry._runtime.data.convert import fit
 from scry._runtime.data.layouts import fields_of
 from scry._runtime.runtime import Runtime
@@ -116,8 +116,9 @@ def _adder(info: DeviceInfo, required: int | None) -> Adder:
     lanes = required or info.subgroup_size
     shuffles = info.properties.get("subgroupSupportedOperations", 0b10101) & 0b10101 == 0b10101
     certain = "subgroups" in info.features and shuffles and lanes in info.subgroup_sizes
+    certain = certain and not info.properties.get("emulated_subgroups")
     atomics = {(Space.BUFFER, Type.F32)} if "atomic_float" in info.features else set()
-    if info.backend not in ("vulkan", "wgpu") and atomics:
+    if atomics and info.backend not in ("vulkan", "wgpu"):  # There the feature promises no more.
         atomics = {(s, t) for s in (Space.BUFFER, Space.WORKGROUP) for t in (Type.F32, Type.F64)}
     return Adder(lanes if certain else 1, tuple(sorted(atomics, key=str)))
 
@@ -205,7 +206,7 @@ class Pullback:
     ) -> _Kernel:
         plan = self._plan
         interface, derivation, seeded = plan.reverse(seeds)
-        own = plans.free_set(interface)
+        own = free_set(interface)
         places = [place for place in hows if place != REFERENCES]
         twins = {place: (own, at) for at, place in enumerate(places)}
         wanted = tuple((place, twins.get(place, place), how) for place, how in hows.items())
@@ -216,7 +217,7 @@ class Pullback:
             kernel: _Kernel = plan.shared[key]
             return kernel
         added = [
-            plans.plain_buffer(f"gradient {twin[1]}", twin, stores=True, loads=True)
+            plain_buffer(f"gradient {twin[1]}", twin, stores=True, loads=True)
             for twin in (*twins.values(), reversal.tape)
         ]
         name, lanes = f"{plan.compiled.name} (gradient)", adder.lanes * (adder.lanes > 1)

@@ -17,6 +17,7 @@ from scry._backends.interpreter.steps import translate
 from scry._compiler.ir import Hardware, lower
 from scry._compiler.ir.analysis import structure, waiting
 from scry._compiler.ir.analysis.cooperation import is_workgroup_barrier
+from scry._compiler.ir.checks.faults import explain_assertions
 from scry._compiler.ir.nodes import Const, Input, Length, walk
 from scry._compiler.ir.operations import Space
 from scry.errors import OutOfMemoryError
@@ -44,11 +45,12 @@ class Executor:
             emulation=program.emulation,
             derivation=program.derivation,
             hardware=hardware,
+            passes=[explain_assertions],
         )
         self.function = function
         self.loops = structure.loops(function.body)
         self.registers = registers = Registers(function)
-        self._body = translate(function, registers)
+        self._body = translate(function, registers, program)
         self._inputs = [(registers[v], v.builtin) for v in function.inputs if isinstance(v, Input)]
         uniforms = registers.uniforms.items()
         self._constants = {n: scalar(value) for value, n in uniforms if isinstance(value, Const)}

@@ -6,11 +6,11 @@ import struct
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from scry._backends import printing
 from scry._backends.base import Grid, Program
 from scry._backends.interpreter.frames import Frame
 from scry._backends.interpreter.lanes import GROUP, LOCAL, Lanes
@@ -19,8 +19,6 @@ from scry._compiler.ir.nodes import Access, Address, Atomic, Load, Region, State
 from scry._compiler.ir.operations import AtomicOp
 from scry._compiler.spirv.images import ROW_EXTENT, ROW_SIZE, ROW_STARTS, ImageKind
 from scry.errors import SanitizerError
-
-_LONGEST_LINE = 200
 
 
 class Invocation(NamedTuple):
@@ -80,28 +78,11 @@ class Reporter:
         """The error is located at the first side."""
         lines = [f"{self.program.name}: {kind}: {headline}"]
         for invocation, action, statement in sides:
-            lines.append(f"  {self._name(invocation)} {action}")
-            lines += self._source(statement)
+            group = printing.unravel(invocation.group, self.groups)
+            lines.append(f"  {printing.invocation(self.program, group, invocation.local)} {action}")
+            lines.append(printing.source(self.program, statement.location))
         file, line = sides[0].statement.location or (None, None)
         return SanitizerError("\n".join([*lines, advice]), kind, file, line)
-
-    def _name(self, invocation: Invocation) -> str:
-        size = self.program.workgroup_size
-        group, local = _unravel(invocation.group, self.groups), _unravel(invocation.local, size)
-        whole = tuple(g * s + n for g, s, n in zip(group, size, local, strict=True))
-        return f"invocation {whole} (local {local} of workgroup {group})"
-
-    def _source(self, statement: Statement) -> list[str]:
-        if statement.location is None:
-            return ["    at an unknown line: the module has no debug information for it"]
-        file, line = statement.location
-        text = self.program.sources.get(file, "").split("\n")[max(line - 1, 0) : line]
-        quoted = f": {text[0].strip()[:_LONGEST_LINE]}" if text and text[0].strip() else ""
-        return [f"    at {file}:{line}{quoted}"]
-
-
-def _unravel(position: int, extent: Grid) -> tuple[int, ...]:
-    return tuple(position // prod(extent[:axis]) % extent[axis] for axis in range(3))
 
 
 def verb(statement: Access) -> str:

@@ -6,16 +6,21 @@ to wait for.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias, assert_never
 
 from numpy import count_nonzero, ndarray
 
-from scry._backends.interpreter import printing, subgroups
+from scry._backends import printing
+from scry._backends.base import Program
+from scry._backends.interpreter import subgroups
 from scry._backends.interpreter.arithmetic import operation
 from scry._backends.interpreter.frames import Arrival, Frame
 from scry._backends.interpreter.memory import MemoryStep, Step
 from scry._backends.interpreter.registers import Registers
+from scry._backends.interpreter.report import Culprit
 from scry._compiler.ir.analysis.accesses import by_region
 from scry._compiler.ir.nodes import (
     Atomic,
@@ -42,12 +47,13 @@ from scry.errors import UnsupportedError
 Flow: TypeAlias = Callable[[Frame], Frame | None]
 
 
-def translate(function: Function, registers: Registers) -> Flow:
-    return _Translator(function, registers).body(function.body)
+def translate(function: Function, registers: Registers, program: Program) -> Flow:
+    return _Translator(function, registers, program).body(function.body)
 
 
 class _Translator:
-    def __init__(self, function: Function, registers: Registers) -> None:
+    def __init__(self, function: Function, registers: Registers, program: Program) -> None:
+        self._program = replace(program)  # A copy, since its end is what releases this pipeline.
         self._registers = registers
         self._interleaved = {
             region
@@ -140,7 +146,16 @@ class _Translator:
         args = [self._registers.each(arg) for arg in statement.args]
 
         def run(frame: Frame) -> None:
-            printing.emit(statement.format, frame, [[frame[part] for part in arg] for arg in args])
+            count = 1 if statement.finding else frame.count
+            values = [[frame.spread(frame[part])[:count] for part in arg] for arg in args]
+            text = "".join(printing.lines(statement.format, count, values))
+            if statement.finding:
+                group, local = Culprit(frame).invocation
+                place = printing.unravel(group, frame.batch.launch.groups)
+                who = printing.invocation(self._program, place, local)
+                raise printing.finding(self._program, statement, text, who)
+            if sys.stdout is not None:
+                sys.stdout.write(text)
 
         return run
 

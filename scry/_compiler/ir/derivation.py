@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from scry._compiler.ir.checks.faults import check_bounds, explain_assertions
+from scry._compiler.ir.checks.log import print_to_log
+from scry._compiler.ir.checks.options import Checks
 from scry._compiler.ir.gradients import PUSHED, WINDOW, Adder, Gradient, Seed, Wanted, differentiate
+from scry._compiler.ir.hardware import Hardware
+from scry._compiler.ir.lowering import translate
 from scry._compiler.ir.lowering.elements import PUSH, Elements, Place
 from scry._compiler.ir.nodes import Function
+from scry._compiler.ir.verifier import verify
+from scry._compiler.spirv.images import Emulation
+from scry._compiler.spirv.module import Module
 
 REFERENCES: Place = (-3, -3)
 
@@ -39,3 +48,41 @@ class Reversal(NamedTuple):
 class Derivation(NamedTuple):
     elements: Elements | None = None
     reversal: Reversal | None = None
+    checks: Checks | None = None
+    logged: bool = False
+    """Whether its `Print`s become writes to `checks.log`."""
+    grid: Place | None = None
+    """The block that places it in a larger grid, if it is a piece of one."""
+
+    def lower(
+        self,
+        module: Module,
+        places: Sequence[Place],
+        whole_blocks: bool,
+        emulation: Emulation | None,
+        check_references: bool,
+        hardware: Hardware,
+    ) -> Function:
+        elements, reversal, checks = self[:3]
+        grid = places.index(self.grid) if self.grid else None
+        if reversal or checks:
+            hardware = Hardware(hardware.lanes, slopes=hardware.slopes or bool(reversal))
+        if reversal and emulation:
+            images = tuple(image._replace(texture=False) for image in emulation.images)
+            emulation = replace(emulation, images=images)
+        options = whole_blocks, emulation, check_references, hardware
+        # A gradient follows a call that has had the checks that need the shader's instructions.
+        function = translate(module, places, *options, elements, None if reversal else checks, grid)
+        if reversal:
+            function = reversal.apply(function, places).function
+        if checks and checks.bounds:
+            defined = (
+                [*(image.slot for image in emulation.images), emulation.table] if emulation else []
+            )
+            function = check_bounds(function, {*defined, len(places), len(places) + 1})
+        if checks:
+            function = explain_assertions(function)
+        if checks and checks.log and self.logged:
+            function = print_to_log(function, places.index(checks.log), grid)
+            verify(function)
+        return function

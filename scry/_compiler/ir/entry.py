@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from scry._compiler.ir.hardware import PLAIN, Hardware
@@ -50,16 +49,12 @@ def lower(
     Raises UnsupportedError for what the IR can't express, and CompileError for invalid SPIR-V.
     """
     places = [(slot.set, slot.binding) for slot in slots]
-    elements, reversal = derivation[:2] if derivation else (None, None)
-    if reversal:
-        hardware = Hardware(hardware.lanes, slopes=True)
-        images = [image._replace(texture=False) for image in emulation.images] if emulation else ()
-        emulation = emulation and replace(emulation, images=tuple(images))
-    function = translate(
-        module, places, whole_blocks, emulation, check_references, hardware, elements
-    )
-    if reversal:
-        function = reversal.apply(function, places).function
+    if derivation:
+        function = derivation.lower(
+            module, places, whole_blocks, emulation, check_references, hardware
+        )
+    else:
+        function = translate(module, places, whole_blocks, emulation, check_references, hardware)
     for run in passes:
         function = run(function)
         if VERIFY_PASSES:

@@ -249,6 +249,8 @@ class Print:
     format: str
     args: tuple[tuple[Value, ...], ...]
     location: Location | None = None
+    finding: str = ""
+    """The kind of a `SanitizerError`, if it reports one, or "step" in a trace."""
 
 
 class Image(NamedTuple):

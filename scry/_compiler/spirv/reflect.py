@@ -164,6 +164,17 @@ def reflect(module: Module, entry_name: str | None, *, list_unused: bool = True)
     )
 
 
+def free_set(interface: Interface) -> int:
+    return 1 + max((resource.set for resource in interface.resources), default=0)
+
+
+def plain_buffer(name: str, place: tuple[int, int], *, stores: bool, loads: bool) -> Resource:
+    """A resource that scry adds, which takes any data."""
+    words = Array(Scalar("u", 4), None, 4)
+    block = Block((f"<{name}>",), words, Struct("", (Member("", 0, words),)), frozenset(), False)
+    return Resource(*place, STORAGE, stores, True, stores, (block,), loads)
+
+
 def _choose_entry(module: Module, name: str | None) -> EntryPoint:
     entries = {e.name: e for e in module.entry_points if e.model == ExecutionModel.GLCompute}
     if not entries:

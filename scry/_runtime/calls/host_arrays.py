@@ -64,6 +64,8 @@ class HostArray:
             self.view.runtime.queue.finish()  # After this, only the user holds the memory.
             if self.written and self.packed is not self.original:
                 unpack(self.original, self.packed)
+            if debugger := self.view.runtime.debugger:
+                debugger.report(self.view.runtime)
         elif self.written and self.view is not None:
             if self.packed is self.original:
                 self.view.download(self.original)

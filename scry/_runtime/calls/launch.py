@@ -80,6 +80,9 @@ class Launcher:
         arguments.views += referred
         runtime, buffers = arguments.runtime(grid), arguments.buffers
         programs, images = self._programs.sized(arguments.lengths), None
+        debugger = runtime.debugger
+        checked = debugger.checked(programs) if debugger else programs
+        debugger, programs = None if checked is programs else debugger, checked
         if arguments.handles:
             images = BoundImages(runtime, programs, arguments.handles, self._constant_block)
             programs = images.programs
@@ -100,18 +103,20 @@ class Launcher:
         if len(spans) < len(wanted):
             detours.append(placement.ScratchCopies(runtime, [r for r, _ in buffers], wanted))
             spans = list(detours[0].spans)
+        spans += debugger.spans if debugger else ()
         if images:
             spans += images.spans
             detours += [] if images.in_place else [images]
         call, shortcut = programs.bind(runtime, program, spans), None
         for detour in detours:
             detour.copy_in()
-        self._issue(runtime, programs, call, grid, push)
+        with debugger.dispatching(runtime, program) if debugger else nullcontext():
+            self._issue(runtime, programs, call, grid, push)
         for detour in detours:
             detour.copy_out()
         if self._has_references:  # What they reach may change, so there is no shortcut.
             runtime.router.keep(view.lease for view in referred)
-        elif not (detours or arguments.on_host):
+        elif not (detours or arguments.on_host or debugger):
             ready = Ready(call, *programs.most_groups(runtime), None)
             table = images.table if images else None
             shortcut = self._remember(args, named, arguments, held, ready, table)

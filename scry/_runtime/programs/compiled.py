@@ -144,6 +144,7 @@ def _compile(
     entry: str | None = None,
     defines: Any = None,
     include_dirs: Any = (),
+    probes: Any = None,
 ) -> Shader:
     given: dict[str, Any] = {"entry": entry, "defines": defines, "include_dirs": include_dirs}
     chosen = languages.named(language) if language is not None else path and languages.of_path(path)
@@ -154,4 +155,4 @@ def _compile(
     given["workgroup_size"] = options.workgroup_size(workgroup_size)
     if path is None:
         return compile_shader(source, language=language, **given)
-    return compile_file(path, language=language, **given)
+    return compile_file(path, language=language, probes=probes, **given)

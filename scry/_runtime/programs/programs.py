@@ -12,6 +12,7 @@ from scry._backends.base import Call, Grid, Program, Slot, Span
 from scry._compiler.spirv.formats import Format
 from scry._compiler.spirv.images import Emulated, Emulation, SamplerState
 from scry._compiler.spirv.kinds import SAMPLER, STORAGE, UNIFORM
+from scry._compiler.spirv.reflect import free_set, plain_buffer
 from scry._runtime import grids
 from scry._runtime.pipelines import CallCache
 from scry._runtime.programs import typical
@@ -22,6 +23,7 @@ from scry.errors import ArgumentError, LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._compiler.frontends import Shader
+    from scry._compiler.ir.checks.options import Checks
     from scry._compiler.ir.derivation import Derivation
     from scry._compiler.spirv.reflect import Interface, Resource
     from scry._runtime.runtime import Runtime
@@ -80,7 +82,8 @@ class Programs:
         """False if the device can only emulate its images."""
         if runtime not in self._runs:
             is_plain = not any(slot.kind.opaque for slot in self.plain.slots)
-            reads_texels = self._derivation and self._derivation.reversal
+            has_atomics = any(slot.image and slot.image.atomic for slot in self.plain.slots)
+            reads_texels = self._derivation and (self._derivation.reversal or has_atomics)
             self._runs[runtime] = is_plain or (
                 not reads_texels and runtime.backend.images.runs(self.plain)
             )
@@ -112,6 +115,24 @@ class Programs:
         return self._variants.get(key) or self._add(
             key, Programs(self.name, self._shader, self._interface, key, self._derivation)
         )
+
+    def checked(self, checks: Checks, *, logs: bool) -> Programs:
+        """With debug checks. If it `logs`, one more slot comes after those of its buffers."""
+        from scry._compiler.ir.derivation import Derivation
+
+        if self._shader.traits.hand_written:
+            return self
+        if (checks, logs) not in self._variants:
+            interface, place = self._interface, (free_set(self._interface), 0)
+            added = [plain_buffer("log", place, stores=True, loads=True)] * logs
+            interface = interface._replace(resources=(*interface.resources, *added))
+            derivation = (self._derivation or Derivation())._replace(
+                checks=checks._replace(log=place if logs else None), logged=logs
+            )
+            self._add(
+                (checks, logs), Programs(self.name, self._shader, interface, None, derivation)
+            )
+        return self._variants[checks, logs]
 
     def typical(self, *, textures: bool) -> Programs:
         """For building ahead of any call: its images are emulated, as the commonest would be."""
@@ -197,7 +218,8 @@ class Programs:
         return replace(
             plain,
             key=cache.key(plain.key, "offset"),
-            module=offset_grid(plain.module, 0, binding),
+            module=plain.module if plain.derivation else offset_grid(plain.module, 0, binding),
+            derivation=plain.derivation and plain.derivation._replace(grid=(0, binding)),
             slots=(*plain.slots, Slot("grid", 0, binding, UNIFORM, False, False)),
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from scry._backends.base import Backend, Command, Queue
@@ -37,7 +38,8 @@ class Work(NamedTuple):
 
 
 class Profiler:
-    def __init__(self) -> None:
+    def __init__(self, opens_graphs: bool) -> None:
+        self.opens_graphs = opens_graphs
         self._pending: list[tuple[Work, str, int]] = []
         self._timings: list[Timing] = []
         self._began = time.perf_counter()
@@ -67,3 +69,4 @@ class Profiler:
 
 profilers: list[Profiler] = []
 """Those that are recording."""
+download_name = ContextVar("scry.download_name", default="download")

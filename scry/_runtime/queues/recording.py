@@ -114,6 +114,9 @@ class Recording:
             else:
                 pending.append(part._repeated(count))
 
+    def commands(self) -> list[Command]:
+        return [step.command for step in self._steps]
+
     def _reaching(self, step: _Step, reach: Reach) -> _Step:
         if not (call := _call_with_references(step.command)):
             return step

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from scry._backends.base import Backend, Call, Command, Grid, Mark, Queue, Span
 from scry._runtime.blocks import Blocks
 from scry._runtime.queues.ordering import Ordering
-from scry._runtime.queues.profiler import Work, profilers
+from scry._runtime.queues.profiler import Work, download_name, profilers
 from scry._runtime.queues.recording import Recording
 from scry._support import locks
 from scry.errors import ArgumentError, DeviceError
@@ -152,7 +153,7 @@ class Router(Queue):
         self.read_now(source, out)
 
     def read_now(self, source: Span, out: Bytes) -> None:
-        self._transfer("download", Command("read", (source, out)), (source,), ())
+        self._transfer(download_name.get(), Command("read", (source, out)), (source,), ())
 
     def copy(self, target: Span, source: Span) -> None:
         self._issue("copy", Command("copy", (target, source)), (source,), (target,))
@@ -225,6 +226,18 @@ class Router(Queue):
     def _run(self, queue: Queue, name: str, command: Command) -> None:
         if trace := tracing.get():
             trace.note(command)
+        if command.method == "replay" and any(each.opens_graphs for each in profilers):
+            graph, times = command.args
+            for inner in chain.from_iterable(repeat(graph.commands(), times)):
+                first = inner.args[0]
+                self._run(
+                    queue,
+                    first.program.name
+                    if isinstance(first, Call)
+                    else inner.method.partition("_")[0],
+                    inner,
+                )
+            return
         start = queue.timestamp() if profilers else None
         if command.method == "replay":
             graph, times = command.args

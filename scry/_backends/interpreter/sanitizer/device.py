@@ -73,6 +73,7 @@ class _Queue(InterpreterQueue):
 
 class Sanitizer(HostBackend):
     block_type = TrackedBlock
+    sanitizes = True
     recycles = False  # So that a buffer from `empty` has never been written.
 
     def __init__(self, info: DeviceInfo, step_limit: int | None) -> None:
@@ -81,3 +82,7 @@ class Sanitizer(HostBackend):
     def build(self, program: Program) -> _Pipeline:
         executor = Executor(program, self.info.subgroup_size, _SHADOW)
         return _Pipeline(executor, Sites(executor))
+
+    def unwritten(self, span: Span) -> Bytes | None:
+        block = span.allocation.block
+        return None if block.is_written(span) else (block.marks(span) == 0).view("u1")

@@ -41,7 +41,10 @@ _ADVICE = {
     (Space.WORKGROUP, True): "Put barrier() (WGSL: workgroupBarrier()) between them",
     (Space.BUFFER, True): "Put memoryBarrierBuffer(); barrier(); (WGSL: storageBarrier()) "
     "between them",
-    (Space.BUFFER, False): "No barrier orders different workgroups. Use two dispatches",
+    (
+        Space.BUFFER,
+        False,
+    ): "Nothing within a dispatch orders different workgroups. Use two dispatches",
 }
 _IMAGE_ADVICE = "Put memoryBarrierImage(); barrier(); (WGSL: textureBarrier()) between them."
 
@@ -240,11 +243,14 @@ class RaceChecker(Observer):
             self._reporter.name_at(s.statement.address, byte - shadow.starts[s.region])
             for s in (site, earlier)
         ]
-        together = other.group == culprit.invocation.group
+        # The pair that was found may be the mildest, so the advice goes by all who are at the place.
+        positions = frame.spread(touch.place.positions())
+        groups = frame.spread(frame[GROUP])[positions == culprit.pick(touch.place.positions())]
+        together = other.group == culprit.invocation.group and groups.min() == groups.max()
         advice = f"{_ADVICE[site.region.space, together]}, or use atomics."
         if together and self._reporter.is_image(site.region):
             advice = _IMAGE_ADVICE
-        if earlier is site and site.kind is Kind.WRITE:
+        if site.kind is Kind.WRITE and (earlier is site or len(groups) > 1):
             advice = "Let only one invocation write there, or use an atomic."
         if earlier.region is not site.region:
             advice += " The two bindings share this memory."

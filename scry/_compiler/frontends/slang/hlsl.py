@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from scry._compiler.frontends.comments import blank_comments
 from scry._compiler.frontends.diagnostics import Fault
 from scry._compiler.frontends.slang import truncation
+from scry._compiler.ir.checks.options import ASSERTION
 
 SHAPES = ("", *"1234", *(f"{rows}x{columns}" for rows in "1234" for columns in "1234"))
 # A type of minimum precision may be wider, and is stored in 32 bits.
@@ -51,6 +52,7 @@ class Repairs:
         self._initialized: set[tuple[str, int, str]] = set()
 
     def mend(self, file: str, text: str) -> str:
+        text = re.sub(r"\bSCRY_ASSERT\s*\(", f'SCRY_CHECK(printf("{ASSERTION}"), ', text)
         if not (self._rules or self._initialized):
             return text
         text = blank_comments(text, nested=False)

@@ -105,6 +105,8 @@ class Session:
 
     def _read(self, asked: str) -> bytes | None:
         path = asked.replace("\\", "/")
+        if re.search(r"(^|/)scry/debug(\.hlsl|\.slang)?$", path):
+            return files.read(os.path.join(files.LIBRARY, "debug.hlsl"), files.MAX_SOURCE_BYTES)
         if path.startswith(_NO_FOLDER):
             return None
         compiled = path.endswith(".slang-module")

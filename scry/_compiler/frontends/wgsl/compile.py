@@ -175,4 +175,6 @@ def _normalize(lines: list[Line]) -> list[Line]:
     uses = [line for line in body if re.search(r"\bsubgroupElect\b", line.text)]
     if uses and not any(re.search(r"\bfn\s+subgroupElect\b", line.text) for line in uses):
         body.insert(0, uses[0]._replace(text=_ELECT))
+    printing = [line for line in body if re.search(r"\bdebugPrintf\s*\(\s*(\"|$)", line.text)]
+    directives += [line._replace(text="enable wgpu_debug_printf;") for line in printing[:1]]
     return directives + body

@@ -21,6 +21,7 @@ class Builder:
         self.location: n.Location | None = None
         self.precise = False
         self.slopes = False
+        self.speculates = True
         self.definitions: dict[n.Value, n.Compute] = {}
         self.homes: dict[n.Value, Frame] = {}
         self._computed: dict[Hashable, n.Value] = {}
@@ -55,6 +56,10 @@ class Builder:
 
     def input(self, builtin: Builtin) -> n.Value:
         return self._inputs.setdefault(builtin, n.Input(Type.I32, builtin))
+
+    def supply(self, builtin: Builtin, value: n.Value) -> None:
+        """From here on, this stands for an input."""
+        self._inputs[builtin] = value
 
     def length(self, region: n.Region, offset: int, stride: int) -> n.Value:
         length = n.Length(Type.I32, region, offset, stride)

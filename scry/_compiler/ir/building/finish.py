@@ -19,6 +19,11 @@ def finish(root: Frame, name: str, workgroup_size: tuple[int, int, int]) -> n.Fu
     return n.Function(name, workgroup_size, tuple(regions_used(body, inputs)), inputs, body)
 
 
+def freeze(root: Frame) -> n.Body:
+    """The statements alone, for a pass to put among others."""
+    return _Freezer(_live_values(root)).body(root)
+
+
 def _live_values(root: Frame) -> dict[n.Value, None]:
     """The values that an effect or a branch depends on, in a repeatable order."""
     sources: dict[n.Value, Scalars] = {}

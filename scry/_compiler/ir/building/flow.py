@@ -67,7 +67,7 @@ class FlowBuilder(Builder):
                 target.body.pop()
             self._dissolve(target)
             return bool(jumps)
-        condition = self._speculate(target)
+        condition = self._speculate(target) if self.speculates else None
         if condition is None:
             self.frame.body.append(target)
         keys = dict.fromkeys(self._written[target.first_write :])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.gradients import flat
 from scry._compiler.ir.operations import AtomicOp, Op, SubgroupOp, Type
 
 _Node = n.Value | n.Region

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
+from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.accesses import accesses
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.writing import Writer
-from scry._compiler.ir.gradients import flat, rules
+from scry._compiler.ir.flat import Repeat, Step
+from scry._compiler.ir.gradients import rules
 from scry._compiler.ir.gradients.activity import sources
-from scry._compiler.ir.gradients.flat import Repeat, Step
 from scry._compiler.ir.gradients.forward import Forward, Needs
 from scry._compiler.ir.gradients.rules import gradient_type
 from scry._compiler.ir.gradients.sums import Sums, Term, moved, nonzero

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.counted_loops import recognize, trip_count
-from scry._compiler.ir.building.expressions import Expr, unwrap, wrap
+from scry._compiler.ir.building.copying import Copier
+from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.writing import Writer, word_count
-from scry._compiler.ir.gradients import flat
-from scry._compiler.ir.gradients.flat import Repeat, Run, Step
+from scry._compiler.ir.flat import Repeat, Run, Step
 from scry._compiler.ir.gradients.survey import Survey
 from scry._compiler.ir.gradients.tape import Tape
-from scry._compiler.ir.operations import Op, Space, Type
+from scry._compiler.ir.operations import Space, Type
 
 
 @dataclass
@@ -25,13 +26,11 @@ class Needs:
     """The stores to take back, each with what it overwrote."""
 
 
-class Forward:
-    """Each value of the function is a variable of the writer's, which is zero until it is reached."""
-
+class Forward(Copier):
     def __init__(
         self, w: Writer, survey: Survey, needs: Needs, tape_slot: int, may_spill: bool
     ) -> None:
-        self._w = w
+        super().__init__(w)
         self._survey = survey
         self._needs = needs
         self.wishes: dict[n.Value, n.Value] = {}
@@ -48,21 +47,10 @@ class Forward:
         )
 
     def get(self, value: n.Value) -> Expr:
-        b = self._w.b
-        if isinstance(value, n.Input):
-            return self._w.input(value.builtin)
-        if isinstance(value, n.Length):
-            region, seed = value.region, self._survey.seeds.get(value.region)
-            region, scale = (self._survey.resized[region], seed.scale) if seed else (region, 1)
-            return Expr(b, b.length(region, value.offset * scale, value.stride * scale))
-        return Expr(b, value) if isinstance(value, n.Const) else self._w[value]
-
-    def address(self, address: n.Address) -> n.Address:
-        indices = (
-            replace(index, value=self.get(index.value).value, length=self.get(index.length).value)
-            for index in address.indices
-        )
-        return replace(address, indices=tuple(indices))
+        if isinstance(value, n.Length) and (seed := self._survey.seeds.get(value.region)):
+            region, scale = self._survey.resized[value.region], seed.scale
+            value = n.Length(value.type, region, value.offset * scale, value.stride * scale)
+        return super().get(value)
 
     def run(self, steps: list[Step]) -> None:
         for step in steps:
@@ -73,8 +61,8 @@ class Forward:
 
     def replay(self, repeat: Repeat, turn: Expr, reached: Expr) -> None:
         """Give the values of one iteration back their place. Its inner loops aren't run."""
-        w, frame = self._w, self._frames[repeat]
-        self._clear(frame)
+        w, frame = self.w, self._frames[repeat]
+        self.clear(frame)
         with w.when(reached):
             for value, kept in zip(frame, self.tape.pop([v.type for v in frame]), strict=True):
                 w[value] = kept
@@ -122,10 +110,6 @@ class Forward:
                 total += (trips + (not repeat.stays)) * words
         return total
 
-    def _clear(self, values: Iterable[n.Value]) -> None:
-        for value in values:
-            self._w[value] = self._w.number(0, value.type)
-
     def _straight(self, run: Run, statements: list[n.Leaf], again: bool = False) -> None:
         rest = []
         for s in statements:
@@ -134,51 +118,25 @@ class Forward:
             else:
                 rest.append(s)
         if rest:
-            self._clear(self._results(rest))
-            with self._w.when(self.get(run.guard)):
+            self.clear(self._results(rest))
+            with self.w.when(self.get(run.guard)):
                 for s in rest:
                     self._statement(s, again)
 
     def _statement(self, s: n.Leaf, again: bool) -> None:
-        w, b = self._w, self._w.b
-        b.location = s.location
-        if isinstance(s, n.Compute):
-            args, b.precise = [self.get(arg).value for arg in s.args], s.precise
-            converts = len(args) == 1 and args[0].type is not s.result.type
-            value = b.convert(s.op, s.result.type, args[0]) if converts else b.op(s.op, *args)
-            w[s.result], b.precise = Expr(b, value), False
-            if s.op in (Op.SLOPE, Op.DETACH):
-                w[s.result] = Expr(b, args[0])
-        elif isinstance(s, n.Load):
-            loaded = b.load(self.address(s.address), s.type, s.width, s.volatile)
-            self._define(s.results, loaded)
-            self.reloads.update(dict.fromkeys(loaded * again, s))
-        elif isinstance(s, n.Barrier):
-            b.emit(replace(s))
-        elif isinstance(s, n.Subgroup):
-            results = tuple(n.Value(result.type) for result in s.results)
-            b.emit(replace(s, results=results, args=unwrap(map(self.get, s.args))))
-            self._define(s.results, results)
-        elif isinstance(s, n.Store) and s.address.region.space is not Space.BUFFER:
-            address = self.address(s.address)
-            if old := self._needs.undone.get(s):
-                self._define(old, b.load(address, s.type, s.width, False))
-            b.emit(replace(s, address=address, values=unwrap(map(self.get, s.values))))
-        elif isinstance(s, n.Atomic) and (s.result or s.address.region.space is not Space.BUFFER):
-            result, given = s.result and n.Value(s.type), unwrap(map(self.get, s.args))
-            b.emit(replace(s, result=result, address=self.address(s.address), args=given))
-            self._define((s.result,), (result,) if result else ())
-
-    def _define(self, targets: Iterable[n.Value | None], values: tuple[n.Value, ...]) -> None:
-        for target, value in zip(targets, wrap(self._w.b, values), strict=False):
-            if target:
-                self._w[target] = value
+        if isinstance(s, n.Access) and s.address.region.space is Space.BUFFER and not n.results(s):
+            return
+        if isinstance(s, n.Store) and (old := self._needs.undone.get(s)):
+            self.define(old, self.w.b.load(self.address(s.address), s.type, s.width, False))
+        self.copy(s)
+        if again and isinstance(s, n.Load):
+            self.reloads.update(dict.fromkeys(self.each(n.results(s)), s))
 
     def _repeat(self, repeat: Repeat) -> None:
-        w, loop = self._w, repeat.loop
-        self._clear(flat.defined(repeat))
+        w, loop = self.w, repeat.loop
+        self.clear(flat.defined(repeat))
         with w.when(self.get(repeat.guard)):
-            self._define(loop.params, unwrap(map(self.get, loop.initial)))
+            self.define(loop.params, self.each(loop.initial))
             with w.loop([*loop.params, repeat.count, *self.tape.variables], loop.unroll) as done:
                 w[repeat.entered] = w.number(1, Type.BOOL)
                 steps = repeat.steps
@@ -194,8 +152,8 @@ class Forward:
                 if not repeat.stays:
                     self._output(repeat)
                     w.leave(done, ~self.get(repeat.again))
-                self._define(loop.params, unwrap(map(self.get, loop.next)))
+                self.define(loop.params, self.each(loop.next))
 
     def _output(self, repeat: Repeat) -> None:
         for outer, inner in repeat.outputs.items():
-            self._w[outer] = self._w[inner]
+            self.w[outer] = self.w[inner]

@@ -1,18 +1,19 @@
 """What is known of a function before its gradient is written, and what rules that out."""
 
 from __future__ import annotations
-from dataclasses import replace
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.accesses import by_region, writes
 from scry._compiler.ir.analysis.ranges import Ranges
 from scry._compiler.ir.analysis.uniformity import VARYING, Uniformity
-from scry._compiler.ir.gradients import activity, flat
-from scry._compiler.ir.gradients.flat import Repeat, Run, Step
+from scry._compiler.ir.flat import Repeat, Run, Step
+from scry._compiler.ir.gradients import activity
 from scry._compiler.ir.gradients.rules import refusal
 from scry._compiler.ir.operations import LOCAL_IDS, AtomicOp, Builtin, Op, Space
 

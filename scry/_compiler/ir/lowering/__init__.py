@@ -6,6 +6,9 @@ import struct
 from collections.abc import Sequence
 
 from scry._compiler.ir.building.finish import finish
+from scry._compiler.ir.building.writing import Writer
+from scry._compiler.ir.checks.faults import check_unset
+from scry._compiler.ir.checks.options import Checks
 from scry._compiler.ir.hardware import Hardware
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
@@ -13,7 +16,9 @@ from scry._compiler.ir.lowering.elements import Elements, run_over_elements
 from scry._compiler.ir.lowering.instructions import HANDLERS
 from scry._compiler.ir.lowering.references import Window
 from scry._compiler.ir.lowering.shapes import Lacking
-from scry._compiler.ir.nodes import Function
+from scry._compiler.ir.lowering.watching import Watcher
+from scry._compiler.ir.nodes import Function, Region
+from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, Space, Type
 from scry._compiler.ir.verifier import verify
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.images import Emulation
@@ -32,6 +37,8 @@ def translate(
     check_references: bool,
     hardware: Hardware,
     elements: Elements | None = None,
+    checks: Checks | None = None,
+    grid: int | None = None,
 ) -> Function:
     """The verified function, before any pass. `entry.lower` explains the arguments."""
     walker = None
@@ -40,14 +47,21 @@ def translate(
         _check_modes(module)
         window = Window(len(slots), checked=check_references)
         context = Context(module, entry.function, slots, whole_blocks, emulation, window, hardware)
-        walker = Walker(context, HANDLERS)
+        watcher = checks and Watcher(context, checks)
+        walker = Walker(context, HANDLERS, watcher)
+        if grid is not None:
+            _place_in_grid(Writer(context.b), grid)
         context.allocator.start()
+        if watcher:
+            watcher.start()
         if elements:
             run_over_elements(context, walker, entry.function, elements, slots)
         else:
             walker.call(entry.function)
         walker = None
         function = finish(context.b.frame, entry.name, context.allocator.workgroup_size)
+        if watcher and watcher.unset:
+            function = check_unset(function, watcher.unset)
         verify(function)
     except Lacking as lack:
         subject = _place(walker) or "The shader"
@@ -62,6 +76,16 @@ def translate(
         place = _place(walker)
         raise malformed(f"in {place}, {reason}" if place else reason) from fault
     return function
+
+
+def _place_in_grid(w: Writer, slot: int) -> None:
+    """What `passes/grid.py` does to a module, for the ids that only the IR reads too."""
+    piece = Region(Space.BUFFER, "grid", 32, slot=slot)
+    starts, counts = (w.load(w.address(piece, offset), Type.I32, 3) for offset in (0, 16))
+    for builtin, start in zip(GROUP_IDS, starts, strict=True):
+        w.b.supply(builtin, (w.input(builtin) + start).value)
+    for builtin, count in zip(GROUP_COUNTS, counts, strict=True):
+        w.b.supply(builtin, count.value)
 
 
 def _check_modes(module: Module) -> None:

@@ -68,6 +68,9 @@ class Context:
         for inst in self.module.functions[function]:
             self._objects.pop(inst.id, None)
 
+    def knows(self, id: int) -> bool:
+        return id in self._objects
+
     def object(self, id: int) -> Object:
         if id not in self._objects:
             self._objects[id], self._frames[id] = self._global(self.module.defs[id]), self._root

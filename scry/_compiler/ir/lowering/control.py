@@ -5,9 +5,9 @@ branch to it becomes an exit. A phi is a variable that each incoming edge assign
 """
 
 from __future__ import annotations
-from dataclasses import replace
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.building.draft import Target
@@ -16,6 +16,7 @@ from scry._compiler.ir.lowering.context import Context, Handler
 from scry._compiler.ir.lowering.pointers import MemoryPointer, RegisterPointer
 from scry._compiler.ir.lowering.routines import BasicBlock
 from scry._compiler.ir.lowering.shapes import Lacking
+from scry._compiler.ir.lowering.watching import Watcher
 from scry._compiler.ir.operations import Op, Type
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction
@@ -27,7 +28,10 @@ _FALSE, _TRUE = integer(Type.BOOL, 0), integer(Type.BOOL, 1)
 class Walker:
     """Methods that return a label give the block to go on with, or None if no lane goes on."""
 
-    def __init__(self, context: Context, handlers: Mapping[int, Handler]) -> None:
+    def __init__(
+        self, context: Context, handlers: Mapping[int, Handler], watcher: Watcher | None
+    ) -> None:
+        self._watcher = watcher
         self.c = context
         self.b = context.b
         self.blocks = context.routines.blocks
@@ -51,6 +55,8 @@ class Walker:
             if isinstance(meaning, MemoryPointer) and meaning.name == "param":  # glslang's copy.
                 meaning = replace(meaning, name=self.c.module.names.get(param, "param"))
             self.c.define(param, meaning)
+        if self._watcher:
+            self._watcher.enter(routine.params, arguments)
         location, done = b.location, b.begin_block()
         self._returns.append((function, done))
         self._run(routine.blocks[0].label)
@@ -61,7 +67,10 @@ class Walker:
             for key in own:
                 jump.variables.pop(key, None)
         b.location = location
-        return b.end_block(done)
+        returns = b.end_block(done)
+        if returns and self._watcher:
+            self._watcher.leave()
+        return returns
 
     def _run(self, label: int | None) -> None:
         seen = set()
@@ -84,9 +93,13 @@ class Walker:
         b.spend(1 + len(block.body))
         for phi in block.phis:
             self.c.define(phi, b.variables.pop(phi))
+        if self._watcher:
+            self._watcher.begin_block(block.phis)
         if not all(map(self._instruction, block.body)):
             return None
         self.current = block.end
+        if self._watcher:
+            self._watcher.before(block.end)
         if block.merge and block.merge.op == spv.Op.SelectionMerge:
             merge = block.merge.args[0]
             joins = self._early_joins(block, merge) if self.c.routines.joins_early else []
@@ -117,7 +130,10 @@ class Walker:
         self.current = inst
         if inst.op in _LINES:
             self.b.location = self.c.routines.location(inst)
-        elif inst.op == spv.Op.FunctionCall:
+            return True
+        if self._watcher:
+            self._watcher.before(inst)
+        if inst.op == spv.Op.FunctionCall:
             if not self.call(inst.args[0], inst.args[1:]):
                 return False
             self.c.define(inst.id, self.b.variables.pop(inst.args[0], ()))
@@ -129,6 +145,8 @@ class Walker:
                 self.c.define(inst.id, meaning)
         else:
             raise Lacking
+        if self._watcher:
+            self._watcher.after(inst, self.c.object(inst.id) if self.c.knows(inst.id) else None)
         return True
 
     def _terminator(self, block: BasicBlock) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.checks.options import ASSERTION
 from scry._compiler.ir.lowering.context import Context, Handler, Object
 from scry._compiler.ir.lowering.instructions import glsl
 from scry._compiler.ir.lowering.shapes import Lacking
@@ -20,7 +21,10 @@ def _extended(c: Context, inst: Instruction) -> Object | None:
             raise Lacking(name_of(spv.GLSL, number))
         return glsl.HANDLERS[number](c, inst._replace(args=args))
     if name == "NonSemantic.DebugPrintf":
-        c.b.emit(n.Print(c.routines.strings[args[0]], tuple(map(c.get, args[1:])), c.b.location))
+        text, finding = c.routines.strings[args[0]], ""
+        if text == ASSERTION:
+            text, finding = "it doesn't hold\nfails it", "assertion"
+        c.b.emit(n.Print(text, tuple(map(c.get, args[1:])), c.b.location, finding))
     elif name == "NonSemantic.Shader.DebugInfo.100" and number == _DEBUG_LINE:
         file = c.routines.strings[c.module.defs[args[0]].args[2]]
         c.b.location = n.Location(file, c.literal(args[1]))

@@ -1,0 +1,100 @@
+"""Finding OpenCL's devices, and describing them."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from scry._backends.info import APPLE, DeviceInfo, DeviceKind, Limits
+from scry._compiler.frontends.options import SUBGROUP_SIZES
+from scry.errors import DeviceError
+
+NVIDIA = 0x10DE
+_ALWAYS = {"f16", "bf16", "i8", "i16", "i64", "storage8", "storage16"}
+_ALWAYS |= {"atomic_float", "subgroups", "robust_access"}
+_EXTENSIONS = {
+    "f64": {"cl_khr_fp64"},
+    "atomic64": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
+}
+_PROPERTIES = (
+    "max_compute_units", "max_clock_frequency", "global_mem_cache_size", "global_mem_cacheline_size",
+    "max_constant_buffer_size", "max_parameter_size", "address_bits", "preferred_vector_width_float",
+    "compute_capability_major_nv", "compute_capability_minor_nv", "warp_size_nv",
+    "wavefront_width_amd",
+)  # fmt: skip
+_PUSH_SIZE = 256
+_SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
+
+
+@cache
+def devices() -> list[Any]:
+    """Those of all platforms that can compile OpenCL C 1.2."""
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        raise DeviceError(
+            f"it needs pyopencl and an OpenCL loader: pip install 'scry-compute[opencl]' ({error})."
+        ) from None
+    found = []
+    with suppress(cl.Error):  # As there is with no platform.
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                found += platform.get_devices()
+    fit = [d for d in found if d.compiler_available and d.endian_little and _version(d) >= (1, 2)]
+    if not fit:
+        raise DeviceError(
+            "no OpenCL platform has a device with OpenCL C 1.2. Install your GPU's OpenCL driver, "
+            "or PoCL for the CPU (Debian: pocl-opencl-icd)."
+        )
+    return fit
+
+
+def _version(device: Any) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", device.opencl_c_version)[:2]))
+
+
+def describe(number: int, device: Any) -> DeviceInfo:
+    import pyopencl as cl
+
+    extensions, properties = set(device.extensions.split()), {"emulated_subgroups": 1}
+    for name in _PROPERTIES:
+        with suppress(cl.Error, AttributeError):
+            properties[name] = int(getattr(device, name))
+    kind: DeviceKind = "integrated" if device.host_unified_memory else "discrete"
+    most, slots = device.max_mem_alloc_size, (device.max_parameter_size - _PUSH_SIZE) // _SLOT_SIZE
+    x, y, z = device.max_work_item_sizes[:3]
+    limits = Limits(
+        workgroup_size=(x, y, z),
+        workgroup_invocations=device.max_work_group_size,
+        workgroup_count=(2**31 - 1, 65535, 65535),
+        workgroup_memory=device.local_mem_size,
+        buffer_size=most,
+        storage_binding_size=most,
+        uniform_binding_size=most,
+        storage_bindings=slots,
+        uniform_bindings=slots,
+        push_constant_size=_PUSH_SIZE,
+        storage_alignment=16,
+        uniform_alignment=16,
+        buffer_bindings=slots,
+    )
+    features = _ALWAYS | {name for name, needed in _EXTENSIONS.items() if needed <= extensions}
+    return DeviceInfo(
+        f"opencl:{number}",
+        device.name.strip(),
+        "opencl",
+        "software" if device.type & cl.device_type.CPU else kind,
+        device.global_mem_size,
+        32,
+        limits,
+        frozenset(features),
+        # macOS gives numbers of its own, and a card is counted once by its vendor's.
+        {"Apple": APPLE, "AMD": 0x1002, "Intel": 0x8086}.get(
+            device.vendor.split(" ")[0], device.vendor_id
+        ),
+        f"{device.platform.name} {device.driver_version}",
+        properties,
+        SUBGROUP_SIZES,
+    )

@@ -1,0 +1,80 @@
+"""Compiled kernels, and their arguments."""
+
+from __future__ import annotations
+
+import struct
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import pyopencl as cl
+
+from scry._backends.base import Call, Program, Span
+from scry._backends.opencl.driver import Driver
+from scry._compiler.codegen import opencl
+from scry._support import cache
+from scry.errors import UnsupportedError
+
+_OPTIONS = ["-cl-std=CL1.2", "-w"]
+
+
+class Kernel:
+    def __init__(self, driver: Driver, program: Program, aliased: bool) -> None:
+        try:
+            lanes = program.subgroup_size or driver.info.subgroup_size
+            text = opencl.generate(program, opencl.Options(aliased, lanes, driver.nvidia))
+            self._kernel = cl.Kernel(_built(driver, text), opencl.ENTRY)
+        except (UnsupportedError, cl.Error) as error:
+            info = driver.info
+            reason = str(error).rstrip(".")[:2000]
+            raise UnsupportedError(
+                f"{program.name} can't run on {info.id} ({info.name}): {reason}."
+            ) from None
+        self.handle: int = self._kernel.int_ptr
+        self.bound: object = None
+        """The arguments that it now has."""
+        self.push: bytes | None = None
+
+
+def _built(driver: Driver, text: str) -> Any:
+    device, info = driver.device, driver.info
+    key = cache.key(text, info.name, info.driver, device.platform.version, *_OPTIONS)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        if binary := cache.load("opencl", key):
+            with suppress(cl.Error):  # The driver may have changed under the same name.
+                return cl.Program(driver.context, [device], [binary]).build(_OPTIONS)
+        built = cl.Program(driver.context, text).build(_OPTIONS, cache_dir=False)
+    cache.store("opencl", key, built.binaries[0])
+    return built
+
+
+class Pipeline:
+    """The form for arguments that overlap is built only if a call has those."""
+
+    def __init__(self, driver: Driver, program: Program) -> None:
+        self._driver = driver
+        self._kernels = {False: Kernel(driver, program, aliased=False)}
+
+    def kernel(self, program: Program, *, aliased: bool) -> Kernel:
+        if aliased not in self._kernels:
+            self._kernels.setdefault(aliased, Kernel(self._driver, program, aliased))
+        return self._kernels[aliased]
+
+
+class Launch(Call):
+    def __init__(self, program: Program, pipeline: Pipeline, spans: Sequence[Span]) -> None:
+        super().__init__(program, pipeline, spans)
+        pairs = product(enumerate(spans), repeat=2)
+        aliased = any(
+            i != j and program.slots[i].stores and a.overlaps(b) for (i, a), (j, b) in pairs
+        )
+        self.kernel = pipeline.kernel(program, aliased=aliased)
+        self.arguments = [struct.pack("P", span.allocation.block.int_ptr) for span in spans]
+        views = [*(span.offset for span in spans), *(span.size for span in spans)]
+        self.arguments += [struct.pack(f"={len(views)}Q", *views)] * bool(spans)
+        self.local_size = struct.pack("3N", *program.workgroup_size)
+        self.last: tuple[object, bytes] = None, b""
+        """The last grid, and its size in invocations."""
