@@ -22,6 +22,7 @@ from scry.errors import (
 
 if TYPE_CHECKING:
     from scry import ops as ops
+    from scry._api.actor import Actors, RunningActors
     from scry._api.autotune import autotune
     from scry._api.buffer import Buffer
     from scry._api.device import Device, device, devices, gpu_count
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Actors",
     "ArgumentError",
     "Binding",
     "Buffer",
@@ -74,6 +76,7 @@ __all__ = [
     "OutOfMemoryError",
     "Profile",
     "ProfileEntry",
+    "RunningActors",
     "Sampler",
     "SanitizerError",
     "ScryError",
@@ -104,6 +107,7 @@ __all__ = [
 
 # Names are imported on first use, so that `scry build` can find nothing to do without NumPy.
 _LAZY = {
+    "Actors": "scry._api.actor",
     "Binding": "scry._api.kernel",
     "Buffer": "scry._api.buffer",
     "CooperativeMatrix": "scry._backends.info",
@@ -119,6 +123,7 @@ _LAZY = {
     "Memory": "scry._api.memory",
     "Profile": "scry._api.profile",
     "ProfileEntry": "scry._api.profile",
+    "RunningActors": "scry._api.actor",
     "Sampler": "scry._api.sampler",
     "Step": "scry._api.trace",
     "Stream": "scry._api.stream",

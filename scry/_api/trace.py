@@ -185,7 +185,9 @@ class _Reader:
                 self._scopes.append({})
             elif kind == "leave":
                 self._scopes.pop()
-            elif kind == "set":
+            elif kind == "see" and int(ids[0]) in self._values:
+                continue
+            elif kind in ("set", "see"):
                 type_id = module.defs[int(ids[0])].type
                 self._values[int(ids[0])] = _value(module, type_id, (arg[0] for arg in event.args))
                 self._changed.add(int(ids[0]))

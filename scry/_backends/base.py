@@ -393,6 +393,8 @@ class Backend(ABC):
     shader_copies_from: int | None = None
     """The size from which a shader copies faster than `Queue.copy` does."""
     survives_fork = False
+    sees_the_host = False
+    """Whether a kernel that is running sees the host's writes to memory from `pin`."""
     sanitizes = False
     """Whether it prints, checks bounds and raises findings by itself."""
     home: Home | None = None
@@ -422,6 +424,10 @@ class Backend(ABC):
     def pin(self, pages: Bytes) -> Any:
         """Have transfers use these whole pages directly. None if that is impossible or no gain."""
         return None
+
+    def seen_at(self, address: int) -> int | None:
+        """Where such a kernel finds that address of the host's, if it does."""
+        return address
 
     def release(self, handle: Any) -> None:  # noqa: B027
         """Destroy a pipeline, a graph or a pin that no work uses any more."""

@@ -82,7 +82,7 @@ class Overload:
         parameters = probes.parse(self.text, compiled.shader.language).parameters
 
         def form(index: int, returned: bool) -> Form:
-            return _form(module, variables[probes.variable(index, returned=returned)])
+            return form_of(module, variables[probes.variable(index, returned=returned)])
 
         self.inputs: dict[str, Form | None] = {
             each.name: None if each.resource else form(at, False)
@@ -91,12 +91,12 @@ class Overload:
         }
         """None for an image, a sampler or a buffer."""
         self.outputs = (
-            [_form(module, variables[probes.RESULT])] if probes.RESULT in variables else []
+            [form_of(module, variables[probes.RESULT])] if probes.RESULT in variables else []
         )
         self.outputs += [form(at, True) for at, each in enumerate(parameters) if each.returned]
 
 
-def _form(module: Module, variable: int) -> Form:
+def form_of(module: Module, variable: int) -> Form:
     dtype = _dtype(module, module.defs[module.defs[variable].type].args[1])
     layout = _numbered(dtype)
     numbers = np.arange(layout.itemsize // 4, dtype=np.int32)

@@ -108,6 +108,7 @@ class Cpu(HostBackend):
     """`interpreter` runs what isn't compiled, on this device's memory."""
 
     queue: CpuQueue
+    sees_the_host = True
 
     def __init__(self, interpreter: HostBackend, threads: int, *, may_interpret: bool) -> None:
         info = interpreter.info

@@ -33,6 +33,7 @@ _MAX_STREAMS = 8  # As many as the driver gives hardware queues to, by default.
 class CudaBackend(Backend):
     queue: CudaQueue
     images: Textures
+    sees_the_host = True
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -92,6 +93,10 @@ class CudaBackend(Backend):
             if result and result != _NOT_SUPPORTED:
                 raise context.failure("cuMemHostRegister", result)
             return None if result else self._pins.add(pages)
+
+    def seen_at(self, address: int) -> int | None:
+        result, *found = self._context.attempt(api().cuMemHostGetDevicePointer, address, 0)
+        return None if result else int(found[0])
 
     def release(self, handle: Pipeline | Graph | Pinned) -> None:
         with self._lock:

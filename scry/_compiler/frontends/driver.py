@@ -30,13 +30,14 @@ def compile_shader(
     include_dirs: Iterable[StrPath] = (),
     workgroup_size: tuple[int, int, int] | None = None,
     function: tuple[str, int] | None = None,
+    handlers: tuple[str, ...] = (),
 ) -> Shader:
     """Compile text, or pass on SPIR-V. `path` names the source, and includes resolve beside it.
 
     With `function`, the result is that one's probe, and `entries` has each overload's signature.
     """
     chosen = options.check(language, path, entry, defines, include_dirs)
-    chosen = chosen._replace(workgroup_size=workgroup_size, function=function)
+    chosen = chosen._replace(workgroup_size=workgroup_size, function=function, handlers=handlers)
     if not isinstance(source, str | bytes | bytearray | memoryview):
         hint = " For a file, use Kernel.from_file." if isinstance(source, os.PathLike) else ""
         raise ArgumentError(
@@ -135,6 +136,7 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
             "For a whole kernel, use kernel.function."
         )
     if chosen.language is SPIRV:
+        _check_handlers(chosen, SPIRV)
         return _spirv(source, file, chosen)
     text = files.decode(source, file)
     key = shader_cache.key(text, repr(chosen))
@@ -145,7 +147,13 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
 
     includer = files.Includer(file, text, chosen.path, chosen.include_dirs)
     try:
-        language = detect.language(text, file, chosen.language, chosen.function and languages.GLSL)
+        language = detect.language(
+            text,
+            file,
+            chosen.language,
+            languages.GLSL if chosen.function or chosen.handlers else None,
+        )
+        _check_handlers(chosen, language)
         includer.extension = f".{language.name}"
         compiled: Shader = language.compile(includer, chosen)
     finally:
@@ -153,6 +161,11 @@ def _compile(source: str | bytes, chosen: Options, probes: files.Probes | None =
             probes.update(includer.probes)
     shader_cache.save(key, compiled, includer.probes)
     return compiled
+
+
+def _check_handlers(chosen: Options, language: languages.Language) -> None:
+    if chosen.handlers and language not in (languages.GLSL, languages.WGSL):
+        raise ArgumentError(f"The source of actors is GLSL or WGSL, not {language.title}.")
 
 
 def _spirv(source: str | bytes, file: str, chosen: Options) -> Shader:

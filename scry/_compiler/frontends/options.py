@@ -26,6 +26,7 @@ class Options(NamedTuple):
     any_entry: bool = False  # the caller only wants to learn the entries
     workgroup_size: tuple[int, int, int] | None = None  # for a source that states none
     function: tuple[str, int] | None = None  # in place of an entry: a name, and which overload
+    handlers: tuple[str, ...] = ()  # in place of an entry: the functions of actors
 
 
 def check(

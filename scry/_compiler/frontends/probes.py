@@ -7,7 +7,7 @@ give the function's, and `ir/lowering/elements.py` connects them to arrays.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from scry._compiler.frontends.renaming import SUFFIX
@@ -181,3 +181,58 @@ def _resource(parameter: Parameter, index: int, language: str, code: str) -> lis
         return [] if known else [f"@group(7) @binding({900 + index}) var{space} {name}: {type_};"]
     known = re.search(rf"{_RESOURCE.pattern}[^;(){{}}]*\b{name}\s*[;:]", code)
     return [] if known else [f"{'uniform ' * (language == 'glsl')}{type_.replace('{}', name)};"]
+
+
+def for_actors(
+    code: str, names: Sequence[str], language: str, file: str, size: int
+) -> tuple[dict[str, str], str]:
+    """Each function that sends, by name, and a probe that calls the handler that a variable picks.
+
+    Those functions are empty: `ir/lowering/actors.py` writes what each call of one does.
+    """
+    wgsl, senders, declared, calls = language == "wgsl", {}, [], []
+
+    def declare(type_: str, name: str) -> str:
+        declared.append(f"var<private> {name}: {type_};" if wgsl else f"{type_.format(name)};")
+        return name
+
+    actor = declare("vec2u" if wgsl else "uvec2 {}", f"{PREFIX}actor")
+    for at, name in enumerate(names):
+        for handler in overloads(code, name, language, file)[:1]:
+            parameters = handler.parameters
+            is_plain = len(parameters) == 2 and not any(
+                p.returned or p.resource for p in parameters
+            )
+            if not is_plain or handler.result or parameters[0].type not in ("u32", "uint {}"):
+                raise ArgumentError(
+                    f"{file}: a handler takes its actor's number, which is unsigned, and a message, "
+                    f"and returns nothing. This is: {handler.text}"
+                )
+            type_ = parameters[1].type
+            own = (
+                f"actor: u32, message: {type_}"
+                if wgsl
+                else f"uint actor, {type_.format('message')}"
+            )
+            senders[f"send_{name}"] = f"{'fn' if wgsl else 'void'} send_{name}({own}) {{}}"
+            message = declare(type_, variable(at, returned=False))
+            calls.append(f"if ({actor}.x == {at}u) {{ {handler.name}({actor}.y, {message}); }}")
+    if re.search(r"\bstruct\s+Reply\b", code):
+        senders["send_host"] = (
+            "fn send_host(reply: Reply) {}" if wgsl else "void send_host(Reply reply) {}"
+        )
+        calls.append(f"{declare('Reply' if wgsl else 'Reply {}', RESULT)} = {RESULT};")
+    head = f"@compute @workgroup_size({size}) fn {ENTRY}()" if wgsl else "void main()"
+    return senders, " ".join([*declared, head, "{", *calls, "}"])
+
+
+def with_senders(code: str, senders: Mapping[str, str]) -> str:
+    """GLSL in which each stands before the first function that names it."""
+    for name, text in senders.items():
+        if used := re.search(rf"\b{name}\s*\(", code):
+            depth = start = 0
+            for sign in re.finditer(r"(?m)[{};]|^[ \t]*#.*\n", code[: used.start()]):
+                depth += (sign[0] == "{") - (sign[0] == "}")
+                start = start if depth else sign.end()
+            code = f"{code[:start]} {text} {code[start:]}"
+    return code

@@ -12,6 +12,7 @@ from scry._compiler.ir.checks.options import Checks
 from scry._compiler.ir.gradients import PUSHED, WINDOW, Adder, Gradient, Seed, Wanted, differentiate
 from scry._compiler.ir.hardware import Hardware
 from scry._compiler.ir.lowering import translate
+from scry._compiler.ir.lowering.actors import Network
 from scry._compiler.ir.lowering.elements import PUSH, Elements, Place
 from scry._compiler.ir.nodes import Function
 from scry._compiler.ir.verifier import verify
@@ -51,6 +52,7 @@ class Derivation(NamedTuple):
     checks: Checks | None = None
     logged: bool = False
     """Whether its `Print`s become writes to `checks.log`."""
+    network: Network | None = None
     grid: Place | None = None
     """The block that places it in a larger grid, if it is a piece of one."""
 
@@ -63,7 +65,7 @@ class Derivation(NamedTuple):
         check_references: bool,
         hardware: Hardware,
     ) -> Function:
-        elements, reversal, checks = self[:3]
+        around, reversal, checks = self.elements or self.network, self.reversal, self.checks
         grid = places.index(self.grid) if self.grid else None
         if reversal or checks:
             hardware = Hardware(hardware.lanes, slopes=hardware.slopes or bool(reversal))
@@ -72,7 +74,7 @@ class Derivation(NamedTuple):
             emulation = replace(emulation, images=images)
         options = whole_blocks, emulation, check_references, hardware
         # A gradient follows a call that has had the checks that need the shader's instructions.
-        function = translate(module, places, *options, elements, None if reversal else checks, grid)
+        function = translate(module, places, *options, around, None if reversal else checks, grid)
         if reversal:
             function = reversal.apply(function, places).function
         if checks and checks.bounds:

@@ -115,7 +115,7 @@ class Statements:
             case n.ImageAccess():
                 raise UnsupportedError("its images are not emulated")
             case n.Print():
-                raise UnsupportedError("debugPrintfEXT is not compiled")
+                pass
             case _:
                 assert_never(s)
 

@@ -21,10 +21,8 @@ from scry._compiler.ir import Hardware, lower
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis import unrolling
 from scry._compiler.ir.analysis.proofs import Proofs
-from scry._compiler.ir.fold import identity
-from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin, SubgroupOp
+from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin
 from scry._compiler.ir.passes.subgroups import emulate_subgroups
-from scry._compiler.spirv.names import Capability
 from scry.errors import UnsupportedError
 
 ENTRY = "scry_main"

@@ -219,8 +219,8 @@ class _Job:
     def _select_entry(self, text: str) -> str:
         """GLSL starts at `main`, so another entry is a function that a new `main` calls."""
         entry = self._options.entry
-        if self._options.function:
-            return self._with_probe(text, *self._options.function)
+        if self._options.function or self._options.handlers:
+            return self._with_probe(text)
         if entry in (None, "main", self.source.version):
             return text
         functions = re.findall(r"\bvoid\s+(\w+)\s*\(\s*(?:void\s*)?\)\s*\{", text)
@@ -238,18 +238,21 @@ class _Job:
         main = self._label(self._includer.file)
         return f'{text}\n#line 1 "{main}"\nvoid main() {{ {entry}(); }}\n'
 
-    def _with_probe(self, text: str, name: str, which: int) -> str:
+    def _with_probe(self, text: str) -> str:
         from scry._compiler.frontends import probes
 
-        if not (found := probes.overloads(text, name, "glsl", self._includer.file)):
-            return text
-        self.overloads = tuple(each.text for each in found)
-        if not self._options.workgroup_size:
-            self._options = self._options._replace(workgroup_size=(probes.GROUP, 1, 1))
-        chosen = found[which]._replace(name=name if name != "main" else "scry_replaced_main")
+        options, file, probe = self._options, self._includer.file, ""
+        if not options.workgroup_size:
+            self._options = options._replace(workgroup_size=(probes.GROUP, 1, 1))
+        if not options.function:
+            senders, probe = probes.for_actors(text, options.handlers, "glsl", file, 0)
+            text = probes.with_senders(text, senders)
+        elif found := probes.overloads(text, options.function[0], "glsl", file):
+            self.overloads, chosen = tuple(each.text for each in found), found[options.function[1]]
+            renamed = chosen._replace(name="scry_replaced_main")
+            probe = probes.write(renamed if chosen.name == "main" else chosen, "glsl", text)
         text = re.sub(r"\bmain(?=\s*\()", "scry_replaced_main", text)
-        main = self._label(self._includer.file)
-        return f'{text}\n#line 1 "{main}"\n{probes.write(chosen, "glsl", text)}\n'
+        return f'{text}\n#line 1 "{self._label(file)}"\n{probe}\n'
 
     def _parse(self, log: str) -> list[Fault]:
         names, main = self._names(), self._includer.file

@@ -56,6 +56,8 @@ def compile_source(includer: Includer, options: Options) -> Shader:
     overloads: tuple[str, ...] = ()
     if options.function:
         lines, overloads = _with_probe(lines, options.function[0], includer.file)
+    if options.handlers:
+        lines = _with_senders(lines, options, includer.file)
     text = "\n".join(line.text for line in lines)
     index = {file: at for at, file in enumerate(includer.sources)}
     shader = Shader(
@@ -77,7 +79,11 @@ def compile_source(includer: Includer, options: Options) -> Shader:
         raise diagnostics.error([Fault(message, shader.file)], shader.sources)
     if options.any_entry:
         return dataclasses.replace(shader, entries=entries)
-    entry = entries[-1] if overloads else _choose(options.entry, entries, shader.file)
+    entry = (
+        entries[-1]
+        if overloads or options.handlers
+        else _choose(options.entry, entries, shader.file)
+    )
     shader = dataclasses.replace(shader, entry=entry, entries=overloads or entries)
     try:
         return _generate(shader, module, text, {})
@@ -98,6 +104,14 @@ def _with_probe(lines: list[Line], name: str, file: str) -> tuple[list[Line], tu
         place = next((line for line in lines if f"fn {found.name}" in line.text), lines[-1])
         return [*lines, place._replace(text=probes.write(found, "wgsl", code))], (found.text,)
     return lines, ()
+
+
+def _with_senders(lines: list[Line], options: Options, file: str) -> list[Line]:
+    from scry._compiler.frontends import probes
+
+    code, (size, _, _) = "\n".join(line.text for line in lines), options.workgroup_size or (1, 1, 1)
+    senders, probe = probes.for_actors(code, options.handlers, "wgsl", file, size)
+    return [*lines, lines[-1]._replace(text=" ".join([*senders.values(), probe]))]
 
 
 def specialize(shader: Shader, values: dict[str, float]) -> Shader:

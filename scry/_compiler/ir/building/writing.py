@@ -46,6 +46,9 @@ class Writer:
     def __delitem__(self, name: Hashable) -> None:
         self.b.variables.pop(self._keys.get(name, 0), None)
 
+    def key(self, name: Hashable) -> int:
+        return self._keys[name]
+
     def number(self, value: float, type: Type = Type.I32) -> Expr:
         return Expr(self.b, constant(type, value))
 

@@ -10,6 +10,7 @@ from scry._compiler.ir.building.writing import Writer
 from scry._compiler.ir.checks.faults import check_unset
 from scry._compiler.ir.checks.options import Checks
 from scry._compiler.ir.hardware import Hardware
+from scry._compiler.ir.lowering.actors import Network, run_actors
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
 from scry._compiler.ir.lowering.elements import Elements, run_over_elements
@@ -36,7 +37,7 @@ def translate(
     emulation: Emulation | None,
     check_references: bool,
     hardware: Hardware,
-    elements: Elements | None = None,
+    around: Elements | Network | None = None,
     checks: Checks | None = None,
     grid: int | None = None,
 ) -> Function:
@@ -54,8 +55,10 @@ def translate(
         context.allocator.start()
         if watcher:
             watcher.start()
-        if elements:
-            run_over_elements(context, walker, entry.function, elements, slots)
+        if isinstance(around, Network):
+            run_actors(context, walker, entry.function, around, slots)
+        elif around:
+            run_over_elements(context, walker, entry.function, around, slots)
         else:
             walker.call(entry.function)
         walker = None

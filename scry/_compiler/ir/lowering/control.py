@@ -6,7 +6,7 @@ branch to it becomes an exit. A phi is a variable that each incoming edge assign
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from scry._compiler.ir import nodes as n
@@ -32,6 +32,10 @@ class Walker:
         self, context: Context, handlers: Mapping[int, Handler], watcher: Watcher | None
     ) -> None:
         self._watcher = watcher
+        self.intercepts: dict[int, Callable[[Sequence[int]], None]] = {}
+        """What stands for a call of each of these functions, given its arguments."""
+        self.lasting: list[int] = []
+        """The variables that those may assign."""
         self.c = context
         self.b = context.b
         self.blocks = context.routines.blocks
@@ -133,7 +137,9 @@ class Walker:
             return True
         if self._watcher:
             self._watcher.before(inst)
-        if inst.op == spv.Op.FunctionCall:
+        if inst.op == spv.Op.FunctionCall and inst.args[0] in self.intercepts:
+            self.intercepts[inst.args[0]](inst.args[1:])
+        elif inst.op == spv.Op.FunctionCall:
             if not self.call(inst.args[0], inst.args[1:]):
                 return False
             self.c.define(inst.id, self.b.variables.pop(inst.args[0], ()))
@@ -232,7 +238,7 @@ class Walker:
         return self._close(merge)
 
     def _assigned_in(self, header: BasicBlock, merge: int) -> dict[int, None]:
-        keys = dict.fromkeys(header.phis)
+        keys = dict.fromkeys([*header.phis, *self.lasting])
         for block in self.c.routines.reach(header.label, (merge,)):
             self.b.spend(1)
             for root in block.writes:

@@ -103,6 +103,9 @@ class Watcher:
                 self._roots[inst.id] = self._roots[inst.args[0]]
         elif inst.op in (Spv.Store, Spv.CopyMemory) and inst.args[0] in self._roots:
             self._variable(self._roots[inst.args[0]])
+        root = self._roots.get(inst.args[0]) if inst.op == Spv.Load else None
+        if root and self._c.module.defs[root].args[1:]:  # naga moves first values to the top.
+            self._variable(root, "see")
         if isinstance(meaning, tuple):
             self._value(inst.id, meaning)
             if self._checks.nan:
@@ -114,6 +117,8 @@ class Watcher:
             return
         self._roots[inst.id], pointer = inst.id, c.object(inst.id)
         self._step(f"name {inst.id} {inst.id}")
+        if inst.args[1:] and inst.args[0] == spv.StorageClass.Function:
+            return
         if inst.args[1:] or inst.args[0] == spv.StorageClass.Input:
             self._variable(inst.id)
         elif self._checks.unset and isinstance(pointer, RegisterPointer):
@@ -166,10 +171,10 @@ class Watcher:
             with self._w.when(condition):
                 b.emit(n.Print(text, tuple((value,) for value in values), b.location, finding))
 
-    def _variable(self, root: int) -> None:
+    def _variable(self, root: int, event: str = "set") -> None:
         c = self._c
         if self._traced and c.knows(root) and c.pointer(root).shape.count <= _MOST_TRACED:
-            self._step(f"set {root}", c.load(c.pointer(root)))
+            self._step(f"{event} {root}", c.load(c.pointer(root)))
 
     def _value(self, id: int, meaning: Object) -> None:
         if (

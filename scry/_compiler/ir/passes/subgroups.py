@@ -125,16 +125,16 @@ class _Emulator(Copier):
         total, w[self] = s.results[0], w.number(0, Type.BOOL)
         if s.combine:
             w[total] = Expr(w.b, identity(s.combine, type))
-        with w.counting(count, [self, *s.results]) as other:
-            with w.when(w.load(self._word(0, first + other), Type.I32)[0].op(Op.NE, 0)):
-                value = value_of(first + other)
-                if s.op is SubgroupOp.BALLOT:
-                    for at, word in enumerate(s.results[: -(-width // 32)]):
-                        w[word] |= (value & (other >> 5).equals(at)).select(
-                            other.like(1) << other, 0
-                        )
-                else:
-                    w[total] = w[self].select(
-                        w[total].op(s.combine, value) if s.combine else w[total], value
-                    )
-                w[self] = w.number(1, Type.BOOL)
+        with (
+            w.counting(count, [self, *s.results]) as other,
+            w.when(w.load(self._word(0, first + other), Type.I32)[0].op(Op.NE, 0)),
+        ):
+            value = value_of(first + other)
+            if s.op is SubgroupOp.BALLOT:
+                for at, word in enumerate(s.results[: -(-width // 32)]):
+                    w[word] |= (value & (other >> 5).equals(at)).select(other.like(1) << other, 0)
+            else:
+                w[total] = w[self].select(
+                    w[total].op(s.combine, value) if s.combine else w[total], value
+                )
+            w[self] = w.number(1, Type.BOOL)
