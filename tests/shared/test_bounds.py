@@ -230,3 +230,13 @@ def test_an_index_that_turns_out_to_be_a_constant_may_be_out_of_range(device):
     data = scry.upload(np.int32([1, 0]))
     kernel.dispatch(1, data)
     assert data.download().tolist() == [1, 7]
+
+
+def test_the_largest_constant_index_is_out_of_range_like_any_other(device):
+    kernel = scry.Kernel("""#version 450
+        layout(binding = 0) buffer X { uint x[]; };
+        void put(uint at) { atomicAdd(x[at], 2); x[0] = 1; }
+        void main() { put(0xffffffffu); }""")
+    x = device.upload(np.uint32([5, 6]))
+    kernel.dispatch(1, x)
+    assert x.download().tolist() in ([1, 6], [1, 8])  # Dropped, or clamped.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,15 @@ typedef float4 vec4;
 #define inversesqrt rsqrtf
 #define atomicAdd(place, value) atomicAdd(&(place), value)
 #define subgroupShuffleXor(value, mask) __shfl_xor_sync(0xffffffff, value, mask)
+"""
+_OPENCL = """
+typedef float4 vec4;
+#define UNROLL _Pragma("unroll")
+#define LOCAL ((uint2)(get_local_id(0), get_local_id(1)))
+#define GROUP ((uint2)(get_group_id(0), get_group_id(1)))
+#define GROUPS ((uint2)(get_num_groups(0), get_num_groups(1)))
+#define inversesqrt rsqrt
+#define atomicAdd(place, value) atomic_add(&(place), value)
 """
 
 
@@ -64,6 +74,17 @@ class Twin:
         head = f'extern "C" __global__ void {bounds} twin({", ".join(parameters + self._scalars)})'
         shared = "".join(f"shared {variable};" for variable in self.shared)
         return f"{_CUDA}{head} {{{shared}{self.body}}}"
+
+    @property
+    def opencl(self) -> str:
+        pointers = [f"global {kind}* restrict {name}" for name, (kind, _) in self.arrays.items()]
+        parameters = [*(f"const {pointer}" for pointer in pointers[:-1]), pointers[-1]]
+        size = f"__attribute__((reqd_work_group_size({self.size[0]}, {self.size[1]}, 1)))"
+        shared = "".join(f"local {each} __attribute__((aligned(16)));" for each in self.shared)
+        body = re.sub(r"\b(int|float)\(", r"(\1)(", self.body)
+        body = body.replace("barrier()", "barrier(CLK_LOCAL_MEM_FENCE)")
+        head = f"kernel {size} void twin({', '.join(parameters + self._scalars)})"
+        return f"{_OPENCL}{head} {{{shared}{body}}}"
 
     @property
     def _scalars(self) -> list[str]:

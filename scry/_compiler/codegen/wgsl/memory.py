@@ -177,7 +177,7 @@ class Memory:
             value = self._code[known]
             if isinstance(known, Const) and isinstance(index.length, Const):
                 offset += min(known.bits, index.length.bits - 1) * index.stride
-            elif isinstance(index.value, Const):
+            elif isinstance(index.value, Const) and index.value.bits * index.stride < 2**31:
                 offset += index.value.bits * index.stride
             elif isinstance(known, Const):  # WGSL refuses a constant offset that overflows.
                 terms.append((scalars.at_run_time(value, known.type), index.stride))
