@@ -149,7 +149,11 @@ def test_a_matrix_stays_within_its_views(backend):
     x, y = device.upload(np.full(4 * size, 5, np.float32)), device.zeros(4 * size, np.float32)
     kernel.dispatch_groups(1, x[: size // 4], y[: size // 2], **{"from": 0}, to=0, stride=shape.n)
     kernel.dispatch_groups(1, x, y, **{"from": 1 << 28}, to=1 << 28, stride=shape.n)
-    np.testing.assert_array_equal(y, np.repeat([6, 1, 0], [size // 4, size // 4, 7 * size // 2]))
+    whole = backend == "vulkan"  # There a matrix that doesn't fit is skipped whole.
+    assert y[size // 2 :].download().tolist() == [0] * (7 * size // 2)
+    np.testing.assert_array_equal(y[: size // 2], np.repeat([0, 0] if whole else [6, 1], size // 4))
+    kernel.dispatch_groups(1, x[:size], y[:size], **{"from": 0}, to=0, stride=shape.n)
+    np.testing.assert_array_equal(y, np.repeat([6, 0], [size, 3 * size]))
 
 
 def test_a_matrix_need_not_be_aligned(backend):
@@ -247,6 +251,9 @@ def test_bfloat16_in_a_shader(device):
         kernel.dispatch(64, given, result, factor=2)
         np.testing.assert_array_equal(result, 2 * x.astype(np.float32))
         found = np.asarray(given).view(bfloat16).astype(np.float32)
-        np.testing.assert_array_equal(found, y.astype(bfloat16).astype(np.float32))
+        roundings = [y.astype(bfloat16).astype(np.float32)]
+        if device.info.backend == "vulkan":  # Its drivers may also round toward zero.
+            roundings.append((y.view(np.uint32) & 0xFFFF0000).view(np.float32))
+        assert any(np.array_equal(found, each, equal_nan=True) for each in roundings)
     with pytest.raises(scry.ArgumentError, match="float16"):
         kernel.dispatch(64, scry.zeros(64, np.float16), y, factor=2)

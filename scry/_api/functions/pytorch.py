@@ -5,6 +5,7 @@ Both take the call's tensors, its Python numbers, and the key of a `Template`, w
 
 from __future__ import annotations
 
+import ctypes
 import uuid
 import weakref
 from collections.abc import Sequence
@@ -12,11 +13,14 @@ from typing import Any
 
 import torch
 
+from scry._api.buffer import Buffer
 from scry._api.functions import pullbacks
 from scry._api.functions.bodies import BODIES, Body, arranged
 from scry._api.functions.leaves import Indices, Path, flatten, kind_of, nest
 from scry._api.functions.libraries import library_of, runtime_of
 from scry._api.functions.plans import Plan
+from scry._api.image import Image
+from scry._api.sampler import Sampler
 from scry._runtime.selection import default_runtime
 from scry.errors import ArgumentError, UnsupportedError
 
@@ -226,6 +230,8 @@ def _encoded(value: Any) -> Any:
         return {key: _encoded(each) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
         return type(value)([_encoded(each) for each in value])
+    if isinstance(value, (Buffer, Image, Sampler)):
+        return _constant_at(id(value))
     is_plain = value is None or isinstance(value, (torch.Tensor, bool, int, float))
     return value if is_plain else _constant(value)
 
@@ -234,6 +240,12 @@ def _encoded(value: Any) -> Any:
 def _constant(value: object) -> str:
     _constants[str(id(value))] = value
     return str(id(value))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _constant_at(address: int) -> Any:
+    """PyTorch 2.11 can't pass an object of a class that it doesn't know, only its `id`."""
+    return _constant(ctypes.cast(address, ctypes.py_object).value)
 
 
 def _decoded(value: Any) -> Any:

@@ -30,6 +30,7 @@ from scry._compiler.spirv.passes.bounds import clamp_indices
 from scry._compiler.spirv.passes.find_msb import without_signed_msb
 from scry._compiler.spirv.passes.float_classes import classify_by_bits
 from scry._compiler.spirv.passes.idle_loads import mask_reference_loads
+from scry._compiler.spirv.passes.matrix_bounds import guard_matrices
 from scry._compiler.spirv.passes.rebind import rebind
 from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
@@ -133,12 +134,13 @@ class PipelineBuilder:
         places = dict.fromkeys((slot.set, slot.binding) for slot in program.slots)
         dense = {place: (0, index) for index, place in enumerate(places)}
         robust = "robust_access" in adapter.info.features
+        if Capability.CooperativeMatrixKHR in module.capabilities:
+            matrices.check(program, module, adapter.info)
+            module = guard_matrices(module)
         clamped = clamp_indices(rebind(module, dense), buffers=not robust)
         if software:
             check_depth(clamped, program.name, adapter.info.id)
 
-        if Capability.CooperativeMatrixKHR in module.capabilities:
-            matrices.check(program, module, adapter.info)
         whole = program.subgroup_size and program.workgroup_size[0] % program.subgroup_size == 0
         is_full = (whole or has_matrices) and "computeFullSubgroups" in adapter.flags
         flags = matrices.REQUIRE_FULL_SUBGROUPS * is_full

@@ -17,6 +17,7 @@ ATOMICS = frozenset(
     }
 )
 _ACCESSES = ATOMICS | {Op.Load, Op.Store, Op.CopyMemory}
+_ACCESSES |= {Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR}
 _ARITHMETIC = {
     (Op.TypeInt, 8): Capability.Int8,
     (Op.TypeInt, 16): Capability.Int16,
@@ -89,8 +90,10 @@ def _zeroable_types(editor: Editor) -> set[int]:
             needed = _ARITHMETIC.get((op, args[0]))
             if needed is None or needed in module.capabilities:
                 found.add(result)
-        elif (op in _CONTAINERS and args[0] in found) or (
-            op == Op.TypeStruct and found.issuperset(args)
+        elif (
+            op == Op.TypeCooperativeMatrixKHR
+            or (op in _CONTAINERS and args[0] in found)
+            or (op == Op.TypeStruct and found.issuperset(args))
         ):
             found.add(result)
     return found
