@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from scry._compiler.ir import nodes as n
+from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.checks.options import UNSET
 from scry._compiler.ir.fold import integer
 from scry._compiler.ir.operations import COMPARISONS, INTEGERS, Op, Space, Type
@@ -30,6 +31,7 @@ def _when(condition: n.Value, finding: n.Print) -> n.If:
 
 def check_bounds(function: n.Function, unchecked: Collection[int]) -> n.Function:
     """`unchecked` has the slots outside which an access is defined, or can't be seen."""
+    proven = Proofs(function).proven
 
     def rule(body: n.Body) -> n.Body:
         checked: set[tuple[n.Value, n.Value]] = set()
@@ -38,7 +40,8 @@ def check_bounds(function: n.Function, unchecked: Collection[int]) -> n.Function
             if isinstance(s, n.Access) and s.address.region.slot not in unchecked:
                 for index in s.address.indices:
                     telling = index.stride or isinstance(index.length, n.Const)
-                    if telling and (index.value, index.length) not in checked:
+                    known = (s, index) in proven or (index.value, index.length) in checked
+                    if telling and not known:
                         checked.add((index.value, index.length))
                         outside = n.Value(Type.BOOL)
                         out.append(n.Compute(outside, Op.ULE, (index.length, index.value)))
