@@ -45,19 +45,29 @@ layout(binding = 6) writeonly buffer Keys { float keys[]; };
 layout(binding = 7) writeonly buffer Values { float values[]; };
 #endif
 
-void finish(uint row, vec2 sums) {
+// What `finish` needs. It is read first, so that the wait for it overlaps that for the weights.
+vec2 prefetch(uint row) {
 #if defined(ADD)
-    y[row] += sums.x;
-    y[row + 1u] += sums.y;
+    return vec2(y[row], y[row + 1u]);
+#elif defined(ROTATE)
+    return turns[(position * HEAD + row % HEAD) / 2u];
+#else
+    return vec2(0.0);
+#endif
+}
+
+void finish(uint row, vec2 sums, vec2 fetched) {
+#if defined(ADD)
+    y[row] = fetched.x + sums.x;
+    y[row + 1u] = fetched.y + sums.y;
 #elif defined(GATE)
     y[row / 2u] = sums.x / (1.0 + exp(-sums.x)) * sums.y;
 #else
-    uint head = row / HEAD, within = row % HEAD;
-    vec2 turn = turns[(position * HEAD + within) / 2u];
-    vec2 turned = mat2(turn, -turn.y, turn.x) * sums;
+    uint head = row / HEAD, within = row % HEAD, key = row - HEADS * HEAD;
+    vec2 turned = mat2(fetched, -fetched.y, fetched.x) * sums;
     for (uint i = 0u; i < 2u; i++) {
         if (head < HEADS) y[row + i] = turned[i];
-        else if (head < HEADS + SHARED) keys[(row + i - HEADS * HEAD) * CONTEXT + position] = turned[i];
+        else if (head < HEADS + SHARED) keys[(key + i) * CONTEXT + position] = turned[i];
         else values[((head - HEADS - SHARED) * CONTEXT + position) * HEAD + within + i] = sums[i];
     }
 #endif
@@ -65,6 +75,7 @@ void finish(uint row, vec2 sums) {
 
 void main() {
     uint first = gl_WorkGroupID.x * 2u * PAIRS;
+    vec2 fetched = prefetch(first + 2u * (LANE % PAIRS));
     float squares = 0.0, sums[2 * PAIRS];
     [[unroll]] for (uint i = 0u; i < 2u * PAIRS; i++) sums[i] = 0.0;
     [[unroll]] for (uint done = 0u; done < WIDTH / 2u; done += GROUP) {
@@ -88,7 +99,7 @@ void main() {
         float sum = workgroup_sum(sums[i]);
         if (LANE == i / 2u) own[i % 2u] = sum;
     }
-    if (LANE < PAIRS) finish(first + 2u * LANE, own * scale);
+    if (LANE < PAIRS) finish(first + 2u * LANE, own * scale, fetched);
 }
 """
 
@@ -118,8 +129,8 @@ void main() {
     total = workgroup_sum(total);
     barrier();
     const uint SLICES = GROUP / HEAD;
-    for (uint done = 0u; done < count; done += 8u * SLICES) {
-        [[unroll]] for (uint i = 0u; i < 8u; i++) {
+    for (uint done = 0u; done < count; done += AHEAD * SLICES) {
+        [[unroll]] for (uint i = 0u; i < AHEAD; i++) {
             uint t = done + i * SLICES + LANE / HEAD, within = min(t, position);
             sum += (t < count ? scores[within] : 0.0) * values[first + within * HEAD + LANE % HEAD];
         }
@@ -164,10 +175,14 @@ class Model:
         heads, shared = config["num_attention_heads"], config["num_key_value_heads"]
         head, hidden = config.get("head_dim") or width // heads, config["intermediate_size"]
         # A GPU needs many small workgroups, and a CPU fewer, each of which does more.
-        pairs = 1 if info.is_gpu else 4
-        lanes = 64 if info.is_gpu else info.subgroup_size
+        pairs, lanes, ahead = (1, 32, 32) if info.is_gpu else (4, info.subgroup_size, 8)
         defines = {"HEAD": head, "HEADS": heads, "SHARED": shared, "CONTEXT": context}
-        defines |= {"PAIRS": pairs, "EPSILON": config["rms_norm_eps"], "WIDTH": width}
+        defines |= {
+            "PAIRS": pairs,
+            "EPSILON": config["rms_norm_eps"],
+            "WIDTH": width,
+            "AHEAD": ahead,
+        }
         if "subgroups" in info.features:
             defines["SCRY_SUBGROUPS"] = 1
 
@@ -179,7 +194,7 @@ class Model:
         rotate = kernel("rotate", PROJECT, GROUP=lanes, ROTATE=1)
         merge = kernel("merge", PROJECT, GROUP=lanes, ADD=1, WIDTH=heads * head)
         gate = kernel("gate", PROJECT, GROUP=lanes, GATE=1)
-        shrink = kernel("shrink", PROJECT, GROUP=lanes * (1 + info.is_gpu), ADD=1, WIDTH=hidden)
+        shrink = kernel("shrink", PROJECT, GROUP=lanes * (1 + 3 * info.is_gpu), ADD=1, WIDTH=hidden)
 
         angles = np.outer(range(context), config["rope_theta"] ** (-np.arange(0, head, 2) / head))
         turns = scry.upload(np.stack([np.cos(angles), np.sin(angles)], -1), np.float32)

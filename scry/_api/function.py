@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from scry._api.buffer import Buffer, ShapeLike, as_shape
-from scry._api.functions.bodies import Body, arranged
+from scry._api.functions.bodies import Body
 from scry._api.functions.forms import Overload
 from scry._api.functions.leaves import Indices, flatten
-from scry._api.functions.libraries import Buffers, framework_of
-from scry._api.functions.plans import Plan
+from scry._api.functions.libraries import framework_of
+from scry._api.functions.plans import OnBuffers
 from scry._api.functions.whole import WholeKernel
 from scry._compiler.frontends import compile_file, compile_shader, options
 from scry._runtime.programs import pickled
@@ -88,7 +88,7 @@ class Function:
             from scry._api.functions.pytorch import traced
 
             return traced(self._key, args, named, out)
-        values, buffer = (*args, *named.values()), None
+        values, buffer = (*args, *named.values()) if named else args, None
         key: list[object] = [len(args), *named]
         for value in values:
             if type(value) is Buffer:
@@ -98,16 +98,17 @@ class Function:
                 key.append(type(value))
             else:
                 return self._call(args, named, out)
-        if buffer is None or out is not None or isinstance(self._body.code, WholeKernel):
+        if buffer is None or out is not None:
             return self._call(args, named, out)
-        plan = self._plans.get(tuple(key))
-        if plan is None:
+        call = self._plans.get(tuple(key))
+        if call is None:
+            if isinstance(self._body.code, WholeKernel):
+                return self._call(args, named, out)
             paths = [(each,) for each in (*range(len(args)), *named)]
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[tuple(key)] = self._body.plan(paths, values, False)
-        results = plan.forward(Buffers(buffer.device), values)
-        return results[0] if plan.count == 1 else arranged(plan, results)
+            call = self._plans[tuple(key)] = self._body.plan(paths, values, False).on_buffers()
+        return call(buffer, values)
 
     def vjp(self, /, *args: Any, **named: Any) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
         """The result, and a function from its cotangent to each argument's gradient, by name."""
@@ -151,9 +152,11 @@ class Function:
     def _hold(self, code: Sequence[Overload] | WholeKernel) -> None:
         self._body = Body(code)
         self._key = self._body.key
-        self._plans: dict[tuple[object, ...], Plan] = {}
+        self._plans: dict[tuple[object, ...], OnBuffers] = {}
 
     def _call(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+        if (direct := self._body.direct) and out is None and (found := direct(args, named)):
+            return found[0]
         flat = flatten([*enumerate(args), *named.items()])
         paths, leaves = list(flat), list(flat.values())
         framework = framework_of(leaves)

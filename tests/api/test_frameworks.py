@@ -158,3 +158,14 @@ def test_neither_is_imported_without_its_arrays(run_python):
 scry.Function({TONEMAP!r}, "f").vjp((1, 2, 3), 1)[1](1)
 print("torch" in sys.modules or "jax" in sys.modules)"""
     assert run_python(script, SCRY_DEVICE="interpreter") == "False\n"
+
+
+def test_later_calls_agree_with_the_first(torch):
+    source = "float f(float x, float k, float y, out float z, out int n) "
+    f = scry.Function(source + "{ z = x * y; n = 1; return k * x * x; }", "f")
+    for k in (2.0, 3.0, 4.0):
+        x, y = (torch.rand(n, requires_grad=True) for n in (5, 1))
+        a, z, _ = f(x, k, y=y)
+        found = torch.autograd.grad(a.sum() + z.sum(), (x, y), retain_graph=True)
+        torch.testing.assert_close(found, (2 * k * x + y, x.sum()[None]))
+        torch.testing.assert_close(torch.autograd.grad(z.sum(), x)[0], y.expand(5))

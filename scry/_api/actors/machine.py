@@ -124,7 +124,8 @@ class Machine:
         self._run, self._named = kept[network], dict(named)
         self.round = self._next = 1
         self._rounds, self.unread = _LINGER if self.door else 1, 0
-        self._seconds = 0.001 if device.info.is_gpu else 0.02
+        # The host's messages wait while a resident kernel is launched again, so that is rarer.
+        self._seconds = 0.02 if self.door or not device.info.is_gpu else 0.001
         # This checks the arguments and builds the pipeline.
         self._run((0, 0, 0), tuple(self._buffers), self._named | {_FIRST: 0, _COUNT: 0})
 
@@ -140,7 +141,7 @@ class Machine:
         self.unread = len(actors)
 
     def work(self, wait: Callable[[], None]) -> Outcome:
-        """Run for about a millisecond. `wait` is called until that is over."""
+        """Run for about `_seconds`. `wait` is called until that is over."""
         began, arguments = time.perf_counter(), tuple(self._buffers)
         for first in range(self.round, self.round + (self._rounds if self._groups[0] > 1 else 1)):
             self._run(

@@ -32,6 +32,8 @@ class Body:
         self.key = uuid.uuid4().hex
         self.kept: dict[object, Any] = {}
         """What a framework wants to live as long as the function does."""
+        self.direct: Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any] | None] | None = None
+        """A framework's short way for calls like those it has seen. None says that it has none."""
         self._plans: dict[object, Plan] = {}
         BODIES[self.key] = self
 
@@ -63,7 +65,7 @@ class Body:
         split = not library.has_records or any(len(path) > 1 for path in outs)
         plan = self.plan(paths, leaves, split)
         if out is None:
-            return arranged(plan, plan.forward(library, leaves))
+            return plan.arranged(plan.forward(library, leaves))
         targets = _targets(plan, outs, library)
         others = [each for each in (*leaves, *targets) if isinstance(each, Buffer)]
         if (
@@ -95,13 +97,7 @@ class Body:
                 found = pullbacks.pullback_of(plan, kept, wanted, kinds, device.info)
                 return nest(found.run(library, device.__scry__, kept, seeds).items())
 
-        return arranged(plan, plan.forward(library, leaves)), pullback
-
-
-def arranged(plan: Plan, results: Sequence[Any]) -> Any:
-    """As the user gets them."""
-    whole = nest((each.path, result) for each, result in zip(plan.results, results, strict=True))
-    return whole[0] if plan.count == 1 else tuple(whole.values()) or None
+        return plan.arranged(plan.forward(library, leaves)), pullback
 
 
 def _bindable(given: Library, library: Library, leaf: Any) -> Any:

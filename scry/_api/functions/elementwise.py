@@ -13,8 +13,8 @@ from scry._api.buffer import Buffer
 from scry._api.functions import plans
 from scry._api.functions.forms import Form, MismatchError, Overload
 from scry._api.functions.leaves import Kind, Path, Shape, Sort
-from scry._api.functions.libraries import Library
-from scry._api.functions.plans import Plan, Result, Reversed, Runner, Source, raw
+from scry._api.functions.libraries import Buffers, Library
+from scry._api.functions.plans import OnBuffers, Plan, Result, Reversed, Runner, Source, raw
 from scry._compiler.ir.derivation import Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import INDICES, PUSH, Elements, Operand
@@ -23,6 +23,7 @@ from scry._compiler.spirv.reflect import Block, Interface, Resource, free_set, p
 from scry._compiler.spirv.types import Array, Member, Scalar, Struct, Type, round_up
 from scry._runtime.data.convert import fit
 from scry._runtime.data.layouts import DType
+from scry._runtime.views import allocate_as
 from scry.errors import ArgumentError, LimitError
 
 _MOST_PUSHED = 128  # What every device has.
@@ -106,6 +107,35 @@ class Elementwise(Plan):
         arrays, named = self._arguments(library, leaves, results)
         (self._runner or self._build())(self.groups, tuple(arrays), named)
         return results
+
+    def on_buffers(self) -> OnBuffers:
+        """Nothing is left to convert for most of these calls, and then only the dispatch remains."""
+        numbers, bound = (
+            [(name, at) for name, at, _ in self._numbers],
+            [at for at, _ in self._bound],
+        )
+        if (
+            self.keywords
+            or len(self.results) != 1
+            or any(each[-1] is not None for each in (*self._bound, *self._numbers))
+        ):
+            return super().on_buffers()
+        ((_, shape, dtype),), groups, lengths = self.results, self.groups, self._lengths
+        layout, nbytes = (0, dtype, shape, True), prod(shape) * dtype.itemsize
+        run = self._runner or self._build()
+
+        def call(first: Buffer[Any], leaves: Sequence[Any]) -> Any:
+            runtime = first.__scry__.runtime
+            if nbytes > runtime.info.limits.buffer_size:
+                return self.forward(Buffers(first.device), leaves)
+            result: Buffer[Any] = Buffer(first.device, allocate_as(runtime, layout, nbytes))
+            named = lengths.copy()
+            for name, at in numbers:
+                named[name] = leaves[at]
+            run(groups, (*map(leaves.__getitem__, bound), result), named)
+            return result
+
+        return call
 
     def reverse(self, seeds: Mapping[Path, Kind]) -> Reversed:
         interface, elements = self._kernel([(path, k.dtype) for path, k in seeds.items()], False)

@@ -14,7 +14,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from scry._api.buffer import Buffer
 from scry._api.device import Device
 from scry._api.functions import pullbacks
-from scry._api.functions.bodies import Body, arranged
+from scry._api.functions.bodies import Body
 from scry._api.functions.elementwise import Elementwise
 from scry._api.functions.leaves import Path, is_foreign, kind_of, nest
 from scry._api.functions.libraries import NUMPY, Buffers, Library, runtime_of
@@ -60,7 +60,7 @@ def call(body: Body, paths: Sequence[Path], leaves: list[Any], out: Any) -> Any:
 
     function = jax.custom_vjp(lambda *arrays: bound.forward(*arrays))
     function.defvjp(forward, backward, symbolic_zeros=True)
-    return arranged(bound.plan, function(*bound.arrays))
+    return bound.plan.arranged(function(*bound.arrays))
 
 
 def vjp(body: Body, paths: Sequence[Path], leaves: list[Any]) -> tuple[Any, Callable[[Any], Any]]:
@@ -71,7 +71,7 @@ def vjp(body: Body, paths: Sequence[Path], leaves: list[Any]) -> tuple[Any, Call
         seeds = pullbacks.seeds_of(bound.plan, _Arrays(), cotangent)
         return nest(bound.backward(bound.arrays, seeds, wanted).items())
 
-    return arranged(bound.plan, bound.forward(*bound.arrays)), pullback
+    return bound.plan.arranged(bound.forward(*bound.arrays)), pullback
 
 
 class _Call:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from scry._api.buffer import Buffer
 from scry._api.functions.leaves import Kind, Path, Shape, Sort, nest
-from scry._api.functions.libraries import Library, Part
+from scry._api.functions.libraries import Buffers, Library, Part
 from scry._compiler.ir.derivation import REFERENCES, Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import PUSH, Place
@@ -26,6 +27,9 @@ from scry._runtime.grids import Grid
 from scry._runtime.programs.compiled import Compiled
 from scry._runtime.views import HasView
 from scry.errors import UnsupportedError
+
+OnBuffers = Callable[[Buffer[Any], Sequence[Any]], Any]
+"""A whole call whose leaves are buffers and Python's numbers. It takes one of the buffers first."""
 
 
 class Result(NamedTuple):
@@ -90,6 +94,14 @@ class Plan(ABC):
         self, library: Library, leaves: Sequence[Any], outs: Sequence[Any] = ()
     ) -> list[Any]:
         """The results, in `outs` if those are given. They overlap no leaf."""
+
+    def arranged(self, results: Sequence[Any]) -> Any:
+        """As the user gets them."""
+        whole = nest(zip((each.path for each in self.results), results, strict=True))
+        return whole[0] if self.count == 1 else tuple(whole.values()) or None
+
+    def on_buffers(self) -> OnBuffers:
+        return lambda first, leaves: self.arranged(self.forward(Buffers(first.device), leaves))
 
     @abstractmethod
     def reverse(self, seeds: Mapping[Path, Kind]) -> Reversed: ...

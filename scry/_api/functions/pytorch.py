@@ -9,16 +9,19 @@ import ctypes
 import uuid
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from scry._api.buffer import Buffer
 from scry._api.functions import pullbacks
-from scry._api.functions.bodies import BODIES, Body, arranged
+from scry._api.functions.bodies import BODIES, Body
+from scry._api.functions.elementwise import Elementwise
 from scry._api.functions.leaves import Indices, Path, flatten, kind_of, nest
 from scry._api.functions.libraries import library_of, runtime_of
 from scry._api.functions.plans import Plan
+from scry._api.functions.pytorch_direct import Direct
 from scry._api.image import Image
 from scry._api.sampler import Sampler
 from scry._runtime.selection import default_runtime
@@ -103,7 +106,12 @@ def call(body: Body, paths: Sequence[Path], leaves: list[Any], out: Any, pin: bo
                 f"{body.name}: there is no gradient for {plan.paths[at][0]!r}, which is an image or "
                 "holds bfloat16. Detach it, or convert it."
             )
-    return arranged(plan, torch.ops.scry.call(tensors, numbers, template.key))
+        if plain and not pin and isinstance(plan, Elementwise):
+            body.direct = body.direct or Direct()
+            if isinstance(body.direct, Direct):
+                operator = partial(_through_operator, template)
+                body.direct.learn(paths, leaves, plan, found, operator)
+    return plan.arranged(torch.ops.scry.call(tensors, numbers, template.key))
 
 
 def _identity(leaf: object) -> object:
@@ -162,19 +170,25 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
 
 
 def _differentiate(ctx: Any, cotangents: list[Any]) -> tuple[Any, ...]:
-    tensors = list(ctx.saved_tensors)
-    wanted = [at for at, needed in enumerate(ctx.needs_input_grad[0]) if needed]
+    given = list(ctx.saved_tensors), ctx.numbers, ctx.needs_input_grad[0], cotangents
+    return _through_operator(ctx.template, *given), _nothing_like(ctx.needs_input_grad[1]), None
+
+
+def _through_operator(
+    template: Template,
+    tensors: list[Any],
+    numbers: list[Any],
+    needs: Sequence[bool],
+    cotangents: Sequence[Any],
+) -> list[Any]:
+    wanted = [at for at, needed in enumerate(needs) if needed]
     seeded = [
         at for at, each in enumerate(cotangents) if each is not None and each.is_floating_point()
     ]
     given = [cotangents[at] for at in seeded]
-    found = torch.ops.scry.pullback(tensors, ctx.numbers, ctx.template.key, given, seeded, wanted)
+    found = torch.ops.scry.pullback(tensors, numbers, template.key, given, seeded, wanted)
     gradients = dict(zip(wanted, found, strict=True))
-    return (
-        [gradients.get(at) for at in range(len(tensors))],
-        _nothing_like(ctx.needs_input_grad[1]),
-        None,
-    )
+    return [gradients.get(at) for at in range(len(tensors))]
 
 
 def _nothing_like(needs: Any) -> Any:

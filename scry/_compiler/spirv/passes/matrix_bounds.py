@@ -1,6 +1,7 @@
 """Skip a load or store of a cooperative matrix unless all of it is inside its array.
 
-Robust buffer access needn't cover these, and on NVIDIA's driver a stray one loses the device.
+Robust buffer access needn't cover these, and on NVIDIA's driver a stray one loses the device. A
+branch round each load from a buffer halves a product's speed, so those read its start instead.
 """
 
 from __future__ import annotations
@@ -42,11 +43,29 @@ class _Guard:
         self._code, guards = [], {}
         for inst in function:
             if inst.op in _ACCESSES and (valid := self._fits(inst, bounds)):
-                # A pointer of its own, since another access through the same one may fit.
-                pointer = self._emit(Op.CopyObject, self._defs[inst.args[0]].type, inst.args[0])
-                inst, guards[pointer] = inst._replace(args=(pointer, *inst.args[1:])), valid
+                chain = self._defs[inst.args[0]]
+                if inst.id and self._is_in_buffer(chain):
+                    pointer, layout, stride, *rest = inst.args
+                    first = self._or_zero(valid, chain.args[-1])
+                    pointer = self._emit(Op.AccessChain, chain.type, *chain.args[:-1], first)
+                    inst = inst._replace(
+                        args=(pointer, layout, self._or_zero(valid, stride), *rest)
+                    )
+                else:  # A pointer of its own, since another access through the same one may fit.
+                    pointer = self._emit(Op.CopyObject, chain.type, chain.id)
+                    inst, guards[pointer] = inst._replace(args=(pointer, *inst.args[1:])), valid
             self._code.append(inst)
         return guard_accesses(self.editor, self._code, guards)
+
+    def _is_in_buffer(self, chain: Instruction) -> bool:
+        """Whether it is just an element of a block's runtime array."""
+        block = self._defs[self.editor.type_of(chain.args[0]).args[1]]
+        if len(chain.args) != 3 or block.op != Op.TypeStruct:
+            return False
+        return self._defs[block.args[self._value(chain.args[1])]].op == Op.TypeRuntimeArray
+
+    def _or_zero(self, valid: int, value: int) -> int:
+        return self._emit(Op.Select, self.editor.uint(), valid, self._word(value), self._number(0))
 
     def _fits(self, access: Instruction, bounds: Mapping[int, tuple[int, ...]]) -> int:
         """A boolean, or 0 if it always fits or its array isn't known."""
