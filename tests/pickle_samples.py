@@ -59,7 +59,7 @@ def kernels():
 
 def errors():
     for module in pkgutil.walk_packages(scry.__path__, "scry."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith(("__main__", ".jax", ".pytorch", ".pytorch_direct")):
             importlib.import_module(module.name)
     found = [scry.ScryError]
     for cls in found:

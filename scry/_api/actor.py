@@ -61,8 +61,8 @@ class Actors:
             or "host" in names
         ):
             raise ArgumentError(
-                f"counts maps each handler's name, which isn't 'host', to its number of actors, and "
-                f"is not {counts!r:.80}."
+                f"counts maps each handler's name, which isn't 'host', to its number of actors, "
+                f"and is not {counts!r:.80}."
             )
         own = {each: _whole(counts[each], f"counts[{each!r}]", _MOST_ACTORS) for each in names}
         total = _whole(sum(own.values()), "The number of all actors", _MOST_ACTORS)
@@ -119,8 +119,8 @@ class Actors:
             or any(inst.op == Op.ControlBarrier for inst in module.instructions)
         ):
             raise UnsupportedError(
-                f"{compiled.name}: an actor is alone, so a handler can't use barriers, subgroups or "
-                "workgroup memory. Send a message."
+                f"{compiled.name}: an actor is alone, so a handler can't use barriers, subgroups "
+                "or workgroup memory. Send a message."
             )
         variables = {module.names.get(inst.id): inst.id for inst in module.find(Op.Variable)}
         self._messages = {
@@ -198,8 +198,8 @@ class RunningActors:
             shape = np.broadcast_shapes(actors.shape, words.shape[:-1])
         except ValueError:
             raise ArgumentError(
-                f"{self._name}: actors of shape {actors.shape} don't broadcast with messages of shape "
-                f"{words.shape[:-1]}."
+                f"{self._name}: actors of shape {actors.shape} don't broadcast with messages of "
+                f"shape {words.shape[:-1]}."
             ) from None
         targets = np.broadcast_to(actors, shape).astype(np.uint32).reshape(-1) + np.uint32(start)
         rows = np.broadcast_to(words, (*shape, kind.words)).reshape(-1, kind.words)

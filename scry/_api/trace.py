@@ -69,7 +69,8 @@ class Trace(Versioned):
         cell = '<td style="text-align: left; white-space: pre"><code>{}</code></td>'
         rows = ("".join(cell.format(escape(text)) for text in row) for row in self._rows())
         table = "".join(f"<tr>{row}</tr>" for row in rows)
-        return f"<table><caption>{escape(self._title)}</caption>{table}</table><pre>{escape(self.ending)}</pre>"
+        caption = f"<caption>{escape(self._title)}</caption>"
+        return f"<table>{caption}{table}</table><pre>{escape(self.ending)}</pre>"
 
     @property
     def _title(self) -> str:

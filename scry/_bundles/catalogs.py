@@ -83,7 +83,7 @@ class Bundle:
 
 
 class Folder:
-    """Shaders, or one file, compiled when they are asked for. Includes resolve in the folder too."""
+    """Shaders, or one file, compiled when asked for. Includes resolve in the folder too."""
 
     def __init__(self, place: Traversable) -> None:
         from scry._compiler.frontends import folders

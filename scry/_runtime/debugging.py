@@ -125,11 +125,10 @@ class Debugger:
         marks = runtime.backend.unwritten(span) if self._checks.unset and span.size else None
         if marks is None:
             return
-        missing = marks.view(dtype) if dtype.names else marks
-        missing = (
-            _any_byte(missing).reshape(shape)
+        missing: Any = (
+            _any_byte(marks.view(dtype)).reshape(shape)
             if dtype.names
-            else missing.reshape(*shape, -1).any(-1)
+            else marks.reshape(*shape, -1).any(-1)
         )
         if (
             len(shape) > 1 and shape[-1] == 4 and missing[..., 3].all()
@@ -138,8 +137,8 @@ class Debugger:
         if missing.any():
             first = ", ".join(map(str, np.argwhere(missing)[0].tolist()))
             raise SanitizerError(
-                f"download: uninitialized: nothing has written {np.count_nonzero(missing):,} of this "
-                f"buffer's {missing.size:,} elements, of which the first is [{first}].\n"
+                f"download: uninitialized: nothing has written {np.count_nonzero(missing):,} of "
+                f"this buffer's {missing.size:,} elements, of which the first is [{first}].\n"
                 "A buffer from `empty` may hold old data. Check the grid, or use `zeros`.",
                 "uninitialized",
             )

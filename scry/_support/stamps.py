@@ -1,7 +1,7 @@
 """Which of scry's own code each kind of cache entry depends on, and the version of that code.
 
 A cache puts a stamp into its keys, so that an entry never outlives the code that made it. Only
-Vulkan's pipelines need none: the driver makes them, from code that is whole in the key.
+Vulkan's and OpenCL's pipelines need none: the driver makes them, from code that is all in the key.
 """
 
 from __future__ import annotations

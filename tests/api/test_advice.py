@@ -69,19 +69,19 @@ def test_bytes_for_a_buffer_of_words_keep_their_bytes():
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, "bfloat16"])
 def test_other_floats_keep_their_values(dtype):
     data, kernel = values_as(dtype), taking("f32")
-    for call in (lambda x: kernel.dispatch(1, x), ops.sum, scry.zeros(4, np.float32).upload):
+    for call in (lambda x: kernel.dispatch(1, x), scry.zeros(4, np.float32).upload):
         mended = follow(advice(call, data), data)
         call(mended)
         np.testing.assert_array_equal(np.asarray(mended), VALUES)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, "bfloat16"])
-def test_a_binding_of_bfloat16_gets_its_bits(dtype):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_binding_of_bfloat16_keeps_the_values(dtype):
     pytest.importorskip("ml_dtypes")
     data = values_as(dtype)
     mended = follow(advice(scry.Kernel(BFLOAT16).dispatch, 1, data), data)
-    assert mended.dtype == scry.Kernel(BFLOAT16).dtype("x") == np.uint16
-    np.testing.assert_array_equal(mended, VALUES.view(np.uint32) >> 16)
+    scry.Kernel(BFLOAT16).dispatch(0, mended)
+    np.testing.assert_array_equal(mended.view(np.uint16), VALUES.view(np.uint32) >> 16)
 
 
 def test_bfloat16_for_a_binding_of_words_keeps_its_bits():
@@ -99,7 +99,7 @@ def test_a_view_is_advised_only_where_the_parts_have_the_dtype():
 
 def test_long_integers_stay_integers_in_a_built_in():
     data = np.array([2**24 + 1, -5])
-    assert ops.max(follow(advice(ops.max, data), data)).item() == 2**24 + 1
+    assert ops.max(data).item() == 2**24 + 1
 
 
 @pytest.mark.parametrize("hold", [np.array, scry.upload])

@@ -65,7 +65,8 @@ def test_opcheck(torch):
 def test_compile_has_no_graph_break(torch):
     f = scry.Function(TONEMAP, "f")
     shift = scry.Function(
-        "struct S { float a; }; S f(S s, sampler2D t, int i) { return S(s.a * i + texelFetch(t, ivec2(0), 0).x); }",
+        "struct S { float a; }; S f(S s, sampler2D t, int i) "
+        "{ return S(s.a * i + texelFetch(t, ivec2(0), 0).x); }",
         "f",
     )
     picture = scry.image(np.full((1, 1), 2, np.float32))

@@ -28,7 +28,8 @@ BRIDGES = {"scry._backends.sharing": "cuda"}  # It hands one backend's memory to
 NOT_PRIVATE = {"_replace", "_asdict", "_fields", "_make", "_getframe", "_exit"}
 # Other libraries' fields, for which they have no public way.
 NOT_PRIVATE |= {"_dispose", "_at_fork_reinit", "_ipython_magic_no_var_expand"}
-NOT_PRIVATE |= {"_C", "_cuda_getCurrentRawStream"}
+NOT_PRIVATE |= {"_C", "_cuda_getCurrentRawStream", "_len_torch_dispatch_stack", "_is_tracing"}
+NOT_PRIVATE |= {"_are_functorch_transforms_active"}
 
 
 def layer_of(module):

@@ -28,7 +28,8 @@ class Writer:
                 f"{body}\nreturn a + c; }}"
             )
         start = "double a = x[0], b = v.y, c = 0.5, t[5] = double[](x[1], x[2], v.x, 0.25, v.z);"
-        main = f"{_HEAD} {{\n{start}\n{self.block(2, 'main')}{self.loop(self.rng.randint(1, 3), 'main')}\nreturn dvec2(a + t[n % 5], b * c); }}"
+        body = self.block(2, "main") + self.loop(self.rng.randint(1, 3), "main")
+        main = f"{_HEAD} {{\n{start}\n{body}\nreturn dvec2(a + t[n % 5], b * c); }}"
         squash = "double s(double x) { return x * inversesqrt(1 + 0.25 * x * x); }"
         return "\n".join(["#version 450", squash, *self.helpers, main])
 

@@ -155,7 +155,9 @@ def test_a_cycle_of_full_mailboxes(device):
 def test_the_hosts_mailbox_has_no_bound(device):
     source = """struct Reply { vec2 at; bool odd; };
     layout(push_constant) uniform Push { float shift; };
-    void spray(uint me, uint n) { for (uint i = 0; i < n; i++) send_host(Reply(vec2(me, i + shift), i % 2 == 1)); }"""
+    void spray(uint me, uint n) {
+        for (uint i = 0; i < n; i++) send_host(Reply(vec2(me, i + shift), i % 2 == 1));
+    }"""
     with scry.Actors(source, {"spray": 200}).start(shift=0.5) as running:
         running.send("spray", np.arange(200), 200)
         running.drain(120)

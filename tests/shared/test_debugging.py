@@ -15,7 +15,7 @@ SOURCES = {
 layout(local_size_x = 4) in;
 layout(binding = 0) buffer X { int x[]; };
 void main() { uint i = gl_GlobalInvocationID.x;
-    if (x[i] == 1) for (int k = 0; k < 2; k++) debugPrintfEXT("%u: %d%% %.1f {x}", i, k - 1, 0.5 * i);
+    if (x[i] == 1) for (int k=0; k<2; k++) debugPrintfEXT("%u: %d%% %.1f {x}", i, k - 1, 0.5 * i);
     SCRY_ASSERT(x[i] < 900);
     x[x[i]] = x[x[i]];
 }""",
@@ -24,7 +24,7 @@ void main() { uint i = gl_GlobalInvocationID.x;
 
 @compute @workgroup_size(4)
 fn main(@builtin(global_invocation_id) id: vec3u) { let i = id.x;
-    if x[i] == 1 { for (var k = 0; k < 2; k++) { debugPrintf("%u: %d%% %.1f {x}", i, k - 1, 0.5 * f32(i)); } }
+    if x[i]==1 { for (var k=0; k<2; k++) { debugPrintf("%u: %d%% %.1f {x}", i, k-1, f32(i)/2); } }
     SCRY_ASSERT(x[i] < 900);
     x[x[i]] = x[x[i]];
 }""",
@@ -167,7 +167,8 @@ def test_arithmetic(backend, sanitizer, first, kind, line, text):
 )
 def test_unset_locals(declaration, use, name):
     kernel = scry.Kernel(
-        f"layout(binding = 0) buffer X {{ float x[]; }};\nvoid main() {{ {declaration}\nx[2] = {use}; }}"
+        f"layout(binding = 0) buffer X {{ float x[]; }};\n"
+        f"void main() {{ {declaration}\nx[2] = {use}; }}"
     )
     with scry.device("sanitizer", debug=True):
         kernel.dispatch(1, np.float32([1, 1, 0]))
@@ -191,7 +192,8 @@ def test_downloading_what_nothing_wrote():
 
 
 def test_the_environment_turns_it_on(run_python):
-    script = f"import scry\nscry.Kernel({SOURCES['glsl']!r}).dispatch(4, scry.upload([0, 1, 0, 0], 'i4'))"
+    script = f"import scry\nscry.Kernel({SOURCES['glsl']!r})"
+    script += ".dispatch(4, scry.upload([0, 1, 0, 0], 'i4'))"
     assert run_python(script, SCRY_DEBUG="1", SCRY_DEVICE="cpu") == printed(1)
 
 

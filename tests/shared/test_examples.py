@@ -15,6 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 NAMES = sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"language_model"})
 LIBRARIES = {
     "dask_stencil": ("dask", "distributed", "PIL"),
+    "fit_gaussians": ("torch",),
     "heat_diffusion": ("PIL",),
     "image_filter": ("PIL",),
     "language_model": ("ml_dtypes", "safetensors", "tokenizers"),

@@ -11,8 +11,10 @@ import scry
 F32 = np.float32
 TONEMAP = {
     "glsl": "vec3 tonemap(vec3 c, float exposure) { c *= exposure; return c / (1.0 + c); }",
-    "wgsl": "fn tonemap(c: vec3f, exposure: f32) -> vec3f { let e = c * exposure; return e / (1 + e); }",
-    "hlsl": "float3 tonemap(in float3 c, float exposure = 1) { c *= exposure; return c / (1 + c); }",
+    "wgsl": "fn tonemap(c: vec3f, exposure: f32) -> vec3f "
+    "{ let e = c * exposure; return e / (1 + e); }",
+    "hlsl": "float3 tonemap(in float3 c, float exposure = 1) "
+    "{ c *= exposure; return c / (1 + c); }",
     "slang": "[Differentiable] public float3 tonemap(vector<float, 3> c, float exposure)"
     "{ let e = c * exposure; return e / (1 + e); }",
 }
@@ -93,11 +95,13 @@ def test_structs_as_records_and_as_mappings(device):
     [
         (
             "glsl",
-            "bool f(out int whole, float x, inout vec2 v) { whole = int(x); v.y += x; return x > 1; }",
+            "bool f(out int whole, float x, inout vec2 v) "
+            "{ whole = int(x); v.y += x; return x > 1; }",
         ),
         (
             "hlsl",
-            "bool f(out int whole, float x, inout float2 v) { whole = int(x); v.y += x; return x > 1; }",
+            "bool f(out int whole, float x, inout float2 v) "
+            "{ whole = int(x); v.y += x; return x > 1; }",
         ),
     ],
 )
@@ -113,7 +117,8 @@ def test_out_parameters(device, language, source):
 
 def test_pointers_and_out(device):
     swap = scry.Function(
-        "fn swap(a: ptr<function, vec2f>, b: ptr<private, f32>) { let x = (*a).x; *a = vec2f(*b, x); *b = 7; }",
+        "fn swap(a: ptr<function, vec2f>, b: ptr<private, f32>) "
+        "{ let x = (*a).x; *a = vec2f(*b, x); *b = 7; }",
         "swap",
     )
     a, b = random(6, 2), random(6)
@@ -149,7 +154,9 @@ def test_resources_and_uniforms(device):
     layout(push_constant) uniform Push { float gain; };
     layout(constant_id = 0) const float SHIFT = 0;
     uniform float bias;
-    float look(sampler2D picture, uint i) { return table[i] * gain + bias + SHIFT + texelFetch(picture, ivec2(i, 0), 0).x; }
+    float look(sampler2D picture, uint i) {
+        return table[i] * gain + bias + SHIFT + texelFetch(picture, ivec2(i, 0), 0).x;
+    }
     void main() { }"""
     look, table = scry.Function(source, "look", constants={"SHIFT": 10}), random(5)
     picture = scry.image(table[None])

@@ -225,14 +225,22 @@ KERNELS = {
     ),
     "tree": (
         """tile[l] = x[i] + 0.5; barrier();
-        for (uint half_ = 16; half_ > 0; half_ /= 2) { if (l < half_) tile[l] *= tile[l + half_]; barrier(); }
+        for (uint half_ = 16; half_ > 0; half_ /= 2) {
+            if (l < half_) tile[l] *= tile[l + half_];
+            barrier();
+        }
         y[i] = tile[0];""",
         lambda x: (x + 0.5).reshape(-1, 32).prod(1).repeat(32),
     ),
     "early ends": (
         """if (i % 5 == 0) return;
         float clear = 1, sum = 0;
-        for (uint k = 0; ; k++) { if (k % 3 == 1) continue; sum += clear * x[i]; clear *= x[k]; if (k >= i / 2) break; }
+        for (uint k = 0; ; k++) {
+            if (k % 3 == 1) continue;
+            sum += clear * x[i];
+            clear *= x[k];
+            if (k >= i / 2) break;
+        }
         y[i] = sum;""",
         lambda x: np.array(
             [

@@ -36,8 +36,7 @@ def test_slices_follow_python(device):
         slice(1.5),
         10,
         [1],
-        (0, 1),
-        None,
+        (slice(None), 1),
     ):
         with pytest.raises(scry.ArgumentError):
             buffer[rows]

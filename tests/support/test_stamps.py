@@ -24,7 +24,7 @@ WRITERS = {
     "_api/autotune.py": ("DEVICES", "_backends/**/*.py"),
     "_cli/products.py": ("EVERYTHING", "_cli/*.py"),
 }
-KEYED_BY_CONTENT = {"_backends/vulkan/pipeline.py"}
+KEYED_BY_CONTENT = {"_backends/vulkan/pipeline.py", "_backends/opencl/pipeline.py"}
 
 
 def imported(path):

@@ -54,7 +54,7 @@ def _measure(report: Report, device: scry.Device, shrink: int) -> None:
                 if running.receive()["sum"] != turn:
                     raise RuntimeError(f"A reply is wrong on {name}.")
 
-        cases = {"actor": echoes, "dispatch": partial(plain.read_trips, [1.0] * trips)}
+        cases = {"actor": partial(echoes), "dispatch": partial(plain.read_trips, [1.0] * trips)}
         times = medians(cases, 5, before=running.drain)
         report.row(
             f"There and back on {name}", "µs", {w: t / trips * 1e6 for w, t in times.items()}

@@ -124,8 +124,7 @@ class Machine:
         self._run, self._named = kept[network], dict(named)
         self.round = self._next = 1
         self._rounds, self.unread = _LINGER if self.door else 1, 0
-        # The host's messages wait while a resident kernel is launched again, so that is rarer.
-        self._seconds = 0.02 if self.door or not device.info.is_gpu else 0.001
+        self._seconds = 0.001 if self.door or device.info.is_gpu else 0.02
         # This checks the arguments and builds the pipeline.
         self._run((0, 0, 0), tuple(self._buffers), self._named | {_FIRST: 0, _COUNT: 0})
 
@@ -184,8 +183,8 @@ class Machine:
             )
         if header[a.NODES] > network.nodes:
             raise DeviceError(
-                f"{self._name}: its handlers have sent more than {network.nodes:,} messages to full "
-                "mailboxes, which is the limit. Raise the capacity, or send fewer from one call."
+                f"{self._name}: its handlers have sent more than {network.nodes:,} messages to "
+                "full mailboxes, which is the limit. Raise the capacity, or send fewer at once."
             )
         if header[a.HELD] and not lively and header[a.REPLIES] < a.MOST_REPLIES:
             raise DeviceError(

@@ -31,7 +31,7 @@ class Post:
         self._name, self._machine, self._door = name, machine, machine.door
         self._words, self._reply_words = words, reply_words
         self._lock = locks.lock()
-        self._changed = threading.Condition(self._lock)  # type: ignore[arg-type]
+        self._changed = threading.Condition(self._lock)
         self._letters: deque[tuple[Any, Any]] = deque()
         """Each is an actor and its words, or arrays of both."""
         self._replies: deque[Words] = deque()

@@ -109,7 +109,7 @@ class Elementwise(Plan):
         return results
 
     def on_buffers(self) -> OnBuffers:
-        """Nothing is left to convert for most of these calls, and then only the dispatch remains."""
+        """Most of these calls have nothing to convert, and then only the dispatch remains."""
         numbers, bound = (
             [(name, at) for name, at, _ in self._numbers],
             [at for at, _ in self._bound],

@@ -69,7 +69,8 @@ class Form(NamedTuple):
                 raise MismatchError(f"{what}[{name!r}] must have shape {shape}, not {given.shape}")
             within = unpadded(np.arange(prod(given.shape)).reshape(given.shape), shape)
             inner = np.add.outer(offsets, start + given.base.itemsize * within)
-            yield from self.field(name)._scalars(given.base, np.asarray(inner), f"{what}[{name!r}]")
+            field = self.field(name)
+            yield from field._scalars(given.base, np.asarray(inner), f"{what}[{name!r}]")
 
 
 class Overload:

@@ -174,7 +174,7 @@ def _member(type_: Type, keys: Sequence[str]) -> tuple[Type, int]:
 def floats(
     path: Path, dtype: DType, offset: int, shape: Shape, given: Kind, strides: Shape | None = None
 ) -> Iterator[Part]:
-    """The floats of an array of `dtype`, without what pads them beyond the `given` value's shape."""
+    """The floats of an array of `dtype`, without any padding beyond the `given` value's shape."""
     if strides is None:
         strides = tuple(dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
     base, inner = dtype.base, dtype.shape

@@ -1,4 +1,4 @@
-"""Takes a call's gradients: derives the kernel, gives it a tape, and cuts its output into arrays."""
+"""Takes a call's gradients: derives the kernel, gives it a tape, and cuts up its output."""
 
 from __future__ import annotations
 
@@ -188,9 +188,9 @@ class Pullback:
         fitted, most = needed <= self._tape_size, runtime.info.limits.storage_binding_size
         if needed > most:
             raise LimitError(
-                f"{self._plan.compiled.name}: the gradient must keep {needed:,} bytes of its loops' "
-                f"steps, but the limit for one binding on {runtime.info.id} is {most:,}. Take it in "
-                "smaller batches."
+                f"{self._plan.compiled.name}: the gradient must keep {needed:,} bytes of its "
+                f"loops' steps, but the limit for one binding on {runtime.info.id} is {most:,}. "
+                "Take it in smaller batches."
             )
         self._tape_size = min(needed + needed // 8, most) & -4
         return bool(fitted)

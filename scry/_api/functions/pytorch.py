@@ -103,8 +103,8 @@ def call(body: Body, paths: Sequence[Path], leaves: list[Any], out: Any, pin: bo
         found = pullbacks.pullback_of(plan, filled, wanted, pullbacks.every_seed(plan), info)
         for at in set(wanted).difference(found.leaves):
             raise UnsupportedError(
-                f"{body.name}: there is no gradient for {plan.paths[at][0]!r}, which is an image or "
-                "holds bfloat16. Detach it, or convert it."
+                f"{body.name}: there is no gradient for {plan.paths[at][0]!r}, which is an image "
+                "or holds bfloat16. Detach it, or convert it."
             )
         if plain and not pin and isinstance(plan, Elementwise):
             body.direct = body.direct or Direct()

@@ -56,8 +56,8 @@ class WholeKernel:
         names += interface.push.names[:1] if interface.push and None not in taken else ()
         if (count := len(given) - len(taken)) > len(names):
             raise ArgumentError(
-                f"{self.compiled.name}: too many positional arguments: {count}, where there is room "
-                f"for {len(names)}: {', '.join(names)}."
+                f"{self.compiled.name}: too many positional arguments: {count}, where there is "
+                f"room for {len(names)}: {', '.join(names)}."
             )
         return [(names[p[0]], *p[1:]) if isinstance(p[0], int) else p for p in paths]
 

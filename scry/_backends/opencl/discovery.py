@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 from scry._backends.info import APPLE, DeviceInfo, DeviceKind, Limits
-from scry._compiler.frontends.options import SUBGROUP_SIZES
 from scry.errors import DeviceError
 
 NVIDIA = 0x10DE
@@ -19,10 +18,10 @@ _EXTENSIONS = {
     "atomic64": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
 }
 _PROPERTIES = (
-    "max_compute_units", "max_clock_frequency", "global_mem_cache_size", "global_mem_cacheline_size",
-    "max_constant_buffer_size", "max_parameter_size", "address_bits", "preferred_vector_width_float",
-    "compute_capability_major_nv", "compute_capability_minor_nv", "warp_size_nv",
-    "wavefront_width_amd",
+    "max_compute_units", "max_clock_frequency", "global_mem_cache_size", "address_bits",
+    "global_mem_cacheline_size", "max_constant_buffer_size", "max_parameter_size",
+    "preferred_vector_width_float", "compute_capability_major_nv", "compute_capability_minor_nv",
+    "warp_size_nv", "wavefront_width_amd",
 )  # fmt: skip
 _PUSH_SIZE = 256
 _SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
@@ -96,5 +95,5 @@ def describe(number: int, device: Any) -> DeviceInfo:
         ),
         f"{device.platform.name} {device.driver_version}",
         properties,
-        SUBGROUP_SIZES,
+        tuple(1 << power for power in range(8)),  # They are emulated, so any size will do.
     )

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from scry._compiler.frontends.renaming import SUFFIX
 from scry._compiler.frontends.tokens import Tokens, UnbalancedError
-from scry._compiler.ir.lowering.elements import PREFIX
+from scry._compiler.spirv.notes import PROBE
 from scry.errors import ArgumentError
 
 ENTRY = "scry_probe"
 GROUP = 256
-RESULT = f"{PREFIX}result"
+RESULT = f"{PROBE}result"
 
 _QUALIFIERS = re.compile(
     r"\b(in|out|inout|const|uniform|highp|mediump|lowp|precise|no_diff|static|inline|public"
@@ -50,7 +50,7 @@ class Signature(NamedTuple):
 
 
 def variable(index: int, *, returned: bool) -> str:
-    return f"{PREFIX}{'out' if returned else 'in'}{index}"
+    return f"{PROBE}{'out' if returned else 'in'}{index}"
 
 
 def overloads(code: str, name: str, language: str, file: str) -> list[Signature]:
@@ -154,7 +154,7 @@ def write(signature: Signature, language: str, code: str) -> str:
             declared += _resource(each, at, language, code)
             arguments.append("&" * bool(each.space) + each.name)
             continue
-        own = declare(each.type, variable(at, returned=True) if each.returned else f"{PREFIX}{at}")
+        own = declare(each.type, variable(at, returned=True) if each.returned else f"{PROBE}{at}")
         if each.passed:
             before.append(f"{own} = {declare(each.type, variable(at, returned=False))};")
         if each.space == "function":
@@ -196,7 +196,7 @@ def for_actors(
         declared.append(f"var<private> {name}: {type_};" if wgsl else f"{type_.format(name)};")
         return name
 
-    actor = declare("vec2u" if wgsl else "uvec2 {}", f"{PREFIX}actor")
+    actor = declare("vec2u" if wgsl else "uvec2 {}", f"{PROBE}actor")
     for at, name in enumerate(names):
         for handler in overloads(code, name, language, file)[:1]:
             parameters = handler.parameters
@@ -205,8 +205,8 @@ def for_actors(
             )
             if not is_plain or handler.result or parameters[0].type not in ("u32", "uint {}"):
                 raise ArgumentError(
-                    f"{file}: a handler takes its actor's number, which is unsigned, and a message, "
-                    f"and returns nothing. This is: {handler.text}"
+                    f"{file}: a handler takes its actor's number, which is unsigned, and a "
+                    f"message, and returns nothing. This is: {handler.text}"
                 )
             type_ = parameters[1].type
             own = (

@@ -13,6 +13,11 @@ from scry._compiler.spirv.module import Instruction, Module, read_string, string
 from scry._compiler.spirv.names import Op
 from scry._compiler.spirv.types import Struct, extent
 
+PROBE = "scry_probe_"
+"""What starts the names that `frontends/probes.py` adds to a source."""
+ASSERTION = "scry: assertion"
+"""The format by which `SCRY_ASSERT` prints."""
+
 _PREFIX = "scry."
 
 

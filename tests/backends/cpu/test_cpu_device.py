@@ -26,6 +26,11 @@ INCREMENT = HEAD + "void main() { x[gl_GlobalInvocationID.x] += 1; }"
 # Each workgroup says that it has begun, and waits for x[0].
 WAIT = HEAD + "void main() { x[1 + gl_WorkGroupID.x] = 1; while (x[0] == 0) {} }"
 PRINT = HEAD + 'void main() { if (gl_LocalInvocationID.x == 3) debugPrintfEXT("%u!", x[0]++); }'
+ELECT = """#version 450
+    #extension GL_KHR_shader_subgroup_basic : require
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer X { uint x[]; };
+    void main() { if (subgroupElect()) atomicAdd(x[0], 1); }"""
 
 
 @pytest.fixture
@@ -188,11 +193,18 @@ def test_large_arrays_stay_off_the_stack(cpu, barrier):
     np.testing.assert_array_equal(x.download(), i * 391 + i % 64)
 
 
-def test_what_isnt_compiled_is_interpreted_and_logged(cpu, caplog, capsys):
+def test_printing_is_compiled_out(cpu, caplog, capsys):
     x = np.array([7], np.uint32)
-    scry.Kernel(PRINT, name="talker").dispatch(64, x)
-    assert (capsys.readouterr().out, x[0]) == ("7!\n", 8)
-    assert "talker is interpreted on cpu: debugPrintfEXT" in caplog.text
+    scry.Kernel(PRINT).dispatch(64, x)
+    assert (capsys.readouterr().out, caplog.text, x[0]) == ("", "", 8)
+
+
+def test_what_isnt_compiled_is_interpreted_and_logged(caplog):
+    x = np.array([7], np.uint32)
+    with scry.device("cpu", subgroup_size=1):
+        scry.Kernel(ELECT, name="voter").dispatch(64, x)
+    assert x[0] == 7 + 64
+    assert "voter is interpreted on cpu" in caplog.text
 
 
 def test_misaligned_atomics_are_interpreted(cpu, caplog):
@@ -208,7 +220,7 @@ def test_misaligned_atomics_are_interpreted(cpu, caplog):
 def test_the_fallback_can_be_forbidden(monkeypatch):
     monkeypatch.setenv("SCRY_CPU_FALLBACK", "0")
     with pytest.raises(scry.UnsupportedError, match="SCRY_CPU_FALLBACK"):
-        scry.Kernel(PRINT).prepare(scry.device("cpu", threads=1))
+        scry.Kernel(ELECT).prepare(scry.device("cpu", subgroup_size=1))
 
 
 def test_without_llvmlite_it_interprets_and_says_so(run_python):

@@ -138,7 +138,7 @@ def test_a_type_is_refused_where_it_is_first_used():
             m[0] = data[0];
             data[1] = m[1];
         }"""
-    with pytest.raises(UnsupportedError, match=r"at .*:7 needs OpTypeCooperativeMatrixKHR"):
+    with pytest.raises(UnsupportedError, match=r"at .*:7 needs cooperative matrices"):
         ir.lower(ready(compiled(source)), SLOTS)
 
 

@@ -243,7 +243,7 @@ class RaceChecker(Observer):
             self._reporter.name_at(s.statement.address, byte - shadow.starts[s.region])
             for s in (site, earlier)
         ]
-        # The pair that was found may be the mildest, so the advice goes by all who are at the place.
+        # The pair found may be the mildest, so the advice goes by all who are at the place.
         positions = frame.spread(touch.place.positions())
         groups = frame.spread(frame[GROUP])[positions == culprit.pick(touch.place.positions())]
         together = other.group == culprit.invocation.group and groups.min() == groups.max()

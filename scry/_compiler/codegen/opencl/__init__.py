@@ -1,8 +1,8 @@
 """The IR as OpenCL C 1.2.
 
 The kernel takes a pointer for each slot, then a struct with each view's offset from that pointer
-and its size, and then the push constants, if there are any. Subgroups are emulated: OpenCL's own may
-only be used where all their lanes are active.
+and its size, and then the push constants, if there are any. Subgroups are emulated: OpenCL's own
+may only be used where all their lanes are active.
 """
 
 from __future__ import annotations
@@ -79,15 +79,16 @@ class _Writer:
             types.append(f"typedef struct {{ uint words[{program.push_size // 4}]; }} Push;")
             parameters.append("Push push")
         body, size = indented(code.lines), function.workgroup_size
-        head = f"kernel __attribute__((reqd_work_group_size{size}))\nvoid {ENTRY}({', '.join(parameters)}) {{"
+        head = f"kernel __attribute__((reqd_work_group_size{size}))\n"
+        head += f"void {ENTRY}({', '.join(parameters)}) {{"
         aliases = dict.fromkeys(re.findall(r"\bany_(\w+)", body))
         types += (f"typedef {name} __attribute__((may_alias)) any_{name};" for name in aliases)
         return "\n".join([*scalars.prelude(body), *types, *tables, head, body, "}\n"])
 
     def _input(self, value: n.Input | n.Length) -> str:
         if isinstance(value, n.Length):
-            size, start = f"(long)views.size[{value.region.slot}]", f"({value.offset}L)"
-            return f"(uint)min((ulong)max({size} - {start}, 0L) / {value.stride}, 0xFFFFFFFFUL)"
+            rest = f"(long)views.size[{value.region.slot}] - ({value.offset}L)"
+            return f"(uint)min((ulong)max({rest}, 0L) / {value.stride}, 0xFFFFFFFFUL)"
         size = self._function.workgroup_size
         if value.builtin is Builtin.LOCAL_INDEX:
             axes = (at for at in range(3) if size[at] > 1)

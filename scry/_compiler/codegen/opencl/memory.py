@@ -171,7 +171,7 @@ class Memory:
         )
 
     def _place(self, s: n.Access) -> tuple[str, str]:
-        """The pointer, and what must hold for it to be used. Outside a buffer, indices are clamped."""
+        """The pointer, and what must hold to use it. Outside a buffer, indices are clamped."""
         address = s.address
         code, terms, tests = self._code, [self._names[address.region]], []
         in_buffer = address.region.space is Space.BUFFER

@@ -78,7 +78,7 @@ _HALVES = """#ifdef cl_khr_fp16
 #define TO_HALF(name, T) ushort name(T x) { return as_ushort(convert_half_rte(x)); }
 #else
 float half_of(ushort bits) { return vload_half(0, (const half *)&bits); }
-#define TO_HALF(name, T) ushort name(T x) { ushort bits; vstore_half_rte(x, 0, (half *)&bits); return bits; }
+#define TO_HALF(name, T) ushort name(T x) { ushort h; vstore_half_rte(x, 0, (half *)&h); return h; }
 #endif"""
 _PRELUDE = {
     ("double",): "#pragma OPENCL EXTENSION cl_khr_fp64 : enable",

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from scry._compiler.frontends.comments import blank_comments
 from scry._compiler.frontends.diagnostics import Fault
 from scry._compiler.frontends.slang import truncation
-from scry._compiler.ir.checks.options import ASSERTION
+from scry._compiler.spirv.notes import ASSERTION
 
 SHAPES = ("", *"1234", *(f"{rows}x{columns}" for rows in "1234" for columns in "1234"))
 # A type of minimum precision may be wider, and is stored in 32 bits.

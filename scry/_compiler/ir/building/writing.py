@@ -1,4 +1,4 @@
-"""A builder for code that scry adds to a program, written with `with` blocks and named variables."""
+"""A builder for code that scry adds to a program, with `with` blocks and named variables."""
 
 from __future__ import annotations
 

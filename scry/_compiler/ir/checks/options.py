@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-ASSERTION = "scry: assertion"
-"""The format by which `SCRY_ASSERT` prints."""
 UNSET = 0x7FA5_5EED
 """What each word of a variable holds until it is set, where that is checked. It is a NaN."""
 

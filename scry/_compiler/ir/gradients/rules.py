@@ -13,7 +13,7 @@ from scry._compiler.ir.operations import Builtin, Op, SubgroupOp, Type
 from scry.errors import UnsupportedError
 
 _LN2 = math.log(2)
-_BITS = "this works on the bits of a float, which have no derivative. Use arithmetic, or frexp and ldexp"
+_BITS = "this works on the bits of a float, which have no derivative. Use frexp and ldexp"
 
 # Each takes the result's gradient, the result and the operands.
 _Rule = Callable[..., Sequence[Expr]]

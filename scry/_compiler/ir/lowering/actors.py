@@ -22,9 +22,10 @@ from scry._compiler.ir.building.expressions import Expr, unwrap, wrap
 from scry._compiler.ir.building.writing import Writer, from_words, to_words, word_count
 from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
-from scry._compiler.ir.lowering.elements import PREFIX, Place
+from scry._compiler.ir.lowering.elements import Place
 from scry._compiler.ir.operations import AtomicOp, Builtin, Op, Scope, Space, Type
 from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.notes import PROBE
 
 BUFFERS = ("header", "actors", "mailboxes", "backlog", "letters", "replies", "door")
 """`letters` are the host's messages, sorted by actor. `door` is there only if it stays resident."""
@@ -57,7 +58,7 @@ class Network(NamedTuple):
     nodes: int
     """How many messages all backlogs hold."""
     set: int
-    """That of `BUFFERS`, and after them of a block with the first round and the number of rounds."""
+    """That of `BUFFERS`, and then of a block with the first round and the number of rounds."""
     pushed: bool
     """Whether that block is the push constants."""
     linger: int = 0
@@ -236,11 +237,11 @@ class _Actor:
             which, start = past.select(which.like(at), which), past.select(start.like(first), start)
         for inst in c.module.find(spv.Op.Variable):
             name = c.module.names.get(inst.id, "")
-            if name.startswith(f"{PREFIX}in"):
+            if name.startswith(f"{PROBE}in"):
                 left, types = iter(words), c.pointer(inst.id).shape.types
                 values = [from_words([*islice(left, word_count(type))], type) for type in types]
                 c.store(c.pointer(inst.id), unwrap(values))
-            elif name == f"{PREFIX}actor":
+            elif name == f"{PROBE}actor":
                 c.store(c.pointer(inst.id), unwrap([which, self._id - start]))
 
     def _send(self, name: str, arguments: Sequence[int]) -> None:

@@ -18,12 +18,12 @@ from scry._compiler.ir.lowering.context import Context
 from scry._compiler.ir.lowering.control import Walker
 from scry._compiler.ir.operations import Builtin, Op, Space, Type
 from scry._compiler.spirv import names as spv
+from scry._compiler.spirv.notes import PROBE
 
 Place = tuple[int, int]
 """A set and a binding."""
 PUSH: Place = (-1, -1)
 INDICES: Place = (-2, -2)
-PREFIX = "scry_probe_"
 
 
 class Operand(NamedTuple):
@@ -53,7 +53,7 @@ def run_over_elements(
     c: Context, walker: Walker, entry: int, elements: Elements, slots: Sequence[Place]
 ) -> None:
     for inst in c.module.find(spv.Op.Variable):
-        if c.module.names.get(inst.id, "").startswith(PREFIX):
+        if c.module.names.get(inst.id, "").startswith(PROBE):
             c.allocator.declare(inst)
     memory = _Memory(c, elements, slots)
     with memory.w.when(memory.index.op(Op.ULT, memory.count)):

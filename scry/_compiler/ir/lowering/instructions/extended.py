@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.checks.options import ASSERTION
 from scry._compiler.ir.lowering.context import Context, Handler, Object
 from scry._compiler.ir.lowering.instructions import glsl
 from scry._compiler.ir.lowering.shapes import Lacking
 from scry._compiler.spirv import names as spv
 from scry._compiler.spirv.module import Instruction, name_of, read_string
+from scry._compiler.spirv.notes import ASSERTION
 
 _DEBUG_LINE = 103  # In NonSemantic.Shader.DebugInfo.100.
 
