@@ -148,6 +148,7 @@ def _for_few_rows(p: Product, tuning: Tuning, total: Number) -> _Method | None:
     rows, width = 1 << (p.m - 1).bit_length(), 1 if p.k % 4 or p.n % 4 else few.width
     across, down = few.across * few.width // width, few.down * width // few.width
     down, own = max(down // (1 + (rows > 4) + 2 * (total.size == 8)), 1), max(few.own // rows, 1)
+    down *= few.alone if rows == 1 else 1
     defines = {"ACROSS": across, "DOWN": down, "OWN": own, "FEW": rows}
     defines["ITEMS"] = max(few.loads // (width * own), 1) if rows <= 4 else 1
     return _Method("sums", defines, (True, False), rows, across * own * width, 4, width)

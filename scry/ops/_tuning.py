@@ -50,6 +50,8 @@ class FewRows(NamedTuple):
     """For sums: a workgroup is `across` × `down`, and an invocation takes `own` cells of a row."""
     down: int
     own: int
+    alone: int = 1
+    """What `down` is multiplied by for a single row."""
 
 
 NARROW_PRODUCT = Blocking(32, 32, 8, 4, 4)  # For numbers of 64 bits.
@@ -127,7 +129,7 @@ NVIDIA = Tuning(
     transpose=Tile(512, 8),
     products=(Blocking(128, 128, 8, 8, 16), Blocking(64, 64, 16, 4, 4), Blocking(32, 32, 16, 4, 4)),
     vector_tiles=True,
-    few_rows=FewRows(8, 16, 4, 8, group=128, columns=1, across=8, down=64, own=1),
+    few_rows=FewRows(8, 16, 4, 8, group=128, columns=1, across=8, down=64, own=1, alone=2),
     known_lanes=32,
     core_products=(
         Blocking(128, 256, 64, 64, 64),

@@ -180,3 +180,16 @@ def test_the_command_s_released_entry_point_stands():
     from scry.cli import main as released
 
     assert released is main
+
+
+def test_stored_functions_and_actors_run():
+    data = (DATA / "functions_and_actors_1.pickle").read_bytes()
+    assert modules_named(data) <= ALLOWED
+    *functions, actors = pickle.loads(data)
+    with scry.device("interpreter"):
+        for function in functions:
+            result, pullback = function.vjp(np.float32([1, 2]))
+            assert result.tolist() == [3, 6] and pullback(1.0)["x"].tolist() == [3, 3]
+        with actors.start() as running:
+            running.send("triple", 1, 5)
+            assert running.receive(60)["n"] == 16

@@ -229,3 +229,28 @@ def test_a_bug_planted_in_an_example(debugging):
         with pytest.raises(scry.SanitizerError, match=r"before\[70\]") as caught:
             run(text.replace(old, new))
         assert caught.value.line == line
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "culprit"),
+    [
+        ("rows - 1u", "rows", "own[item] = HELD"),
+        ("column < columns", "column <= columns", "result[matrix"),
+        ("tile[across][down", "tile[across + 1u][down", "HELD value"),
+        ("SIDE + 1]", "SIDE - 1]", "tile[down + item"),
+    ],
+)
+def test_a_bug_planted_in_a_built_in(debugging, old, new, culprit):
+    (path,) = Path(scry.__file__).parent.glob("shaders/**/transpose.comp")
+    text, x = path.read_text(), np.arange(99, dtype=np.uint32).reshape(11, 9)
+
+    def run(text):
+        kernel = scry.Kernel(text, defines={"SIDE": 8, "GROUP": 32, "UNIT": "uint", "HELD": "uint"})
+        result = np.zeros((9, 11), np.uint32)
+        kernel.dispatch_groups((2, 2), result, x, rows=11, columns=9)
+        return result
+
+    np.testing.assert_array_equal(run(text), x.T)
+    with pytest.raises(scry.SanitizerError) as caught:
+        run(text.replace(old, new))
+    assert culprit in text.splitlines()[caught.value.line - 1]
