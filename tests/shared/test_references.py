@@ -45,8 +45,8 @@ POKES = {
 
 @pytest.fixture
 def device(device):
-    if device.info.backend == "wgpu":
-        pytest.skip("wgpu has no buffer references.")
+    if device.info.backend in ("wgpu", "opencl"):
+        pytest.skip("It has no buffer references.")
     return device
 
 
@@ -184,8 +184,8 @@ def test_an_address_doesnt_keep_its_buffer(device):
 
 
 def test_a_grid_in_pieces_and_an_indirect_one(backend):
-    if backend == "wgpu":
-        pytest.skip("wgpu has no buffer references.")
+    if backend in ("wgpu", "opencl"):
+        pytest.skip("It has no buffer references.")
     with scry.device(backend, limits={"workgroup_count": (2, 2, 2)}):
         x, y = scry.upload(np.ones(160, np.int32)), scry.zeros(160, np.int32)
         ADD.dispatch(160, x=x, y=y, n=160)

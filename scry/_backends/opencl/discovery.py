@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from functools import cache
@@ -27,9 +28,22 @@ _PUSH_SIZE = 256
 _SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
 
 
-@cache
 def devices() -> list[Any]:
     """Those of all platforms that can compile OpenCL C 1.2."""
+    pid, found = _discover()
+    if pid != os.getpid():
+        raise DeviceError(
+            "OpenCL was used before this process was forked, and a driver doesn't survive that. "
+            "Start workers with multiprocessing's 'spawn' method."
+        )
+    return found
+
+
+@cache
+def _discover() -> tuple[int, list[Any]]:
+    # By default PoCL 7 miscompiles barriers: it may repeat a load from before one after it.
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
+    os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
     try:
         import pyopencl as cl
     except ImportError as error:
@@ -47,7 +61,7 @@ def devices() -> list[Any]:
             "no OpenCL platform has a device with OpenCL C 1.2. Install your GPU's OpenCL driver, "
             "or PoCL for the CPU (Debian: pocl-opencl-icd)."
         )
-    return fit
+    return os.getpid(), fit
 
 
 def _version(device: Any) -> tuple[int, ...]:

@@ -29,16 +29,14 @@ void main() {
         }
         for (uint strip = 0u; strip < strips; strip++) {
             T sums[OWN_ROWS][OWN_COLUMNS];
-            uint firsts[OWN_ROWS];
-            EACH_ROW {
-                firsts[i] = MATRIX * a_stride + min(top + strip * OWN_ROWS + i, m - 1u) * k + start;
-                EACH_COLUMN sums[i][j] = T(0);
-            }
+            EACH_ROW EACH_COLUMN sums[i][j] = T(0);
             for (uint layer = 0u; layer < layers; layer++) {
                 T right[OWN_COLUMNS];
                 EACH_COLUMN right[j] = panel[layer][j][LANE];
                 EACH_ROW {
-                    T weight = T(LOAD_A(a[firsts[i] + layer]));
+                    // Not from a local array, whose values the CPU takes to differ between lanes.
+                    uint row = min(top + strip * OWN_ROWS + i, m - 1u);
+                    T weight = T(LOAD_A(a[MATRIX * a_stride + row * k + start + layer]));
                     EACH_COLUMN sums[i][j] += weight * right[j];
                 }
             }
