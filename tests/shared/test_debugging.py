@@ -209,6 +209,8 @@ def test_functions_and_gradients_in_pieces_of_a_grid(debugging):
 
 
 def test_the_built_ins_are_silent(backend):
+    if backend == "opencl" and not scry.device(backend).info.is_gpu:
+        pytest.skip("PoCL takes minutes to compile them with every check.")
     x = np.random.default_rng(0).random((33, 70), np.float32)
     with scry.device(backend, debug=True, nan=True):
         for op in ("sum", "sort", "softmax", "transpose", "cumsum", "argmax", "layer_norm"):

@@ -100,7 +100,7 @@ x, y = device.upload(np.linspace(0, 1, 64, dtype=np.float32)), device.zeros(64, 
 for kernel in library.values():
     kernel.dispatch(64, x, y)
 print(y.download().sum())
-if "scry._native" in sys.modules:
+if any(f"scry._compiler.frontends.{name}" in sys.modules for name in ("glsl", "wgsl")):
     sys.exit("a compiler was loaded")
 """
 WITH_WGPU = """
