@@ -7,15 +7,16 @@
 
 void multiply(uint first) {
     uint cells = SLICE_DEPTH / WIDTH, start = SLICE_START / WIDTH, pitch = k / WIDTH;
-    uint a_first = MATRIX * a_stride + start, b_first = MATRIX * b_stride + start;
+    uint a_first = MATRIX * a_stride + start, b_firsts[COLUMNS];
     CELL sums[COLUMNS][FEW];
     [[unroll]] for (uint j = 0u; j < COLUMNS; j++) {
+        b_firsts[j] = MATRIX * b_stride + min(first + j, n - 1u) * pitch + start;
         [[unroll]] for (uint i = 0u; i < FEW; i++) sums[j][i] = CELL(0);
     }
 #define STEP(at) [[unroll]] for (uint i = 0u; i < FEW; i++) { \
         CELL left = CELL(LOAD_A(a[a_first + i * pitch + (at)])); \
         [[unroll]] for (uint j = 0u; j < COLUMNS; j++) \
-            sums[j][i] += left * CELL(LOAD_B(b[b_first + min(first + j, n - 1u) * pitch + (at)])); \
+            sums[j][i] += left * CELL(LOAD_B(b[b_firsts[j] + (at)])); \
     }
     uint done = 0u;
     [[dont_unroll]] for (; done + ITEMS * lanes <= cells; done += ITEMS * lanes) {

@@ -34,7 +34,7 @@ void main() {
                 T right[OWN_COLUMNS];
                 EACH_COLUMN right[j] = panel[layer][j][LANE];
                 EACH_ROW {
-                    // Not from a local array, whose values the CPU takes to differ between lanes.
+                    // Not from a local array: the CPU would have to test that its lanes agree.
                     uint row = min(top + strip * OWN_ROWS + i, m - 1u);
                     T weight = T(LOAD_A(a[MATRIX * a_stride + row * k + start + layer]));
                     EACH_COLUMN sums[i][j] += weight * right[j];

@@ -54,6 +54,8 @@ class Uniformity:
         self._patterns = dict(given)
         self._ranges = ranges
         self._partings: dict[n.Label, int] = {}
+        self._held: dict[n.Region, Pattern] = {}
+        """A guess for what each local array holds, which is good for a table of offsets."""
         # What flows round a loop starts at its best, and only ever gets worse.
         self._changed = lanes > 1
         while self._changed:
@@ -97,7 +99,9 @@ class Uniformity:
                     self._flow(s.params, s.initial)
                     self._body(s.body, partings)
                     self._flow(s.params, s.next)
-                case n.Store() | n.Barrier() | n.Print():
+                case n.Store():
+                    self._store(s)
+                case n.Barrier() | n.Print():
                     pass
                 case _:
                     assert_never(s)
@@ -125,6 +129,14 @@ class Uniformity:
             self._patterns[target] = joined = known.join(pattern) if known else pattern
             self._changed |= known is not None and joined != known
 
+    def _store(self, s: n.Store) -> None:
+        if (region := s.address.region).space is not Space.LOCAL:
+            return
+        alike = all(self[value].uniform for value in n.operands(s))
+        known = self._held.get(region)
+        self._held[region] = Pattern(0) if alike and known is not VARYING else VARYING
+        self._changed |= known is not None and known != self._held[region]
+
     def _effect(self, s: n.Load | n.Atomic | n.Subgroup) -> Pattern:
         if isinstance(s, n.Subgroup):
             if s.op is SubgroupOp.SHUFFLE:
@@ -132,11 +144,11 @@ class Uniformity:
             scans = s.op in (SubgroupOp.INCLUSIVE, SubgroupOp.EXCLUSIVE)
             return VARYING if scans or 0 < s.cluster < self._lanes else UNIFORM
         changes = isinstance(s, n.Atomic) and s.op is not AtomicOp.LOAD
-        if changes or s.address.region.space is Space.LOCAL:
-            return VARYING
         indices = [self[index.value] for index in s.address.indices]
-        if any(pattern.step != 0 for pattern in indices):
+        if changes or any(pattern.step != 0 for pattern in indices):
             return VARYING
+        if s.address.region.space is Space.LOCAL:
+            return self._held.get(s.address.region, VARYING) if s.type is Type.I32 else VARYING
         return Pattern(0, all(pattern.exact for pattern in indices))
 
     def _compute(self, s: n.Compute) -> Pattern:
