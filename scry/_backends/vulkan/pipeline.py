@@ -36,6 +36,7 @@ from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.unrolling import limit_unrolling
+from scry._compiler.spirv.passes.votes import vote_by_components
 from scry._support import cache, locks
 from scry.errors import DeviceError, LimitError, UnsupportedError
 
@@ -122,6 +123,7 @@ class PipelineBuilder:
             module = classify_by_bits(module)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
+            module = vote_by_components(module)
         if software and program.has_references and "i64" in adapter.info.features:
             module = mask_reference_loads(module)
         missing = features.missing_for(module, adapter.flags)
