@@ -133,7 +133,7 @@ def test_lines_are_those_of_the_include(tmp_path):
     (tmp_path / "lib.wgsl").write_text("\n" * 40 + "fn fill() {\n    y_[0] = 2.0;\n}")
     source = BUFFERS + '#include "lib.wgsl"\n@compute @workgroup_size(1) fn main() {\nfill(); }'
     text = listing(compile_shader(source, include_dirs=[tmp_path]))
-    main, library = re.findall(r"(%\w+) = OpString", text)[:2]
+    main, library = re.findall(r'(%\w+) = OpString ".+"', text)
     assert set(re.findall(r"OpLine (\S+) (\d+)", text)) == {(main, "7"), (library, "42")}
 
 
