@@ -210,7 +210,7 @@ class RunningActors:
 
     def receive(self, timeout: float | None = None) -> np.void:
         """Wait for the next `Reply`."""
-        reply, words = self._replies(), self._post.receive(timeout)
+        reply, words = self._reply or self._replies(), self._post.receive(timeout)
         array = (
             np.frombuffer(bytearray(words), reply.dtype)
             if reply.is_plain

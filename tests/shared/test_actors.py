@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import scry
+from scry._api.actors.machine import Machine
 
 SQUARES = {
     "wgsl": """
@@ -142,6 +143,27 @@ def test_there_and_back(device, language):
             running.drain(60)
         with pytest.raises(scry.ArgumentError, match="stopped"):
             running.send("square", 0, (1,))
+
+
+def test_a_receiver_makes_the_next_launch(device, monkeypatch):
+    if not device.__scry__.backend.sees_the_host:
+        pytest.skip("Nothing stays resident here.")
+    renewals, event, renew = [], Machine.event, Machine.renew
+    monkeypatch.setattr(Machine, "event", lambda self: (time.sleep(0.02), event(self))[1])
+    monkeypatch.setattr(Machine, "renew", lambda *given: renewals.append(1) or renew(*given))
+    source = """struct Reply { uint a, b; };
+    void twice(uint me, uint n) {
+        if (n > 0) send_host(Reply(n, me));
+        if (me == 0 || n == 0) send_twice(me + 1, n);
+    }"""
+    with scry.Actors(source, {"twice": 2}).start() as running:
+        for turn in range(1, 3000):
+            running.send("twice", 0, turn)
+            assert [running.receive(60).tolist() for _ in range(2)] == [(turn, 0), (turn, 1)]
+        assert renewals
+        running.send("twice", 1, 0)
+        with pytest.raises(scry.DeviceError, match="sends to actor 2"):
+            running.receive(60)
 
 
 def test_a_cycle_of_full_mailboxes(device):

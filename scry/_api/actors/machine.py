@@ -1,17 +1,17 @@
-"""A network's memory on its device, and the launches that move it on. One thread drives it."""
+"""A network's memory on its device, and the launches that move it on."""
 
 from __future__ import annotations
 
-import struct
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scry._api.buffer import Buffer
+from scry._api.actors.door import Door
 from scry._api.device import Device
+from scry._api.event import Event
 from scry._api.functions.plans import Runner
 from scry._compiler.ir.derivation import Derivation
 from scry._compiler.ir.lowering import actors as a
@@ -19,14 +19,13 @@ from scry._compiler.ir.lowering.actors import Network
 from scry._compiler.spirv.kinds import UNIFORM
 from scry._compiler.spirv.reflect import Block, Resource, plain_buffer
 from scry._compiler.spirv.types import Member, Scalar, Struct
-from scry._runtime import views
 from scry._runtime.programs.compiled import Compiled
 from scry.errors import DeviceError, LimitError
 
 Words = NDArray[np.uint32]
 
 _WORD = np.dtype(np.uint32)
-_LINGER = 128  # Rounds. On a GPU each is a look across the bus, of about 2 µs.
+_LINGER = 128  # Rounds. On a GPU each is a look across the bus, of over 1 µs.
 _MOST_ROUNDS = 1 << 14
 _FIRST, _COUNT = "<first round>", "<rounds>"
 
@@ -35,49 +34,6 @@ class Outcome(NamedTuple):
     lively: bool
     """Whether a further round might do anything."""
     replies: int
-
-
-class Door:
-    """Host memory that a running kernel sees."""
-
-    def __init__(self, device: Device, network: Network) -> None:
-        self._width, self._reply_words = 2 * (1 + network.words), network.reply_words
-        own = a.DOOR_START + a.DOOR_SLOTS * self._width + 63 & -64
-        self._memory = memory = device.host_array(
-            own + 2 * a.MOST_REPLIES * network.reply_words, _WORD
-        )
-        memory.fill(0)
-        runtime, self._bytes, self._words = device.__scry__, memory.data.cast("B"), memory.data
-        self.buffers: list[Buffer[Any]] = []
-        """For `replies` and `door`. There are none if the device can't see this memory."""
-        if address := runtime.backend.seen_at(memory.ctypes.data):
-            whole: Buffer[Any] = Buffer(
-                device, views.borrow(runtime, address, _WORD, memory.shape, memory)
-            )
-            self.buffers = [whole[own:], whole[:own]]
-        self.replies, self._start = memory[own:].reshape(a.MOST_REPLIES, -1, 2), own
-        self._pack = struct.Struct(f"={self._width}I").pack
-        self.posted = 0
-
-    @property
-    def waiting(self) -> int:
-        return self.posted - self._words[0] & 0xFFFFFFFF
-
-    def post(self, actor: int, words: Sequence[int]) -> None:
-        """There must be room."""
-        start = 4 * (a.DOOR_START + self.posted % a.DOOR_SLOTS * self._width)
-        self.posted += 1
-        pairs = [self.posted & 0xFFFFFFFF] * self._width
-        pairs[: 2 + 2 * len(words) : 2] = actor, *words
-        self._bytes[start : start + 4 * self._width] = self._pack(*pairs)
-
-    def reply(self, number: int, tag: int) -> bytes | None:
-        """If it has come. The tags are read before the words."""
-        start = self._start + 2 * number * self._reply_words
-        pairs = self._words[start : start + 2 * self._reply_words]
-        if pairs[1::2].tolist().count(tag) == self._reply_words:
-            return pairs[::2].tobytes()
-        return None
 
 
 class Machine:
@@ -123,6 +79,7 @@ class Machine:
             kept[network] = Runner(_kernel(compiled, network, len(self._buffers)))
         self._run, self._named = kept[network], dict(named)
         self.round = self._next = 1
+        self._began = 0.0
         self._rounds, self.unread = _LINGER if self.door else 1, 0
         self._seconds = 0.001 if self.door or device.info.is_gpu else 0.02
         # This checks the arguments and builds the pipeline.
@@ -139,24 +96,34 @@ class Machine:
         self._header[a.UNREAD : a.UNREAD + 1].fill(len(actors))
         self.unread = len(actors)
 
-    def work(self, wait: Callable[[], None]) -> Outcome:
-        """Run for about `_seconds`. `wait` is called until that is over."""
-        began, arguments = time.perf_counter(), tuple(self._buffers)
+    def launch(self) -> None:
+        """Start about `_seconds` of work."""
+        self._began, arguments = time.perf_counter(), tuple(self._buffers)
         for first in range(self.round, self.round + (self._rounds if self._groups[0] > 1 else 1)):
             self._run(
                 self._groups,
                 arguments,
                 self._named | {_FIRST: first & 0xFFFFFFFF, _COUNT: self._rounds},
             )
-        event = self._device.event()
-        while not event.done():
-            wait()
-        header, seconds = self._header.download().tolist(), time.perf_counter() - began
-        done = header[a.ROUND] - self.round & 0xFFFFFFFF
-        wanted = min(done * self._seconds / seconds, 4 * self._rounds, _MOST_ROUNDS)
+
+    def event(self) -> Event:
+        return self._device.event()
+
+    def renew(self, following: int) -> bool:
+        """Launch again, in place of `finish`, after a receipt that leaves nothing to do."""
+        runtime = self._device.__scry__
+        # Findings are read at a wait, and the caller's own stream or graph must not get the launch.
+        if runtime.debugger or runtime.queue is runtime.router:
+            return False
+        self._pace(following, lively=True)
+        self.round = following
+        self.launch()
+        return True
+
+    def finish(self) -> Outcome:
+        header = self._header.download().tolist()
         lively = header[a.LIVELY] + 1 & 0xFFFFFFFF == header[a.ROUND]
-        if done == self._rounds:
-            self._rounds = max(int(wanted), 1) if lively or self.door else max(self._rounds // 2, 1)
+        self._pace(header[a.ROUND], lively=lively or bool(self.door))
         self._check(header, lively)
         self.unread, self._next = header[a.UNREAD], header[a.ROUND]
         return Outcome(lively or header[a.REPLIES] == a.MOST_REPLIES, header[a.REPLIES])
@@ -164,12 +131,18 @@ class Machine:
     def take_replies(self, first: int, count: int) -> Words:
         """Those of the last launch. After this, `round` is the next one's tag."""
         width, self.round = self._network.reply_words, self._next
+        if self.door:
+            return self.door.replies[first:count, :, 0].copy()
         if not count:
             return np.empty((0, width), _WORD)
         self._header[a.REPLIES : a.REPLIES + 1].fill(0)
-        if self.door:
-            return self.door.replies[first:count, :, 0].copy()
         return self._buffers[-1][: count * width].download().reshape(count, width)
+
+    def _pace(self, following: int, *, lively: bool) -> None:
+        """Choose the next launch's number of rounds."""
+        if following - self.round & 0xFFFFFFFF == self._rounds:
+            growth = min(self._seconds / (time.perf_counter() - self._began), 4) if lively else 0.5
+            self._rounds = max(min(int(self._rounds * growth), _MOST_ROUNDS), 1)
 
     def _check(self, header: list[int], lively: bool) -> None:
         network = self._network

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -45,10 +44,12 @@ class Message:
     def one(self, value: Any) -> Sequence[int] | None:
         """The words of a dict of plain numbers, quickly. None for any other value."""
         if type(value) is dict and self._names and len(value) == len(self._names):
-            with suppress(KeyError, struct.error, OverflowError):
-                numbers = [value[name] for name in self._names]
-                if PLAIN.issuperset(map(type, numbers)):
+            numbers = [*map(value.get, self._names)]
+            if PLAIN.issuperset(map(type, numbers)):
+                try:
                     return self._unpack(self._pack(*numbers))
+                except (struct.error, OverflowError):
+                    return None
         return None
 
     def encode(self, value: Any, what: str) -> NDArray[np.uint32]:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from scry._api.actors.door import Door
 from scry._api.actors.machine import Machine, Words
-from scry._compiler.ir.lowering.actors import DOOR_SLOTS, MOST_REPLIES
 from scry._runtime.deadlines import deadline_of, remaining
 from scry._support import locks
 from scry.errors import ArgumentError, WaitTimeoutError
@@ -37,6 +37,8 @@ class Post:
         self._replies: deque[Words] = deque()
         self._seen = 0  # Of the running launch's replies.
         self._busy = self._working = self._loading = self._paused = self._stopped = False
+        self._renewable = False
+        """Whether the thread only waits for a launch, which a receiver may follow with the next."""
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._pump, name="scry-actors", daemon=True)
         self._thread.start()
@@ -49,21 +51,15 @@ class Post:
                 self._check()
             # What comes through the door may not overtake a letter.
             is_clear = not (self._letters or self._loading or self._machine.unread)
-            if door and is_clear and isinstance(actor, int) and door.waiting < DOOR_SLOTS:
-                door.post(actor, words)  # type: ignore[arg-type]
-            else:
+            if not (door and is_clear and type(actor) is int and door.post(actor, words)):  # type: ignore[arg-type]
                 self._letters.append((actor, words))
             if not self._busy:
                 self._busy = True
                 self._changed.notify_all()
 
     def receive(self, timeout: float | None) -> Words | bytes:
-        if self._door:
-            end = time.perf_counter() + _SPIN
-            while not self._replies and time.perf_counter() < end:
-                with self._lock:
-                    if not self._replies and (reply := self._peek()):
-                        return reply
+        if self._working and self._door and (reply := self._spin(self._door)):
+            return reply
         while True:
             self._wait(lambda: bool(self._replies), timeout, "No message came")
             with self._lock:
@@ -118,13 +114,36 @@ class Post:
         if self._stopped:
             raise ArgumentError(f"{self._name} has been stopped. Start it again.")
 
+    def _spin(self, door: Door) -> bytes | None:
+        """Watch for a reply. The receiver holds the GIL, so it also makes the next launch."""
+        machine, end = self._machine, time.perf_counter() + _SPIN
+        with self._lock:
+            while not self._replies:
+                if reply := door.reply(self._seen, machine.round):
+                    self._seen += 1
+                    return reply
+                if (following := door.following(machine.round, self._seen)) is not None:
+                    due = self._letters or self._loading or machine.unread
+                    if due or self._paused or self._stopped or not self._renewable:
+                        break
+                    if not self._renew(following):
+                        break
+                if time.perf_counter() > end:
+                    break
+        return None
+
+    def _renew(self, following: int) -> bool:
+        try:
+            renewed = self._machine.renew(following)
+            self._seen *= not renewed
+        except BaseException:  # It may be half done.
+            self._stopped = True
+            raise
+        return renewed
+
     def _peek(self) -> bytes | None:
         """The next reply of the launch that is running."""
-        reply = (
-            self._door.reply(self._seen, self._machine.round)
-            if self._door and self._seen < MOST_REPLIES
-            else None
-        )
+        reply = self._door.reply(self._seen, self._machine.round) if self._door else None
         self._seen += reply is not None
         return reply
 
@@ -169,7 +188,9 @@ class Post:
             self._loading = bool(batch)
         if batch:
             machine.load(*self._joined(batch))
-        lively, count = machine.work(lambda: time.sleep(_NAP))
+        machine.launch()
+        self._await_launches()
+        lively, count = machine.finish()
         with self._lock:
             if len(replies := machine.take_replies(self._seen, count)):
                 self._replies.append(replies)
@@ -177,6 +198,16 @@ class Post:
             self._busy = bool(lively or self._letters or machine.unread or (door and door.waiting))
             self._changed.notify_all()
         return True
+
+    def _await_launches(self) -> None:
+        machine, self._renewable = self._machine, True
+        while self._renewable:
+            awaited, event = machine.round, machine.event()
+            while not event.done():
+                time.sleep(_NAP)
+            if machine.round == awaited:  # Otherwise the lock would only hold a receiver up.
+                with self._lock:
+                    self._renewable = machine.round != awaited
 
     def _take_letters(self) -> list[tuple[Any, Any]]:
         batch, room = [], _MOST_LETTERS

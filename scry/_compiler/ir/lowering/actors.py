@@ -37,13 +37,17 @@ HEADER = 12
 TAIL, LIMIT, _, HEAD, FIRST, LAST, SPARE, CURSOR, END = range(9)
 """The rows of `actors`, which have a word for each. LIMIT has two, for even and odd rounds."""
 ROWS = 9
-DOOR_START = 2
-"""Words of the door. Before them is the count of the messages that have come through it."""
+RECEIPT, DOOR_START = 4, 16
+"""Words of the door, which starts with the count of the messages that have come through it.
+
+A launch ends by writing its receipt: the next round, and its number of replies, or -1 if the host
+must read the header.
+"""
 DOOR_SLOTS = 64
 MOST_REPLIES = 1 << 15
 """Between two looks by the host."""
 
-_HOST = _NOBODY = -1
+_HOST = -1
 _BATCH = 32
 _OWN = (HEAD, FIRST, LAST, SPARE, CURSOR)
 
@@ -93,8 +97,9 @@ class _Actor:
             for at, name in enumerate(BUFFERS)
             if (place := (network.set, at)) in slots
         }
-        self._shared = n.Region(Space.WORKGROUP, "round", 4 * (4 + network.words), zeroed=True)
-        size = prod(c.allocator.workgroup_size)
+        shared = 4 * (4 + 2 * (1 + network.words))
+        self._shared = n.Region(Space.WORKGROUP, "round", shared, zeroed=True)
+        self._size = size = prod(c.allocator.workgroup_size)
         self._alone = self._total <= size
         self._id = w.input(Builtin.GROUP_X) * size + w.input(Builtin.LOCAL_INDEX)
         block = n.Region(Space.PUSH, "rounds", 8)
@@ -118,16 +123,13 @@ class _Actor:
         with w.when(exists):
             for row in _OWN:
                 (w[row],) = w.load(self._row(row, self._id), Type.I32)
-        w["round"], w["lively"], w["idle"], w["knock"] = (
-            self._first,
-            w.number(0, Type.BOOL),
-            w.number(1),
-            w.number(0, Type.BOOL),
-        )
+        w["round"], w["idle"] = self._first, w.number(0)
+        w["lively"] = w["knock"] = w["called"] = w.number(0, Type.BOOL)
 
         def one_round() -> None:
             w["lively"] = w.number(0, Type.BOOL)
-            with w.when(exists):
+            # After a round in which nothing happened, only the host can bring more.
+            with w.when(exists & (w["idle"].equals(0) | w["called"])):
                 self._flush()
                 self._handle(lambda: walker.call(entry))
                 w.store(self._limit(self._id, w["round"] + 1), w[HEAD])
@@ -147,36 +149,54 @@ class _Actor:
 
     def _repeat(self, one_round: Callable[[], None]) -> None:
         w, linger = self.w, self._network.linger
+        everything = frozenset({Space.BUFFER, Space.WORKGROUP})
         if linger:
             with w.when(self._id.equals(0)):
                 w.store(self._common(2), *self._volatile(self._at("door", w.number(0), 1), 1))
-        with w.loop([*self._changing, "round", "idle", "knock"], False) as done:
+                w.store(self._header(REPLIES), w.number(0))
+            w.b.emit(n.Barrier(Scope.WORKGROUP, Scope.WORKGROUP, everything))
+        with w.loop([*self._changing, "round", "idle", "knock", "called"], False) as done:
             if linger:  # A look at the host's memory takes longer than a round.
-                w["knock"] = w.number(0, Type.BOOL)
+                w["knock"] = w["called"] = w.number(0, Type.BOOL)
                 with w.when(w["idle"].op(Op.NE, 0) | (w["round"] & 15).equals(0)):
                     self._look_at_door()
             one_round()
             flag = w.address(self._shared, 0, (w["round"] & 1, 4, 2))
             with w.when(w["lively"]):
                 w.atomic(AtomicOp.EXCHANGE, flag, Type.I32, w["round"])
-            spaces = frozenset({Space.BUFFER, Space.WORKGROUP})
-            w.b.emit(n.Barrier(Scope.WORKGROUP, Scope.WORKGROUP, spaces))
+            w.b.emit(n.Barrier(Scope.WORKGROUP, Scope.WORKGROUP, everything))
             lively = w.atomic(AtomicOp.LOAD, flag, Type.I32).equals(w["round"])
             w["idle"], w["round"] = lively.select(w.number(0), w["idle"] + 1), w["round"] + 1
             w.leave(done, (w["idle"] > linger) | (w["round"] - self._first).equals(self._rounds))
+        if linger:
+            with w.when(self._id.equals(0)):
+                self._write_receipt()
 
     def _look_at_door(self) -> None:
+        """Neighbouring lanes read neighbouring words, which makes one trip across the bus."""
         w, width = self.w, 1 + self._network.words
-        with w.when(self._id.equals(0)):
-            (taken,) = w.load(self._common(2), Type.I32)
-            start = (taken & DOOR_SLOTS - 1) * width + DOOR_START // 2
-            pairs = [self._volatile(self._at("door", start + at, 2), 2) for at in range(width)]
-            whole = reduce(Expr.__and__, (tag.equals(taken + 1) for _, tag in pairs))
-            w.store(self._common(3), whole.select(pairs[0][0], _NOBODY))
-            for at, (word, _) in enumerate(pairs[1:]):
-                w.store(self._common(4 + at), word)
+        (taken,) = w.load(self._common(2), Type.I32)
+        start = (taken & DOOR_SLOTS - 1) * width + DOOR_START // 2
+        for first in range(0, width, self._size):
+            with w.when((at := self._id + first) < width):
+                pair = self._volatile(self._at("door", start + at, 2), 2)
+                w.store(w.address(self._shared, 16, (at, 8, width)), *pair)
         w.barrier()
-        w["knock"] = w.load(self._common(3), Type.I32)[0].equals(self._id)
+        target, tag = w.load(self._common(4), Type.I32, 2)
+        w["called"] = tag.equals(taken + 1)
+        with w.when(w["called"] & target.equals(self._id)):
+            tags = (w.load(self._common(5 + 2 * at), Type.I32)[0] for at in range(1, width))
+            w["knock"] = reduce(Expr.__and__, (each.equals(tag) for each in tags))
+
+    def _write_receipt(self) -> None:
+        w = self.w
+        fault, held, nodes, replies = (
+            w.atomic(AtomicOp.LOAD, self._header(word), Type.I32)
+            for word in (FAULT, HELD, NODES, REPLIES)
+        )
+        well = (fault | held).equals(0) & nodes.op(Op.ULE, self._network.nodes)
+        for at, word in enumerate((w["round"], well.select(replies, -1)), RECEIPT // 2):
+            w.b.emit(n.Store(self._at("door", w.number(at), 2), unwrap([word, self._first]), True))
 
     def _flush(self) -> None:
         w, words = self.w, self._network.words
@@ -215,7 +235,8 @@ class _Actor:
                 self._count(UNREAD, -1)
             if self._network.linger:
                 with w.when(knock):
-                    self._hold([w.load(self._common(4 + at), Type.I32)[0] for at in range(words)])
+                    places = (self._common(6 + 2 * at) for at in range(words))
+                    self._hold([w.load(place, Type.I32)[0] for place in places])
                     taken = w.load(self._common(2), Type.I32)[0] + 1
                     w.store(self._common(2), taken)
                     w.b.emit(n.Store(self._at("door", w.number(0), 1), (taken.value,), True))
@@ -337,7 +358,7 @@ class _Actor:
         return self.w.address(self._regions["header"], 4 * word)
 
     def _common(self, word: int) -> n.Address:
-        """Two flags of rounds, the door's count, and the target and words of its next message."""
+        """Two flags of rounds, the door's count, and from word 4 a copy of its next message."""
         return self.w.address(self._shared, 4 * word)
 
     def _count(self, word: int, change: int) -> Expr:
