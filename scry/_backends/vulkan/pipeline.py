@@ -15,7 +15,7 @@ from scry._backends.vulkan.adapter import EXACT_RANGES, INFINITIES
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
 from scry._backends.vulkan.gpu import Gpu
 from scry._compiler.spirv.analysis.long_copies import has_long_copies
-from scry._compiler.spirv.analysis.nesting import check_depth
+from scry._compiler.spirv.analysis.nesting import check_depth, continues_across_switches
 from scry._compiler.spirv.kinds import (
     COMBINED_IMAGE,
     SAMPLED_IMAGE,
@@ -107,7 +107,7 @@ class PipelineBuilder:
             sizes = [size + -size % 4 for size in sizes]
         elif self._through_ir or changed or features.lacks_bfloats(capabilities, own):
             program = self._rewritten(program)
-        elif has_long_copies(program.module):  # The IR makes loops of them.
+        elif has_long_copies(program.module) or continues_across_switches(program.module):
             with suppress(UnsupportedError):  # The driver may have what the IR lacks.
                 program = self._rewritten(program)
         adapter = self._gpu.adapter

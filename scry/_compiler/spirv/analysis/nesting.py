@@ -1,8 +1,4 @@
-"""How deep a module's control flow nests, as lavapipe sees it.
-
-Lavapipe inlines every call, and has a stack of fixed size for branches and another for loops.
-Past either, it ignores conditions and says nothing.
-"""
+"""Ways of nesting control flow that Mesa's drivers get wrong, and say nothing of."""
 
 from __future__ import annotations
 
@@ -27,7 +23,10 @@ class _Depth(NamedTuple):
 
 
 def check_depth(module: Module, kernel: str, device: str, *, reserved: int = 0) -> None:
-    """`reserved` levels are left for a translation that comes between this and the driver."""
+    """Lavapipe inlines every call, and has stacks of fixed size for branches and for loops.
+
+    `reserved` levels are left for a translation that comes between this and the driver.
+    """
     depth, most = _depth_of(module), _MAX_DEPTH - reserved
     if depth > most:
         raise UnsupportedError(
@@ -35,6 +34,33 @@ def check_depth(module: Module, kernel: str, device: str, *, reserved: int = 0) 
             f"driver, is {most}. Each `else if`, early return and `continue` is a level. "
             "Use a switch, or another device."
         )
+
+
+def continues_across_switches(module: Module) -> bool:
+    """Whether a `continue` leaves two switches at once. Mesa may then leave only the inner one."""
+    for code in module.functions.values():
+        if sum(inst.op == Op.Switch for inst in code) < 2:
+            continue
+        body = blocks(code)
+        graph, entry = _graph(module, body), next(iter(body))
+        around = {entry: (0, 0)}  # The loop's continue target, and the switches within that loop.
+        for label in reverse_postorder(graph, entry):
+            block, (target, switches) = body[label], around[label]
+            is_switch = block[-1].op == Op.Switch
+            if switches + is_switch > 1 and target in targets(block[-1], module):
+                return True
+            if merges := _merges(block):
+                around[merges[0]] = target, switches
+                switches += is_switch
+                target, switches = (merges[1], 0) if merges[1:] else (target, switches)
+            for successor in graph[label]:
+                around.setdefault(successor, (target, switches))
+    return False
+
+
+def _graph(module: Module, body: Mapping[int, Sequence[Instruction]]) -> dict[int, list[int]]:
+    """As a first successor, each merge block comes after all the blocks that it closes."""
+    return {label: [*_merges(block), *targets(block[-1], module)] for label, block in body.items()}
 
 
 def _depth_of(module: Module) -> int:
@@ -46,9 +72,7 @@ def _depth_of(module: Module) -> int:
 
 def _deepest(module: Module, code: Sequence[Instruction], callees: Mapping[int, _Depth]) -> _Depth:
     body = blocks(code)
-    # With each merge block as the first successor, it comes after all the blocks that it closes.
-    graph = {label: [*_merges(block), *targets(block[-1], module)] for label, block in body.items()}
-    entry = next(iter(body))
+    graph, entry = _graph(module, body), next(iter(body))
     depths, reached = {entry: _Depth()}, []
     headers: dict[int, tuple[bool, int, int]] = {}  # By merge block: a loop?, and the two counts.
     continue_targets: set[int] = set()
