@@ -6,6 +6,8 @@ import random_gradients
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scry
+from scry._api.functions import pullbacks
+from scry._api.functions.patterns import Reads, reads_in
 
 F32 = np.float32
 
@@ -251,6 +253,39 @@ KERNELS = {
             ]
         ),
     ),
+    "uneven sums": (
+        """float sum = 0, other = 1;
+        for (uint k = 0; k < 20 + i % 7; k++) {
+            float near = x[k + 1];
+            if (k % 5 != i % 5) sum += near * x[i];
+            other -= near * x[2 * k];
+        }
+        y[i] = sum * other;""",
+        lambda x: np.array(
+            [
+                x[i] * x[k + 1] @ (k % 5 != i % 5) * (1 - x[k + 1] @ x[2 * k])
+                for i in range(64)
+                for k in [np.arange(20 + i % 7)]
+            ]
+        ),
+    ),
+    "a total that fades": (
+        "float s = 0; for (uint k = 0; k < 43; k++) s = 0.9 * s + x[k] * x[i]; y[i] = s;",
+        lambda x: x * np.polyval(x[:43], 0.9),
+    ),
+    "totals that take turns": (
+        """vec2 s = vec2(0);
+        for (uint k = 0; k < 43; k++) s = vec2(s.y + x[k] * x[i], s.x);
+        y[i] = s.x;""",
+        lambda x: x * x[:43:2].sum(),
+    ),
+    "a product through a table": (
+        """uint first = uint(x[0]);
+        float s = 1;
+        for (uint k = 0; k < 35; k++) s *= 1 + 0.1 * x[i] * x[first + 7 * k % 64];
+        y[i] = s;""",
+        lambda x: (1 + 0.1 * np.outer(x, x[7 * np.arange(35) % 64])).prod(1),
+    ),
     "overwritten": ("y[i] = sqrt(-x[i]); y[i] = x[i] * x[63 - i];", lambda x: x * x[::-1]),
     "atomics": (
         "atomicAdd(y[i % 3], x[i] * x[i]);",
@@ -273,6 +308,74 @@ def test_whole_kernels(checked, name):
     expected = differences(lambda x: f(x) @ g, x)
     for _ in range(2):
         assert_allclose(pullback(g)["x"], expected, 2e-3, 1e-3)
+
+
+LAYERS = """#version 450
+layout(local_size_x = 32) in;
+layout(binding = 0) buffer X { float x[]; };
+layout(binding = 1) buffer Y { float y[]; };
+layout(push_constant) uniform Push { uint stride, depth; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i >= y.length()) return;
+    float product = 1;
+    for (uint k = 0; k < depth; k++) product *= x[i + k * stride];
+    y[i] = product;
+}"""
+
+
+def test_calls_that_repeat_are_measured(checked, monkeypatch, validation_messages):
+    """Each word is read once, or some not at all, or some twice, or some that don't exist."""
+    found = []
+    monkeypatch.setattr(pullbacks, "_WORTH_MEASURING", 0)
+    monkeypatch.setattr(
+        pullbacks, "reads_in", lambda marks: found.append(reads_in(marks)) or found[-1]
+    )
+    function = scry.Kernel(LAYERS).function({"y": lambda x: x.shape[1:]})
+    cases = [(50, 130), (50, 3), (49, 130), (51, 2)] + [(50, 131)] * (checked.info.backend == "cpu")
+    for turn, (stride, depth) in enumerate(cases):
+        for again in range(3):
+            x, g = random(130, 50, seed=turn + again) / 20 + 0.975, random(50, seed=again)
+            at = np.arange(50) + stride * np.arange(depth)[:, None]
+            factors = np.append(x, np.zeros(50))[at]
+            parts = g * factors.prod(0) / np.where(factors, factors, 1)
+            expected = np.bincount(at.ravel(), parts.ravel(), x.size)[: x.size].reshape(x.shape)
+            pullback = function.vjp(scry.upload(x), stride=stride, depth=depth)[1]
+            assert_allclose(pullback(g)["x"].download(), expected, 1e-3)
+    assert found[:4] == [Reads.ONCE, Reads.AT_MOST_ONCE, Reads.MORE, Reads.AT_MOST_ONCE]
+    # Measuring only takes the length of x, which the layer mistakes for a write.
+    validation_messages[:] = [each for each in validation_messages if "binding 2 " not in each]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[i] = x[x[i] < 0.5 ? i : 0];",
+        "if (x[i] > 0.5) y[i] = x[i / 64];",
+        "tile[l] = x[i] < 0.5 ? i : 0; barrier(); y[i] = x[uint(tile[l])];",
+    ],
+)
+def test_reads_that_follow_the_data_are_not_measured(device, monkeypatch, body):
+    monkeypatch.setattr(pullbacks, "_WORTH_MEASURING", 0)
+    function = kernel(body).function({"y": "x"})
+    for value in (0.1, 0.1, 0.1, 0.9):
+        gradient = function.vjp(np.full(64, value, F32))[1](1.0)["x"]
+    assert_array_equal(gradient, [64] + [0] * 63)
+
+
+def test_a_tape_of_known_size_goes_in_a_graph(device):
+    function = scry.Kernel(LAYERS).function({"y": lambda x: x.shape[1:]})
+    x, g = scry.upload(np.ones((200, 50), F32)), scry.zeros(50, F32)
+    pullback = function.vjp(x, stride=50, depth=200)[1]
+    with pytest.raises(scry.ArgumentError, match="run-time length"), device.record():
+        pullback(g)
+    pullback(g)
+    with device.record() as graph:
+        gradient = pullback(g)["x"]
+    for seed in range(2):
+        g.upload(random(50, seed=seed))
+        graph.replay()
+        assert_array_equal(gradient.download(), np.tile(random(50, seed=seed), (200, 1)))
 
 
 def test_subgroup_sums(device):

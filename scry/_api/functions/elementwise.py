@@ -17,7 +17,7 @@ from scry._api.functions.libraries import Buffers, Library
 from scry._api.functions.plans import OnBuffers, Plan, Result, Reversed, Runner, Source, raw
 from scry._compiler.ir.derivation import Derivation
 from scry._compiler.ir.gradients import Seed
-from scry._compiler.ir.lowering.elements import INDICES, PUSH, Elements, Operand
+from scry._compiler.ir.lowering.elements import INDICES, PUSH, Elements, Operand, Place
 from scry._compiler.spirv.kinds import UNIFORM
 from scry._compiler.spirv.reflect import Block, Interface, Resource, free_set, plain_buffer
 from scry._compiler.spirv.types import Array, Member, Scalar, Struct, Type, round_up
@@ -159,6 +159,13 @@ class Elementwise(Plan):
         size = self._block_size if use.by_value else prod(kind.shape) * dtype.itemsize
         own = operand.stride * (prod(use.shape) == prod(self.shape) and not use.by_value)
         return Source(operand.place, size, found, own=own) if found else None
+
+    def leaves_at(self, place: Place) -> list[int]:
+        own = [at for at, (_, operand) in self._inputs.items() if operand.place == place]
+        return own + super().leaves_at(place)
+
+    def is_fixed(self, place: Place) -> bool:
+        return place == self._block
 
     def rank_of(self, index: int) -> int:
         """How many leading axes a parameter's leaf has."""

@@ -116,6 +116,14 @@ class Plan(ABC):
         signature = Signature(self.compiled.name, self.compiled.interface)
         self.keywords = {at: signature.locate(self.paths[at][0]) for at in indexes}
 
+    def leaves_at(self, place: Place) -> list[int]:
+        located = self.keywords.items()
+        return [at for at, (r, _) in located if ((r.set, r.binding) if r else PUSH) == place]
+
+    def is_fixed(self, place: Place) -> bool:
+        """Whether the plan itself says what is there, where no leaf does."""
+        return False
+
     def writes(self) -> list[str]:
         """The arguments that a call changes."""
         return [self.paths[at][0] for at, (r, _) in self.keywords.items() if r and r.stores]

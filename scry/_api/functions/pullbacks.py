@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,12 +11,13 @@ import numpy as np
 from scry._api.device import Device
 from scry._api.functions.leaves import Kind, Path, Sort, flatten, kind_of
 from scry._api.functions.libraries import Buffers, Library, Part
+from scry._api.functions.patterns import Reads, Tally, key_of, reads_in
 from scry._api.functions.plans import Plan, Runner, Source, raw
 from scry._backends.info import DeviceInfo
 from scry._compiler.ir import Hardware, lower
 from scry._compiler.ir.derivation import REFERENCES, Reversal
-from scry._compiler.ir.gradients import Adder, Wanted, tape
-from scry._compiler.ir.lowering.elements import Place
+from scry._compiler.ir.gradients import PUSHED, WINDOW, Adder, Wanted, tape
+from scry._compiler.ir.lowering.elements import PUSH, Place
 from scry._compiler.ir.operations import Space, Type
 from scry._compiler.spirv.reflect import free_set, plain_buffer
 from scry._runtime.data.convert import fit
@@ -27,12 +28,23 @@ from scry.errors import ArgumentError, LimitError, UnsupportedError
 
 _WORD = np.dtype(np.int32)
 _MOST_KEPT = 64
+_WORTH_MEASURING = 1 << 30
+"""Bytes of gradients, over calls that are alike. Measuring costs two more pipelines."""
 
 
 class _Kernel(NamedTuple):
     run: Runner
     spills: bool
     stored: Mapping[Place, int]
+    tape_causes: frozenset[Place] | None
+    read_causes: Mapping[Place, frozenset[Place]]
+
+
+class _Call(NamedTuple):
+    library: Library
+    runtime: Runtime
+    leaves: Sequence[Any]
+    seeds: Mapping[Path, Any]
 
 
 class _Target(NamedTuple):
@@ -130,7 +142,6 @@ class Pullback:
         self._plan = plan
         self.leaves = [at for at, source in sources.items() if source.parts]
         """Those that get gradients."""
-        self._tape_size = tape.HEADER
         by_place: dict[Place, list[Source]] = {}
         for source in sources.values():
             by_place.setdefault(source.place, []).append(source)
@@ -139,9 +150,10 @@ class Pullback:
             parts = [part for source in (first, *others) for part in source.parts]
             halves = any(part.dtype.itemsize < 4 for part in parts) and not first.own
             hows[place] = Wanted(0, 1 + halves, first.bits, bool(first.own))
-        self._kernel = self._derive(hows, seeds, adder)
-        self._targets = [
-            _Target(
+        self._hows, self._seeds, self._adder = hows, seeds, adder
+        self._kernel = self._derive(hows)
+        self._targets = {
+            place: _Target(
                 some[0].size,
                 hows[place].scale,
                 [part for source in some for part in source.parts],
@@ -149,51 +161,105 @@ class Pullback:
             )
             for place, some in by_place.items()
             if place != REFERENCES
-        ]
+        }
+        self._measurable = {
+            place: causes
+            for place, causes in self._kernel.read_causes.items()
+            if not hows[place].alone and self._targets[place].size % 4 == 0
+        }
+        self._read_causes = frozenset[Place]().union(*self._measurable.values())
+        self._tally = Tally()
+        self._tape: tuple[object, int] = None, tape.HEADER
+        """The key of calls that need as much as the last did, and a size with a little to spare."""
 
     @property
     def parts(self) -> list[Part]:
-        return [part for target in self._targets for part in target.parts]
+        return [part for target in self._targets.values() for part in target.parts]
 
     def run(
         self, library: Library, runtime: Runtime, leaves: Sequence[Any], seeds: Mapping[Path, Any]
     ) -> dict[Path, Any]:
         """The gradient of each of `parts`."""
-        plan, (run, spills, _) = self._plan, self._kernel
-        if spills:
-            runtime.refuse_in_graph("A gradient through a loop of run-time length")
-        scratch = Buffers(Device(runtime)) if not library.on_device else library
-        while True:
-            memory = [self._allocate(library, target) for target in self._targets]
-            arrays, named = plan.reverse_arguments(library, leaves, seeds)
-            added = [raw(library.bindable(each)) for each in memory]
-            if spills:
-                added.append(scratch.empty((self._tape_size // 4,), _WORD))
-                scratch.assign(added[-1][:2], scratch.zeros((2,), _WORD))
-            run(plan.groups, (*added, *arrays), named)
-            if not spills or self._fitted(added[-1][:2], runtime):
-                break
+        call = _Call(library, runtime, leaves, seeds)
+        kernel, targets = self._choose(call) if self._measurable else (self._kernel, self._targets)
+        memory = self._launch(
+            call, kernel, lambda: [self._allocate(library, each) for each in targets.values()]
+        )
         gradients = {}
-        for target, array in zip(self._targets, memory, strict=True):
+        for target, array in zip(targets.values(), memory, strict=True):
             for part in target.parts:
                 gradients[part.path] = (
                     array if target.is_plain else _cut(library, array, part, target.scale)
                 )
         return gradients
 
-    def _fitted(self, header: Any, runtime: Runtime) -> bool:
-        """Whether the tape had room. The next one is a little larger than this one needed."""
+    def _choose(self, call: _Call) -> tuple[_Kernel, dict[Place, _Target]]:
+        """An input whose words are each read once needs no atomics, and perhaps no clearing."""
+        tally, key = self._tally, key_of(self._plan, call.leaves, self._read_causes)
+        if key is None or key != tally.key:
+            tally = self._tally = Tally(key)
+        tally.calls += 1
+        if tally.found is None:
+            size = sum(self._targets[place].size for place in self._measurable)
+            is_routed = call.runtime.queue is call.runtime.router  # A graph can't wait.
+            if tally.calls == 1 or tally.calls * size < _WORTH_MEASURING or is_routed:
+                return self._kernel, self._targets
+            tally.found = self._measure(call)
+        chosen: tuple[_Kernel, dict[Place, _Target]] = tally.found
+        return chosen
+
+    def _measure(self, call: _Call) -> tuple[_Kernel, dict[Place, _Target]]:
+        hows, targets, device = dict(self._hows), dict(self._targets), Device(call.runtime)
+        marking = self._derive({at: hows[at]._replace(marked=True) for at in self._measurable})
+        marks = self._launch(
+            call,
+            marking,
+            lambda: [device.zeros(targets[at].size // 4, _WORD) for at in self._measurable],
+        )
+        for place, reads in zip(self._measurable, map(reads_in, marks), strict=True):
+            if reads is not Reads.MORE:
+                hows[place] = hows[place]._replace(alone=True)
+                targets[place] = targets[place]._replace(cleared=reads is not Reads.ONCE)
+        return self._derive(hows), targets
+
+    def _launch(self, call: _Call, kernel: _Kernel, allocate: Callable[[], list[Any]]) -> list[Any]:
+        """The memory of its gradients. It runs again with more if the tape had no room."""
+        plan, (library, runtime, leaves, seeds) = self._plan, call
+        key = key_of(plan, leaves, kernel.tape_causes) if kernel.spills else None
+        key = None if key is None else (key, kernel.run)
+        known_key, tape_size = self._tape
+        is_sure = not kernel.spills or (key is not None and key == known_key)
+        if not is_sure:
+            runtime.refuse_in_graph("A gradient through a loop of run-time length")
+        scratch = Buffers(Device(runtime)) if not library.on_device else library
+        while True:
+            memory = allocate()
+            arrays, named = plan.reverse_arguments(library, leaves, seeds)
+            added = [raw(library.bindable(x) if library.owns(x) else x) for x in memory]
+            if kernel.spills:
+                added.append(scratch.empty((tape_size // 4,), _WORD))
+                if not is_sure or tape_size > tape.HEADER:
+                    scratch.assign(added[-1][:2], scratch.zeros((2,), _WORD))
+            kernel.run(plan.groups, (*added, *arrays), named)
+            if is_sure:
+                return memory
+            needed = self._tape_needed(added[-1][:2], runtime)
+            fitted, most = needed <= tape_size, runtime.info.limits.storage_binding_size
+            tape_size = min(needed + needed // 8, most) & -4
+            self._tape = key, tape_size
+            if fitted:
+                return memory
+
+    def _tape_needed(self, header: Any, runtime: Runtime) -> int:
         chunks, size = (header.download() if hasattr(header, "download") else header).tolist()
         needed = tape.HEADER + -(-(chunks % 2**32) // tape.ABREAST) * tape.ABREAST * size
-        fitted, most = needed <= self._tape_size, runtime.info.limits.storage_binding_size
-        if needed > most:
+        if needed > (most := runtime.info.limits.storage_binding_size):
             raise LimitError(
                 f"{self._plan.compiled.name}: the gradient must keep {needed:,} bytes of its "
                 f"loops' steps, but the limit for one binding on {runtime.info.id} is {most:,}. "
                 "Take it in smaller batches."
             )
-        self._tape_size = min(needed + needed // 8, most) & -4
-        return bool(fitted)
+        return int(needed)
 
     def _allocate(self, library: Library, target: _Target) -> Any:
         make = library.zeros if target.cleared else library.empty
@@ -201,11 +267,9 @@ class Pullback:
             return make(target.parts[0].shape, target.parts[0].dtype)
         return make((target.size * target.scale + 7 & -8,), BYTE)
 
-    def _derive(
-        self, hows: Mapping[Place, Wanted], seeds: Mapping[Path, Kind], adder: Adder
-    ) -> _Kernel:
-        plan = self._plan
-        interface, derivation, seeded = plan.reverse(seeds)
+    def _derive(self, hows: Mapping[Place, Wanted]) -> _Kernel:
+        plan, adder = self._plan, self._adder
+        interface, derivation, seeded = plan.reverse(self._seeds)
         own = free_set(interface)
         places = [place for place in hows if place != REFERENCES]
         twins = {place: (own, at) for at, place in enumerate(places)}
@@ -240,12 +304,23 @@ class Pullback:
             hardware=Hardware(lanes or 32, slopes=True),
         )
         try:
-            _, spills, stored = reversal.apply(function, slots)
+            gradient = reversal.apply(function, slots)
         except UnsupportedError as error:
             raise UnsupportedError(f"{plan.compiled.name}: {error}") from None
-        stored = {} if has_images else stored  # Other samplers make other code.
-        sizes = {place: stored.get(slots.index(twin), 0) for place, twin in twins.items()}
-        kernel = plan.shared[key] = _Kernel(Runner(derived(spills)), spills, sizes)
+        # Other samplers make other code.
+        stored, causes = ({}, {}) if has_images else (gradient.stored, gradient.read_causes)
+        at = {place: slots.index(twin) for place, twin in twins.items()}
+
+        def places_of(some: frozenset[int]) -> frozenset[Place]:
+            return frozenset({PUSHED: PUSH, WINDOW: REFERENCES}.get(x) or slots[x] for x in some)
+
+        kernel = plan.shared[key] = _Kernel(
+            Runner(derived(gradient.spills)),
+            gradient.spills,
+            {place: stored.get(slot, 0) for place, slot in at.items()},
+            None if gradient.tape_causes is None else places_of(gradient.tape_causes),
+            {place: places_of(causes[slot]) for place, slot in at.items() if slot in causes},
+        )
         return kernel
 
 

@@ -17,6 +17,7 @@ from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.finish import finish
 from scry._compiler.ir.building.writing import Writer
 from scry._compiler.ir.gradients.backward import Backward
+from scry._compiler.ir.gradients.causes import Causes
 from scry._compiler.ir.gradients.forward import Forward, Needs
 from scry._compiler.ir.gradients.sums import Adder, Sums
 from scry._compiler.ir.gradients.survey import PUSHED, WINDOW, Seed, Survey, Wanted
@@ -33,6 +34,10 @@ class Gradient(NamedTuple):
     """Whether it uses the tape's slot."""
     stored: Mapping[int, int]
     """For the slot of each gradient that is only stored, how many bytes an invocation writes."""
+    tape_causes: frozenset[int] | None
+    """The slots that decide how much is taped. See `Causes`."""
+    read_causes: Mapping[int, frozenset[int]]
+    """The same for where an input is read, by its gradient's slot, if it could be only stored."""
 
 
 def differentiate(
@@ -70,7 +75,19 @@ def differentiate(
         for region, accesses in by_region(written.body).items()
         if region.slot in alone
     }
-    return Gradient(written, forward.tape.spills, stored)
+    causes = Causes(survey.steps)
+
+    def slots_of(values: Iterable[n.Value] | None) -> frozenset[int] | None:
+        regions = None if values is None else causes.of(values)
+        return None if regions is None else frozenset(survey.slots[each] for each in regions)
+
+    read_causes = {
+        how.slot: found
+        for region, how in survey.wanted.items()
+        if how.scale == 1 and (found := slots_of(survey.deciders(region))) is not None
+    }
+    tape_causes = slots_of(repeat.entered for repeat in forward.taping)
+    return Gradient(written, forward.tape.spills, stored, tape_causes, read_causes)
 
 
 def _learn(needs: Needs, written: n.Function, survey: Survey, forward: Forward) -> bool:

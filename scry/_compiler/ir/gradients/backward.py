@@ -13,10 +13,11 @@ from scry._compiler.ir.building.writing import Writer
 from scry._compiler.ir.flat import Repeat, Step
 from scry._compiler.ir.gradients import rules
 from scry._compiler.ir.gradients.activity import sources
+from scry._compiler.ir.gradients.batches import batch_size, is_unordered
 from scry._compiler.ir.gradients.forward import Forward, Needs
 from scry._compiler.ir.gradients.rules import gradient_type
-from scry._compiler.ir.gradients.sums import Sums, Term, moved, nonzero
-from scry._compiler.ir.gradients.survey import Cell, Survey
+from scry._compiler.ir.gradients.sums import Sums, Term, is_zero, moved, nonzero
+from scry._compiler.ir.gradients.survey import Survey
 from scry._compiler.ir.operations import AtomicOp, Op, Space, Type
 
 _Holder = n.Value | tuple[n.Load, int]
@@ -55,9 +56,12 @@ class Backward:
             self.mirrors[region] = replace(mirror, size=region.size * scale), scale
 
     def run(self) -> None:
-        self._steps(self._survey.steps, None)
+        self._steps(self._survey.steps)
+        by_subgroup, by_workgroup = self._add_cells(None)
+        self._sums.add_over_subgroup(_nonzero(by_subgroup))
+        self._sums.add_over_workgroup(_nonzero(by_workgroup))
 
-    def _steps(self, steps: list[Step], home: Repeat | None) -> None:
+    def _steps(self, steps: list[Step]) -> None:
         for step in reversed(steps):
             self._declare(self._touched(step))
             if isinstance(step, Repeat):
@@ -69,7 +73,6 @@ class Backward:
             for value in flat.defined(step):
                 del self._w["gradient", value]
         self._w.b.location = None
-        self._add_cells(self._survey.cells[home], whole=home is None)
 
     def _touched(self, step: Step) -> list[_Holder]:
         """What it adds to, of all that outlasts it."""
@@ -102,9 +105,9 @@ class Backward:
         return gradient
 
     def _add(self, holder: _Holder, part: Expr) -> None:
-        if (isinstance(holder, tuple) or holder in self._survey.active) and not _is_zero(part):
+        if (isinstance(holder, tuple) or holder in self._survey.active) and not is_zero(part):
             before = self._gradient(holder)
-            self._w["gradient", holder] = part if _is_zero(before) else before + part
+            self._w["gradient", holder] = part if is_zero(before) else before + part
 
     def _statement(self, s: n.Leaf) -> None:
         w, survey = self._w, self._survey
@@ -176,29 +179,31 @@ class Backward:
         first, step = self._mirrored(s.address), s.type.size * self.mirrors[s.address.region][1]
         return (moved(first, at * step, gradient_type(s.type).size) for at in range(s.width))
 
-    def _add_cells(self, cells: list[Cell], *, whole: bool) -> None:
-        """All lanes are here if a cell is uniform, and all of the workgroup if it is `whole`."""
+    def _add_cells(self, home: Repeat | None) -> tuple[list[Term], list[Term]]:
+        """It leaves the terms on whose addresses the subgroup agrees, and the whole workgroup."""
         w, survey = self._w, self._survey
         by_subgroup: list[Term] = []
         by_workgroup: list[Term] = []
-        for load, guard, uniform in cells:
+        for load, guard, uniform in survey.cells[home]:
             values = [self._take(holder) for holder in _scalars(load)]
             wanted = survey.wanted.get(load.address.region)
-            if wanted and wanted.alone:
+            if wanted and (wanted.alone or wanted.marked):
+                address = self._mirrored(load.address)
                 with w.when(self._get(guard)):
-                    w.store(self._mirrored(load.address), *(x.resize(load.type) for x in values))
+                    if wanted.marked:
+                        self._sums.mark(address, load.width * load.type.size // 4)
+                    else:
+                        w.store(address, *(x.resize(load.type) for x in values))
                 continue
-            pairs = zip(self._places(load), values, strict=True)
-            terms = [Term(place, value) for place, value in pairs if not _is_zero(value)]
+            terms = [Term(*pair) for pair in zip(self._places(load), values, strict=True)]
             steady = all(map(survey.is_steady, n.operands(load)))
-            if whole and steady:
+            if home is None and steady:
                 by_workgroup += terms
-            elif uniform and terms:
+            elif uniform:
                 by_subgroup += terms if steady else self._agreed(terms)
-            elif terms:
+            elif terms := _nonzero(terms):
                 self._sums.add_each(terms)
-        self._sums.add_over_subgroup(by_subgroup)
-        self._sums.add_over_workgroup(by_workgroup)
+        return by_subgroup, by_workgroup
 
     def _agreed(self, terms: list[Term]) -> list[Term]:
         """With the address of the lanes that have anything to add: the others didn't reach it."""
@@ -225,28 +230,46 @@ class Backward:
         changing: list[Hashable] = [repeat, *self._forward.tape.variables]
         changing += [("carried", param) for param in params]
         changing += [("gradient", holder) for holder in self._touched(repeat)]
-        with w.loop(changing, loop.unroll) as done:
-            w.leave(done, w[repeat].equals(0))
-            turn = w[repeat] = w[repeat] - 1
-            reached = turn.op(Op.ULT, count) if in_step else w.number(1, Type.BOOL)
+        always = w.number(1, Type.BOOL)
+
+        def undo(turn: Expr, reached: Expr) -> list[Term]:
             self._forward.replay(repeat, turn, reached)
             for inner, gradient in () if repeat.stays else finals:
                 self._add(inner, turn.equals(count - 1).select(gradient, 0))
             for param, (_, following) in params.items():
                 self._add(following, reached.select(w["carried", param], 0))
-            self._steps(repeat.steps, repeat)
+            self._steps(repeat.steps)
+            shared, _ = self._add_cells(repeat)
             for param in params:
                 w["carried", param] = reached.select(self._take(param), w["carried", param])
+            return shared
+
+        # Batches take the iterations that all lanes ran, and the rest go one at a time.
+        size = batch_size(repeat, survey, self._sums.lanes)
+        batched = w.combine(Op.UMIN, count) & -size if size > 1 else w.number(0)
+        with w.loop(changing, loop.unroll if size == 1 else False) as done:
+            w.leave(done, w[repeat].equals(batched))
+            turn = w[repeat] = w[repeat] - 1
+            terms = undo(turn, turn.op(Op.ULT, count) if in_step else always)
+            self._sums.add_over_subgroup(_nonzero(terms))
+        if size > 1:
+            staggered = repeat not in self._forward.taping and is_unordered(repeat, survey)
+            team = self._sums.team(size) if staggered else w.number(0)
+            with w.loop(changing, False) as done:
+                w.leave(done, w[repeat].equals(0))
+                start = w[repeat] = w[repeat] - size
+                undone = [undo(start + (team ^ at), always) for at in reversed(range(size))]
+                self._sums.add_over_iterations(undone[::-1], staggered=staggered)
         for param, (first, _) in params.items():
             self._add(first, w["carried", param])
 
 
+def _nonzero(terms: list[Term]) -> list[Term]:
+    return [term for term in terms if not is_zero(term.value)]
+
+
 def _scalars(load: n.Load) -> list[_Holder]:
     return [(load, at) for at in range(load.width)]
-
-
-def _is_zero(x: Expr) -> bool:
-    return isinstance(x.value, n.Const) and x.value.number == 0
 
 
 def _bits(type: Type) -> Type:

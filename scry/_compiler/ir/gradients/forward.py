@@ -41,6 +41,7 @@ class Forward(Copier):
         loops = [step for step in flat.walk(survey.steps) if isinstance(step, Repeat)]
         self._frames = {r: [v for v in self._lost(r) if v in needs.taped] for r in loops}
         self._widths = {r: sum(word_count(v.type) for v in f) for r, f in self._frames.items()}
+        self.taping = {repeat for repeat in loops if self._frames[repeat]}
         largest = max(self._widths.values(), default=0)
         self.tape = Tape(
             w, tape_slot, largest, None if may_spill else self._most_words(survey.steps)

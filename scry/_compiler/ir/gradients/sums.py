@@ -36,10 +36,24 @@ def nonzero(values: Sequence[Expr]) -> Expr:
     return reduce(Expr.__or__, (value.op(Op.FNE, 0) for value in values))
 
 
+def is_zero(x: Expr) -> bool:
+    return isinstance(x.value, n.Const) and x.value.number == 0
+
+
+def _chosen(condition: Expr, first: n.Address, other: n.Address) -> n.Address:
+    """They differ only in the values of their indices."""
+    indices = (
+        replace(x, value=condition.b.op(Op.SELECT, condition.value, x.value, y.value))
+        for x, y in zip(first.indices, other.indices, strict=True)
+    )
+    return replace(first, indices=tuple(indices))
+
+
 class Sums:
     def __init__(self, w: Writer, adder: Adder, invocations: int) -> None:
         self._w = w
         self._adder = adder
+        self.lanes = adder.lanes
         self._invocations = invocations
         self._partial: dict[Type, n.Region] = {}
 
@@ -72,18 +86,51 @@ class Sums:
             for term in terms:
                 self.add(*term)
 
-    def add_over_subgroup(self, terms: Sequence[Term]) -> None:
-        """All lanes are active, and agree on the addresses."""
-        for batch in self._batches(terms):
-            total, which, first = self._transposing_sum([term.value for term in batch])
+    def mark(self, address: n.Address, words: int) -> None:
+        """Leave 1 in each word, or 3 if it was marked before."""
+        w = self._w
+        for place in (moved(address, 4 * at, 4) for at in range(words)):
+            with w.when(w.atomic(AtomicOp.OR, place, Type.I32, w.number(1)).equals(1)):
+                w.atomic(AtomicOp.OR, place, Type.I32, w.number(2))
+
+    def add_over_subgroup(self, terms: Sequence[Term], team: int = 0) -> None:
+        """All lanes are active, and agree on the addresses. Or each `team` of neighbours does."""
+        team = team or self.lanes
+        for batch in self._batches(terms, team):
+            total, which, first = self._transposing_sum([term.value for term in batch], team)
             self._add_one_of(batch, total, which, first)
+
+    def team(self, teams: int) -> Expr:
+        """The number of this lane's team, if a subgroup has so many."""
+        return self._lane().op(Op.UDIV, self.lanes // teams)
+
+    def add_over_iterations(self, iterations: Sequence[Sequence[Term]], *, staggered: bool) -> None:
+        """Each team takes over one iteration's terms, which costs under one exchange for each.
+
+        If `staggered`, a team's n-th iteration was number `n ^ team`, and so no lane need choose.
+        """
+        w, lane, size, terms = self._w, self._lane(), self.lanes // len(iterations), []
+        for column in map(list, zip(*iterations, strict=True)):
+            if all(is_zero(term.value) for term in column):
+                continue
+            distance = size
+            while len(column) > 1:
+                upper = w.number(0, Type.BOOL) if staggered else (lane & distance).op(Op.NE, 0)
+                pairs, column = zip(column[::2], column[1::2], strict=True), []
+                for low, high in pairs:
+                    given = w.shuffle(upper.select(low.value, high.value), lane ^ distance)
+                    kept = upper.select(high.value, low.value)
+                    column.append(Term(_chosen(upper, high.address, low.address), kept + given))
+                distance *= 2
+            terms += column
+        self.add_over_subgroup(terms, size)
 
     def add_over_workgroup(self, terms: Sequence[Term]) -> None:
         """The same for the whole workgroup, which spares the atomics most of their contention."""
-        w, lanes = self._w, self._adder.lanes
+        w, lanes = self._w, self.lanes
         index, teams = w.input(Builtin.LOCAL_INDEX), self._invocations // lanes
-        for batch in self._batches(terms):
-            total, which, first = self._transposing_sum([term.value for term in batch])
+        for batch in self._batches(terms, lanes):
+            total, which, first = self._transposing_sum([term.value for term in batch], lanes)
             size = total.type.size
             fresh = n.Region(Space.WORKGROUP, "sums", size * self._invocations)
             region = self._partial.setdefault(total.type, fresh)
@@ -100,19 +147,21 @@ class Sums:
             del w[self]
             w.barrier()
 
-    def _batches(self, terms: Sequence[Term]) -> list[list[Term]]:
-        lanes = self._adder.lanes
+    def _lane(self) -> Expr:
+        return self._w.input(Builtin.LOCAL_INDEX) & self.lanes - 1
+
+    def _batches(self, terms: Sequence[Term], lanes: int) -> list[list[Term]]:
         alike = ([t for t in terms if t.value.type is type] for type in (Type.F32, Type.F64))
         return [some[at : at + lanes] for some in alike for at in range(0, len(some), lanes)]
 
-    def _transposing_sum(self, values: list[Expr]) -> tuple[Expr, Expr, Expr]:
+    def _transposing_sum(self, values: list[Expr], team: int) -> tuple[Expr, Expr, Expr]:
         """Each lane gets one value's sum, that value's number, and whether it is first to have it.
 
         At each step a lane keeps half of its values and gives away the rest, so k values take
         about k exchanges in all, and not k for each step.
         """
-        w, distance, weight = self._w, self._adder.lanes, 1
-        lane, which = w.input(Builtin.LOCAL_INDEX) & distance - 1, w.number(0)
+        w, distance, weight = self._w, team, 1
+        lane, which = self._lane(), w.number(0)
         while len(values) > 1:
             distance //= 2
             upper, halved = (lane & distance).op(Op.NE, 0), []

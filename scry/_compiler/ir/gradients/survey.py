@@ -15,7 +15,7 @@ from scry._compiler.ir.analysis.uniformity import VARYING, Uniformity
 from scry._compiler.ir.flat import Repeat, Run, Step
 from scry._compiler.ir.gradients import activity
 from scry._compiler.ir.gradients.rules import refusal
-from scry._compiler.ir.operations import LOCAL_IDS, AtomicOp, Builtin, Op, Space
+from scry._compiler.ir.operations import LOCAL_IDS, AtomicOp, Builtin, Op, Space, Type
 
 PUSHED, WINDOW = -1, -2
 """In place of a slot: the push constants, and what buffer references reach."""
@@ -32,6 +32,8 @@ class Wanted(NamedTuple):
     """Whether an integer that is read from it may be a float's bits."""
     alone: bool = False
     """Whether each place is read once, by one invocation. Then its gradient is only stored."""
+    marked: bool = False
+    """To find that out: in place of its gradient, each word that is read gets `Sums.mark`."""
 
 
 class Seed(NamedTuple):
@@ -63,7 +65,7 @@ class Survey:
             bound = WINDOW if region.slot == slots else region.slot
             return {Space.BUFFER: bound, Space.PUSH: PUSHED}.get(region.space)
 
-        numbers = {r: at for r in function.regions if (at := number(r)) is not None}
+        self.slots = numbers = {r: at for r in function.regions if (at := number(r)) is not None}
         self.wanted = {r: wanted[at] for r, at in numbers.items() if at in wanted}
         self.seeds = {r: seeds[at] for r, at in numbers.items() if at in seeds}
         self.resized = {r: replace(r, size=r.size * seed.scale) for r, seed in self.seeds.items()}
@@ -88,6 +90,7 @@ class Survey:
         self.cells: dict[Repeat | None, list[Cell]] = {None: []}
         self.gathered: set[n.Load] = set()
         self._homes: dict[n.Value, Repeat | None] = {}
+        self._innermost: dict[n.Leaf, Repeat | None] = {}
         self._order: dict[n.Leaf, tuple[int, Repeat | None]] = {}
         self._visit(self.steps, [])
 
@@ -99,6 +102,22 @@ class Survey:
         at, outermost = self._order[load]
         stores = (s for s in self._accesses[load.address.region] if isinstance(s, n.Store))
         return [s for s in stores if self._order[s][0] > at or self._order[s][1] is outermost]
+
+    def deciders(self, region: n.Region) -> list[n.Value] | None:
+        """What says where an input is read, if its gradient could be `Wanted.alone`."""
+        values: list[n.Value] = []
+        cells = {cell.load: (cell, home) for home, some in self.cells.items() for cell in some}
+        for s in self._accesses.get(region, ()):
+            if self.active.isdisjoint(n.results(s)):
+                continue
+            if not (isinstance(s, n.Load) and s.type in (Type.F32, Type.F64)):
+                return None
+            cell, home = cells[s]
+            hoisted = home is not self._innermost[s]
+            if hoisted or all(self._patterns[each.value].uniform for each in s.address.indices):
+                return None
+            values += (cell.guard, *n.operands(s))
+        return values
 
     def in_step(self, repeat: Repeat) -> bool:
         """Whether a subgroup's lanes must undo the same iteration at the same time."""
@@ -154,6 +173,7 @@ class Survey:
                 continue
             for s in step.statements:
                 self._order[s] = len(self._order), around[0] if around else None
+                self._innermost[s] = home
                 pushed = isinstance(s, n.Load) and s.address.region.space is Space.PUSH
                 if isinstance(s, n.Compute) or (pushed and not n.operands(s)):
                     self.steady.update(n.results(s) * all(map(self.is_steady, n.operands(s))))
