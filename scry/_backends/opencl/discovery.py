@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,9 +13,9 @@ from typing import Any
 from scry._backends.info import APPLE, DeviceInfo, DeviceKind, Limits
 from scry.errors import DeviceError
 
-NVIDIA = 0x10DE
+_NVIDIA = 0x10DE
 _ALWAYS = {"f16", "bf16", "i8", "i16", "i64", "storage8", "storage16"}
-_ALWAYS |= {"atomic_float", "subgroups", "robust_access"}
+_ALWAYS |= {"atomic_float", "subgroups", "robust_access", "timestamps"}
 _EXTENSIONS = {
     "f64": {"cl_khr_fp64"},
     "atomic64": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
@@ -24,6 +26,7 @@ _PROPERTIES = (
     "preferred_vector_width_float", "compute_capability_major_nv", "compute_capability_minor_nv",
     "warp_size_nv", "wavefront_width_amd",
 )  # fmt: skip
+_SUB_GROUP_SIZES_INTEL = 0x4108
 _PUSH_SIZE = 256
 _SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
 
@@ -68,13 +71,42 @@ def _version(device: Any) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", device.opencl_c_version)[:2]))
 
 
+@cache
+def loader() -> ctypes.CDLL:
+    """The one that pyopencl has is found through its extension, which links to it."""
+    import pyopencl as cl
+
+    own = sys.modules[cl.Context.__module__].__file__
+    return ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else own)
+
+
+def is_nvidia(device: Any) -> bool:
+    return device.vendor_id == _NVIDIA and "cl_nv_device_attribute_query" in device.extensions
+
+
+def subgroup_sizes(device: Any) -> tuple[int, ...]:
+    """Those that a kernel can be sure to get."""
+    if is_nvidia(device):
+        return (32,) if device.compute_capability_major_nv >= 5 else ()
+    if {"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= set(device.extensions.split()):
+        sizes = (ctypes.c_size_t * 16)()  # pyopencl doesn't know this question.
+        room, own = ctypes.c_size_t(ctypes.sizeof(sizes)), ctypes.c_void_p(device.int_ptr)
+        loader().clGetDeviceInfo(own, _SUB_GROUP_SIZES_INTEL, room, sizes, None)
+        return tuple(size for size in sizes if 0 < size <= 128)
+    return ()
+
+
 def describe(number: int, device: Any) -> DeviceInfo:
     import pyopencl as cl
 
-    extensions, properties = set(device.extensions.split()), {"emulated_subgroups": 1}
+    extensions, properties = set(device.extensions.split()), dict[str, int]()
     for name in _PROPERTIES:
         with suppress(cl.Error, AttributeError):
             properties[name] = int(getattr(device, name))
+    sizes = subgroup_sizes(device)
+    lanes = min(sizes, key=lambda size: abs(size - 32), default=0)
+    # The built-in kernels count on subgroups only where they are sure to be quick.
+    properties["emulated_subgroups"] = int(not lanes or bool(device.type & cl.device_type.CPU))
     kind: DeviceKind = "integrated" if device.host_unified_memory else "discrete"
     most, slots = device.max_mem_alloc_size, (device.max_parameter_size - _PUSH_SIZE) // _SLOT_SIZE
     x, y, z = device.max_work_item_sizes[:3]
@@ -100,7 +132,7 @@ def describe(number: int, device: Any) -> DeviceInfo:
         "opencl",
         "software" if device.type & cl.device_type.CPU else kind,
         device.global_mem_size,
-        32,
+        lanes or properties.get("wavefront_width_amd", 32),
         limits,
         frozenset(features),
         # macOS gives numbers of its own, and a card is counted once by its vendor's.
@@ -109,5 +141,5 @@ def describe(number: int, device: Any) -> DeviceInfo:
         ),
         f"{device.platform.name} {device.driver_version}",
         properties,
-        tuple(1 << power for power in range(8)),  # They are emulated, so any size will do.
+        tuple(1 << power for power in range(8)),  # Those that it lacks are emulated.
     )

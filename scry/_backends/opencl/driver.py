@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +11,7 @@ import pyopencl as cl
 
 from scry._backends.direct import c_function
 from scry._backends.info import DeviceInfo
-from scry._backends.opencl.discovery import NVIDIA
+from scry._backends.opencl.discovery import is_nvidia, loader, subgroup_sizes
 from scry._support import locks
 from scry.errors import DeviceError, OutOfMemoryError, ScryError
 
@@ -22,15 +21,13 @@ _NO_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_O
 class Driver:
     def __init__(self, info: DeviceInfo, device: Any) -> None:
         self.info, self.device = info, device
-        self.nvidia = info.vendor_id == NVIDIA and "warp_size_nv" in info.properties
+        self.nvidia, self.subgroup_sizes = is_nvidia(device), subgroup_sizes(device)
+        self.extensions = frozenset(device.extensions.split())
         self.closed = False
         self.lock = locks.lock()
         """Held while a kernel's arguments are set and it is launched."""
-        # The loader that pyopencl has is found through its extension, which links to it.
-        own = sys.modules[cl.Context.__module__].__file__
-        library = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else own)
         self.set_argument, self.launch, self.flush = (
-            c_function(ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0)
+            c_function(ctypes.cast(getattr(loader(), name), ctypes.c_void_p).value or 0)
             for name in ("clSetKernelArg", "clEnqueueNDRangeKernel", "clFlush")
         )
         with self.calling():

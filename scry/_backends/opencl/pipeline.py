@@ -14,18 +14,17 @@ import pyopencl as cl
 from scry._backends.base import Call, Program, Span
 from scry._backends.opencl.driver import Driver
 from scry._compiler.codegen import opencl
+from scry._compiler.codegen.opencl.subgroups import Shuffles
 from scry._support import cache
 from scry.errors import UnsupportedError
 
-_OPTIONS = ["-cl-std=CL1.2", "-w"]
+_KHRONOS = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
 
 
 class Kernel:
     def __init__(self, driver: Driver, program: Program, aliased: bool) -> None:
         try:
-            lanes = program.subgroup_size or driver.info.subgroup_size
-            text = opencl.generate(program, opencl.Options(aliased, lanes, driver.nvidia))
-            self._kernel = cl.Kernel(_built(driver, text), opencl.ENTRY)
+            self._kernel = _kernel(driver, program, aliased)
         except (UnsupportedError, cl.Error) as error:
             info = driver.info
             reason = str(error).rstrip(".")[:2000]
@@ -38,15 +37,35 @@ class Kernel:
         self.push: bytes | None = None
 
 
-def _built(driver: Driver, text: str) -> Any:
-    device, info = driver.device, driver.info
-    key = cache.key(text, info.name, info.driver, device.platform.version, *_OPTIONS)
+def _kernel(driver: Driver, program: Program, aliased: bool) -> Any:
+    lanes = program.subgroup_size or driver.info.subgroup_size
+    plain = options = opencl.Options(aliased, lanes, driver.info.is_gpu, driver.nvidia)
+    if lanes in driver.subgroup_sizes:
+        shuffles = Shuffles.NVIDIA if driver.nvidia else Shuffles.INTEL
+        options = plain._replace(shuffles=shuffles, sized=not driver.nvidia)
+    elif driver.extensions >= _KHRONOS:
+        options = plain._replace(shuffles=Shuffles.KHRONOS)
+    text = opencl.generate(program, options)
+    if options.shuffles is Shuffles.KHRONOS and opencl.uses_subgroups(text):
+        # That extension needs a newer language, and leaves the size to the compiler.
+        version = "2.0" if driver.device.version.startswith("OpenCL 2") else "3.0"
+        kernel = cl.Kernel(_built(driver, text, version), opencl.ENTRY)
+        asked = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        if kernel.get_sub_group_info(driver.device, asked, program.workgroup_size) == lanes:
+            return kernel
+        text = opencl.generate(program, plain)
+    return cl.Kernel(_built(driver, text, "1.2"), opencl.ENTRY)
+
+
+def _built(driver: Driver, text: str, version: str) -> Any:
+    device, info, flags = driver.device, driver.info, [f"-cl-std=CL{version}", "-w"]
+    key = cache.key(text, info.name, info.driver, device.platform.version, *flags)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
         if binary := cache.load("opencl", key):
             with suppress(cl.Error):  # The driver may have changed under the same name.
-                return cl.Program(driver.context, [device], [binary]).build(_OPTIONS)
-        built = cl.Program(driver.context, text).build(_OPTIONS, cache_dir=False)
+                return cl.Program(driver.context, [device], [binary]).build(flags)
+        built = cl.Program(driver.context, text).build(flags, cache_dir=False)
     cache.store("opencl", key, built.binaries[0])
     return built
 

@@ -22,6 +22,7 @@ _MOST_COPIED = 1 << 20
 # A driver may block a launch when many are pending, and would then hold the GIL and ignore Ctrl-C.
 _BATCH = 256
 _BATCHES_AHEAD = 2
+_TIMED = cl.command_queue_properties.PROFILING_ENABLE
 _pack_size = struct.Struct("3N").pack
 
 
@@ -50,13 +51,12 @@ class OpenClQueue(Queue):
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         with driver.calling():
-            self._queue = cl.CommandQueue(driver.context)
+            self._queue = cl.CommandQueue(driver.context, None, _TIMED)
         self._handle = self._queue.int_ptr
         self._left_in_batch = _BATCH
         self._batches: deque[Mark] = deque()
-        self._writes: deque[Any] = (
-            deque()
-        )  # Each holds its data, and would wait if it were dropped.
+        self._writes: deque[Any] = deque()
+        """Each holds its data, and would wait if it were dropped."""
 
     def dispatch(self, call: Any, groups: Grid, push: bytes) -> None:
         driver, kernel, (last, size) = self._driver, call.kernel, call.last
@@ -133,6 +133,14 @@ class OpenClQueue(Queue):
         if isinstance(mark, EventMark):
             with self._driver.calling():
                 cl.enqueue_barrier(self._queue, wait_for=[mark.event])
+
+    def timestamp(self) -> EventMark:
+        return self.mark()
+
+    def elapsed(self, start: EventMark, end: EventMark) -> float:
+        end.wait()
+        with self._driver.calling():
+            return float(end.event.profile.end - start.event.profile.end) * 1e-9
 
     def _count(self) -> None:
         self._left_in_batch -= 1

@@ -1,8 +1,7 @@
 """The IR as OpenCL C 1.2.
 
 The kernel takes a pointer for each slot, then a struct with each view's offset from that pointer
-and its size, and then the push constants, if there are any. Subgroups are emulated: OpenCL's own
-may only be used where all their lanes are active.
+and its size, and then the push constants, if there are any.
 """
 
 from __future__ import annotations
@@ -14,15 +13,18 @@ from typing import NamedTuple, assert_never
 
 from scry._compiler.codegen.opencl import scalars
 from scry._compiler.codegen.opencl.memory import Memory
+from scry._compiler.codegen.opencl.subgroups import Lanes, Shuffles
 from scry._compiler.codegen.source import Source
 from scry._compiler.codegen.text import control
 from scry._compiler.codegen.text.code import Code, indented
 from scry._compiler.ir import Hardware, lower
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis import unrolling
+from scry._compiler.ir.analysis.cooperation import involves_subgroup, is_subgroup_barrier
 from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin
-from scry._compiler.ir.passes.subgroups import emulate_subgroups
+from scry._compiler.ir.passes.read_ahead import read_ahead
+from scry._compiler.ir.passes.subgroups import activate_all_lanes, emulate_subgroups
 from scry.errors import UnsupportedError
 
 ENTRY = "scry_main"
@@ -34,8 +36,18 @@ class Options(NamedTuple):
     aliased: bool = True
     """Whether memory that it writes may be bound at another slot too."""
     lanes: int = 32
+    gpu: bool = False
     nvidia: bool = False
     """Whether it may hold PTX, for what that driver's OpenCL C lacks."""
+    shuffles: Shuffles | None = None
+    """The device's own subgroups. Without them, or if one wouldn't be full, they are emulated."""
+    sized: bool = False
+    """Whether it can ask for their size. Otherwise the caller checks that it is `lanes`."""
+
+
+def uses_subgroups(text: str) -> bool:
+    """Whether this is the text of a kernel with the device's own."""
+    return "lane_number" in text
 
 
 def generate(program: Source, options: Options) -> str:
@@ -48,9 +60,21 @@ def generate(program: Source, options: Options) -> str:
         derivation=program.derivation,
         whole_blocks=True,
         hardware=Hardware(options.lanes),
-        passes=[partial(emulate_subgroups, lanes=options.lanes), *control.PASSES],
+        passes=[
+            partial(_arrange_meetings, options),
+            *[read_ahead] * options.gpu,
+            *control.PASSES,
+        ],
     )
+    if not any(map(involves_subgroup, n.walk(function.body))):
+        options = options._replace(shuffles=None)
     return _Writer(program, function, options).text()
+
+
+def _arrange_meetings(options: Options, function: n.Function) -> n.Function:
+    if options.shuffles and math.prod(function.workgroup_size) % options.lanes == 0:
+        return activate_all_lanes(function, options.lanes, independent=options.gpu)
+    return emulate_subgroups(function, options.lanes)
 
 
 class _Writer:
@@ -58,6 +82,7 @@ class _Writer:
         self._program, self._function, self._options = program, function, options
         self._code = Code(scalars.DIALECT)
         self._proofs = Proofs(function)
+        self._lanes = options.shuffles and Lanes(self._code, options.shuffles, options.lanes)
         self._memory = Memory(self._code, function, self._proofs.proven, nvidia=options.nvidia)
 
     def text(self) -> str:
@@ -80,8 +105,12 @@ class _Writer:
             parameters.append("Push push")
         body, size = indented(code.lines), function.workgroup_size
         head = f"kernel __attribute__((reqd_work_group_size{size}))\n"
+        if shuffles := self._options.shuffles:
+            types.insert(0, shuffles.value)
+            request = f"__attribute__((intel_reqd_sub_group_size({self._options.lanes})))\n"
+            head += request * self._options.sized
         head += f"void {ENTRY}({', '.join(parameters)}) {{"
-        aliases = dict.fromkeys(re.findall(r"\bany_(\w+)", body))
+        aliases = dict.fromkeys(re.findall(r"\bany_(\w+) \*", body))
         types += (f"typedef {name} __attribute__((may_alias)) any_{name};" for name in aliases)
         return "\n".join([*scalars.prelude(body), *types, *tables, head, body, "}\n"])
 
@@ -89,7 +118,15 @@ class _Writer:
         if isinstance(value, n.Length):
             rest = f"(long)views.size[{value.region.slot}] - ({value.offset}L)"
             return f"(uint)min((ulong)max({rest}, 0L) / {value.stride}, 0xFFFFFFFFUL)"
-        size = self._function.workgroup_size
+        size, lanes = self._function.workgroup_size, self._options.lanes
+        if self._options.shuffles in (Shuffles.KHRONOS, Shuffles.INTEL):
+            # The driver may group work-items as it likes, so the ids follow its choice.
+            index = f"(get_sub_group_id() * {lanes}u + lane_number)"
+            if value.builtin is Builtin.LOCAL_INDEX:
+                return index
+            if value.builtin in LOCAL_IDS:
+                at = LOCAL_IDS.index(value.builtin)
+                return f"{index} / {math.prod(size[:at])}u % {size[at]}u"
         if value.builtin is Builtin.LOCAL_INDEX:
             axes = (at for at in range(3) if size[at] > 1)
             return (
@@ -101,7 +138,7 @@ class _Writer:
             for ids, call in _ASKED.items()
             if value.builtin in ids
         )
-        return next(calls, f"{self._options.lanes}u")
+        return next(calls, f"{lanes}u")
 
     def _leaf(self, s: n.Leaf) -> None:
         code = self._code
@@ -124,6 +161,10 @@ class _Writer:
                 self._memory.atomic(s)
             case n.Barrier():
                 self._memory.barrier(s)
+                if is_subgroup_barrier(s):
+                    code.add("lane_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
+            case n.Subgroup() if self._lanes:
+                self._lanes.write(s)
             case n.Subgroup() | n.ImageAccess():
                 raise UnsupportedError("its images would have to be emulated, as buffers")
             case n.Print():

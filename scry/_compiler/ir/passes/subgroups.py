@@ -1,31 +1,72 @@
-"""Subgroups for a device that has none: lanes meet in workgroup memory, between barriers.
+"""Subgroups for a device that has none, or whose own may be used only by all their lanes at once.
 
-All invocations must reach each barrier, so the function is made flat. Every one goes through each
-meeting, and round each loop that has one, and says there whether it is really active.
+The function is made flat. Every invocation goes through each *meeting*, and round each loop that
+has one, and says there whether it is really active. Without subgroups, lanes meet in workgroup
+memory, between barriers.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from itertools import groupby
-from math import prod
+from math import nan, prod
 
 from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.cooperation import involves_subgroup
+from scry._compiler.ir.analysis.cooperation import involves_subgroup, is_workgroup_barrier
+from scry._compiler.ir.analysis.ranges import Ranges
+from scry._compiler.ir.analysis.uniformity import VARYING, Uniformity
 from scry._compiler.ir.building.copying import Copier
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.finish import finish
 from scry._compiler.ir.building.writing import Writer, from_words, to_words, word_count
 from scry._compiler.ir.fold import identity
-from scry._compiler.ir.operations import AtomicOp, Builtin, Op, Scope, Space, SubgroupOp, Type
+from scry._compiler.ir.operations import (
+    LOCAL_IDS,
+    AtomicOp,
+    Builtin,
+    Op,
+    Scope,
+    Space,
+    SubgroupOp,
+    Type,
+)
 from scry._compiler.ir.passes.dead_code import drop_dead_code
 
 
 def emulate_subgroups(function: n.Function, lanes: int) -> n.Function:
+    return _flattened(function, _Emulator(prod(function.workgroup_size), lanes))
+
+
+def activate_all_lanes(function: n.Function, lanes: int, independent: bool) -> n.Function:
+    """Subgroups must be full. Unless `independent`, they also go through each meeting together."""
+    if independent:
+        ids = (*LOCAL_IDS, Builtin.LOCAL_INDEX)
+        own = (x for x in function.inputs if isinstance(x, n.Input) and x.builtin in ids)
+        found = Uniformity(
+            function.body, lanes, dict.fromkeys(own, VARYING), Ranges(function.body, {})
+        )
+        if _stay_together(function.body, found):
+            return function
+    return _flattened(function, _Masker(prod(function.workgroup_size), lanes, independent))
+
+
+def _stay_together(body: n.Body, uniformity: Uniformity) -> bool:
+    """Whether all lanes are active at each meeting."""
+    thinned = False
+    for s in body:
+        if any(map(involves_subgroup, n.walk((s,)))):
+            parts = isinstance(s, n.If) and not uniformity[s.condition].uniform
+            parts |= isinstance(s, n.Loop) and s in uniformity.thinning
+            if thinned or parts or not all(_stay_together(x, uniformity) for x in n.bodies(s)):
+                return False
+        thinned |= s in uniformity.thinning
+    return True
+
+
+def _flattened(function: n.Function, emulator: _Emulator) -> n.Function:
     if not any(map(involves_subgroup, n.walk(function.body))):
         return function
-    emulator = _Emulator(prod(function.workgroup_size), lanes)
     emulator.steps(flat.flatten(function.body))
     return drop_dead_code(finish(emulator.w.b.frame, function.name, function.workgroup_size))
 
@@ -138,3 +179,43 @@ class _Emulator(Copier):
                     w[total].op(s.combine, value) if s.combine else w[total], value
                 )
             w[self] = w.number(1, Type.BOOL)
+
+
+class _Masker(_Emulator):
+    """A lane that isn't active gives a value that changes nothing."""
+
+    def __init__(self, invocations: int, lanes: int, independent: bool) -> None:
+        super().__init__(invocations, lanes)
+        self._independent = independent
+
+    def _any(self, condition: Expr) -> Expr:
+        return self.w.combine(Op.OR, condition) if self._independent else super()._any(condition)
+
+    def _meet(self, s: n.Leaf, active: Expr) -> None:
+        w = self.w
+        if isinstance(s, n.Subgroup):
+            self._masked(s, active)
+        elif not self._independent:
+            super()._meet(s, active)
+        else:
+            with w.when(self._any(active) if is_workgroup_barrier(s) else w.number(1, Type.BOOL)):
+                self.copy(s)
+
+    def _masked(self, s: n.Subgroup, active: Expr) -> None:
+        w, x, op = self.w, self.get(s.args[0]), s.combine
+        if s.op is SubgroupOp.FIRST:
+            first = w.combine(
+                Op.UMIN, active.select(self._index & self._lanes - 1, self._lanes - 1)
+            )
+            w[s.results[0]] = w.shuffle(x, first)
+            return
+        ignores_nan = op in (Op.FMIN, Op.FMAX)
+        neutral = Expr(w.b, identity(op or Op.OR, x.type))
+        if s.op is not SubgroupOp.SHUFFLE:
+            x = active.select(x, nan if ignores_nan else neutral)
+        results = tuple(n.Value(result.type) for result in s.results)
+        w.b.emit(replace(s, results=results, args=(x.value, *self.each(s.args[1:]))))
+        self.define(s.results, results)
+        if ignores_nan and s.op is SubgroupOp.EXCLUSIVE:
+            below = w.combine(Op.OR, to_words(active)[0], s.op)
+            w[s.results[0]] = below.equals(0).select(neutral, w[s.results[0]])
