@@ -41,7 +41,8 @@ class Function:
     It is immutable and picklable, and belongs to no device.
     """
 
-    __slots__ = ("__weakref__", "_body", "_key", "_plans")
+    __slots__ = ("__weakref__", "_body", "_key", "_last", "_plans")
+    _last: tuple[object, Any]
 
     def __init__(
         self,
@@ -89,17 +90,20 @@ class Function:
 
             return traced(self._key, args, named, out)
         values, buffer = (*args, *named.values()) if named else args, None
-        key: list[object] = [len(args), *named]
+        key: list[object] = [*named]
         for value in values:
-            if type(value) is Buffer:
+            if (kind := type(value)) is Buffer:
                 buffer = value
                 key.append(value.__scry__.layout)
-            elif type(value) in _NUMBERS:
-                key.append(type(value))
+            elif kind in _NUMBERS:
+                key.append(kind)
             else:
                 return self._call(args, named, out)
         if buffer is None or out is not None:
             return self._call(args, named, out)
+        last, call = self._last
+        if key == last:  # Comparing is quicker than hashing.
+            return call(buffer, values)
         call = self._plans.get(tuple(key))
         if call is None:
             if isinstance(self._body.code, WholeKernel):
@@ -108,6 +112,7 @@ class Function:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             call = self._plans[tuple(key)] = self._body.plan(paths, values, False).on_buffers()
+        self._last = key, call
         return call(buffer, values)
 
     def vjp(self, /, *args: Any, **named: Any) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
@@ -153,6 +158,7 @@ class Function:
         self._body = Body(code)
         self._key = self._body.key
         self._plans: dict[tuple[object, ...], OnBuffers] = {}
+        self._last = None, None
 
     def _call(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         if (direct := self._body.direct) and out is None and (found := direct(args, named)):

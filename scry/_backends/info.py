@@ -10,7 +10,7 @@ from scry._support.pickles import Versioned, public
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "software", "cpu"]
 
-APPLE = 0x106B
+APPLE, NVIDIA = 0x106B, 0x10DE
 METAL_BUFFERS = 27
 """Of Metal's 31 slots, four hold the push constants, the grid, and two tables of sizes."""
 

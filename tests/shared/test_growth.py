@@ -82,3 +82,23 @@ def test_long_arrays_are_copied_whole(device):
     buffer = device.upload(x)
     kernel.dispatch(1, buffer.untyped())
     np.testing.assert_array_equal(buffer.download(), wanted)
+
+
+@pytest.mark.parametrize("words", [3500, 20_000])
+def test_long_local_arrays_run_or_name_their_limit(device, words):
+    kernel = scry.Kernel(f"""#version 450
+    layout(local_size_x = 1) in;
+    layout(binding = 0) buffer X {{ uint x[]; }};
+    void main() {{
+        uint own[{words}];
+        for (uint i = 0; i < x[0]; i++) own[i] = 3 * i;
+        x[1] = own[x[1]];
+    }}""")
+    x = np.uint32([words, words - 1])
+    try:
+        kernel.dispatch(1, x)
+    except scry.UnsupportedError as error:
+        assert words > 3500 and "local array" in str(error) and "limit" in str(error)
+    else:
+        assert x[1] == 3 * (words - 1)
+    assert scry.ops.sum(np.ones(9, np.float32)).item() == 9

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,16 +124,18 @@ class Elementwise(Plan):
         ((_, shape, dtype),), groups, lengths = self.results, self.groups, self._lengths
         layout, nbytes = (0, dtype, shape, True), prod(shape) * dtype.itemsize
         run = self._runner or self._build()
+        pick = itemgetter(*bound, -1) if bound else lambda values: values[-1:]
 
-        def call(first: Buffer[Any], leaves: Sequence[Any]) -> Any:
-            runtime = first.__scry__.runtime
+        def call(first: Buffer[Any], leaves: tuple[Any, ...]) -> Any:
+            runtime, device = first.__scry__.runtime, first.device
             if nbytes > runtime.info.limits.buffer_size:
-                return self.forward(Buffers(first.device), leaves)
-            result: Buffer[Any] = Buffer(first.device, allocate_as(runtime, layout, nbytes))
-            named = lengths.copy()
+                return self.forward(Buffers(device), leaves)
+            result: Buffer[Any] = Buffer(device, allocate_as(runtime, layout, nbytes))
+            named, arrays = lengths.copy(), pick((*leaves, result))
             for name, at in numbers:
                 named[name] = leaves[at]
-            run(groups, (*map(leaves.__getitem__, bound), result), named)
+            if not run.shortcut(groups, arrays, named):
+                run(groups, arrays, named)
             return result
 
         return call

@@ -28,7 +28,7 @@ from scry._runtime.programs.compiled import Compiled
 from scry._runtime.views import HasView
 from scry.errors import UnsupportedError
 
-OnBuffers = Callable[[Buffer[Any], Sequence[Any]], Any]
+OnBuffers = Callable[[Buffer[Any], tuple[Any, ...]], Any]
 """A whole call whose leaves are buffers and Python's numbers. It takes one of the buffers first."""
 
 
@@ -65,11 +65,11 @@ class Runner:
 
     def __init__(self, compiled: Compiled) -> None:
         self._launcher = Launcher(compiled)
-        self._shortcut: Shortcut = lambda groups, args, named: False
+        self.shortcut: Shortcut = lambda groups, args, named: False
 
     def __call__(self, groups: Grid, args: tuple[Any, ...], named: dict[str, Any]) -> None:
-        if not self._shortcut(groups, args, named):
-            self._shortcut = self._launcher.launch(groups, args, named, self._shortcut)
+        if not self.shortcut(groups, args, named):
+            self.shortcut = self._launcher.launch(groups, args, named, self.shortcut)
 
 
 class Plan(ABC):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from scry._backends.cuda.driver import api, call
-from scry._backends.info import CooperativeMatrix, DeviceInfo, Limits
+from scry._backends.info import NVIDIA, CooperativeMatrix, DeviceInfo, Limits
 from scry._compiler.codegen.ptx import TENSOR_CORE_ARCH, abi
 from scry._compiler.spirv.matrices import TENSOR_CORES
 
-_NVIDIA = 0x10DE
 _ATTRIBUTE = "CU_DEVICE_ATTRIBUTE_"
 
 # Every architecture that scry generates code for has all of these.
@@ -57,7 +56,7 @@ def describe(ordinal: int) -> DeviceInfo:
         subgroup_sizes=(abi.WARP_SIZE,),
         limits=limits,
         features=_FEATURES,
-        vendor_id=_NVIDIA,
+        vendor_id=NVIDIA,
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
         properties=found,
         cooperative_matrices=tuple(CooperativeMatrix(*each) for each in TENSOR_CORES if has_cores),

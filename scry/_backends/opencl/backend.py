@@ -17,6 +17,7 @@ from scry._backends.opencl.queue import OpenClQueue
 from scry.errors import DeviceError, OutOfMemoryError
 
 _MAX_STREAMS = 8
+_LEAST_BLOCK = 16  # A load that is out of bounds may read so much from the start.
 
 
 class OpenClBackend(Backend):
@@ -34,7 +35,9 @@ class OpenClBackend(Backend):
         if size + sum(block.size for block in list(self._blocks.values())) > self.info.memory:
             raise OutOfMemoryError(f"{self.info.id} has no room for {size:,} more bytes.")
         with self._driver.calling():
-            block = cl.Buffer(self._driver.context, cl.mem_flags.READ_WRITE, size)
+            block = cl.Buffer(
+                self._driver.context, cl.mem_flags.READ_WRITE, max(size, _LEAST_BLOCK)
+            )
             # Drivers put an allocation off until its first use, and would fail only then.
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
             cl.enqueue_migrate_mem_objects(self._placing, [block], undefined).wait()

@@ -10,10 +10,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from scry._backends.info import APPLE, DeviceInfo, DeviceKind, Limits
+from scry._backends.info import APPLE, NVIDIA, DeviceInfo, DeviceKind, Limits
 from scry.errors import DeviceError
 
-_NVIDIA = 0x10DE
 _ALWAYS = {"f16", "bf16", "i8", "i16", "i64", "storage8", "storage16"}
 _ALWAYS |= {"atomic_float", "subgroups", "robust_access", "timestamps"}
 _EXTENSIONS = {
@@ -81,7 +80,7 @@ def loader() -> ctypes.CDLL:
 
 
 def is_nvidia(device: Any) -> bool:
-    return device.vendor_id == _NVIDIA and "cl_nv_device_attribute_query" in device.extensions
+    return device.vendor_id == NVIDIA and "cl_nv_device_attribute_query" in device.extensions
 
 
 def subgroup_sizes(device: Any) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -21,10 +21,17 @@ from scry.errors import UnsupportedError
 _KHRONOS = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
 
 
+class Form(NamedTuple):
+    """See `opencl.Options`."""
+
+    aliased: bool = False
+    large: bool = False
+
+
 class Kernel:
-    def __init__(self, driver: Driver, program: Program, aliased: bool) -> None:
+    def __init__(self, driver: Driver, program: Program, form: Form) -> None:
         try:
-            self._kernel = _kernel(driver, program, aliased)
+            self._kernel = _kernel(driver, program, form)
         except (UnsupportedError, cl.Error) as error:
             info = driver.info
             reason = str(error).rstrip(".")[:2000]
@@ -37,9 +44,9 @@ class Kernel:
         self.push: bytes | None = None
 
 
-def _kernel(driver: Driver, program: Program, aliased: bool) -> Any:
+def _kernel(driver: Driver, program: Program, form: Form) -> Any:
     lanes = program.subgroup_size or driver.info.subgroup_size
-    plain = options = opencl.Options(aliased, lanes, driver.info.is_gpu, driver.nvidia)
+    plain = options = opencl.Options(*form, lanes, driver.info.is_gpu, driver.nvidia)
     if lanes in driver.subgroup_sizes:
         shuffles = Shuffles.NVIDIA if driver.nvidia else Shuffles.INTEL
         options = plain._replace(shuffles=shuffles, sized=not driver.nvidia)
@@ -71,16 +78,16 @@ def _built(driver: Driver, text: str, version: str) -> Any:
 
 
 class Pipeline:
-    """The form for arguments that overlap is built only if a call has those."""
+    """Any form but the usual one is built only if a call needs it."""
 
     def __init__(self, driver: Driver, program: Program) -> None:
         self._driver = driver
-        self._kernels = {False: Kernel(driver, program, aliased=False)}
+        self._kernels = {Form(): Kernel(driver, program, Form())}
 
-    def kernel(self, program: Program, *, aliased: bool) -> Kernel:
-        if aliased not in self._kernels:
-            self._kernels.setdefault(aliased, Kernel(self._driver, program, aliased))
-        return self._kernels[aliased]
+    def kernel(self, program: Program, form: Form) -> Kernel:
+        if form not in self._kernels:
+            self._kernels.setdefault(form, Kernel(self._driver, program, form))
+        return self._kernels[form]
 
 
 class Launch(Call):
@@ -90,7 +97,8 @@ class Launch(Call):
         aliased = any(
             i != j and program.slots[i].stores and a.overlaps(b) for (i, a), (j, b) in pairs
         )
-        self.kernel = pipeline.kernel(program, aliased=aliased)
+        large = any(span.size >= opencl.LARGE for span in spans)
+        self.kernel = pipeline.kernel(program, Form(aliased, large))
         self.arguments = [struct.pack("P", span.allocation.block.int_ptr) for span in spans]
         views = [*(span.offset for span in spans), *(span.size for span in spans)]
         self.arguments += [struct.pack(f"={len(views)}Q", *views)] * bool(spans)

@@ -10,6 +10,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
+from scry._backends.faults import local_memory_risk
 from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.adapter import EXACT_RANGES, INFINITIES
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
@@ -37,6 +38,7 @@ from scry._compiler.spirv.passes.strip import strip_debug
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.unrolling import limit_unrolling
 from scry._compiler.spirv.passes.votes import vote_by_components
+from scry._compiler.spirv.types import local_sizes
 from scry._support import cache, locks
 from scry.errors import DeviceError, LimitError, UnsupportedError
 
@@ -189,7 +191,8 @@ class PipelineBuilder:
 
         robust = "robust_access" in self._gpu.adapter.info.features and not ends
         lanes = program.subgroup_size or self._gpu.adapter.info.subgroup_size
-        module = round_trip(program, robust=robust, ends=ends, lanes=lanes)
+        triples = "scalarBlockLayout" in self._gpu.adapter.flags
+        module = round_trip(program, robust=robust, ends=ends, lanes=lanes, triples=triples)
         slots = (replace(s, set=0, binding=at, element=0) for at, s in enumerate(program.slots))
         return replace(program, module=module, slots=tuple(slots), emulation=None, derivation=None)
 
@@ -223,7 +226,10 @@ class PipelineBuilder:
             create = gpu.functions.vkCreateComputePipelines
             result = create(gpu.handle, driver_cache, 1, info, NULL, out)
             if result != vk.VK_ERROR_DEVICE_LOST and (result or out[0] == NULL):
-                error = failure(result, f"Building {program.name} on {gpu.adapter.info.id}")
+                info = gpu.adapter.info
+                if risk := local_memory_risk(info, sum(local_sizes(program.module))):
+                    raise UnsupportedError(f"{program.name} can't run on {info.id}: {risk}")
+                error = failure(result, f"Building {program.name} on {info.id}")
                 raise UnsupportedError(str(error)) if isinstance(error, DeviceError) else error
             gpu.check(result, "vkCreateComputePipelines")
             if not saved:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from scry._backends.info import APPLE, METAL_BUFFERS, DeviceInfo, DeviceKind, Limits
+from scry._backends.info import APPLE, METAL_BUFFERS, NVIDIA, DeviceInfo, DeviceKind, Limits
 from scry._backends.wgpu.api import lib, new, read
 from scry.errors import ArgumentError
 
@@ -60,7 +60,7 @@ _APIS = {
 METAL, OPENGL = "Metal", "OpenGL"
 API_ORDER = (*_APIS.values(), OPENGL)
 # Metal tells no vendor's number, and without one a card that Vulkan sees too would count twice.
-_VENDORS = {"Apple": APPLE, "AMD": 0x1002, "Intel": 0x8086, "NVIDIA": 0x10DE}
+_VENDORS = {"Apple": APPLE, "AMD": 0x1002, "Intel": 0x8086, "NVIDIA": NVIDIA}
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ import os
 from dataclasses import replace
 from functools import cache
 
-from scry._backends.info import APPLE
+from scry._backends.info import APPLE, NVIDIA
 from scry._backends.wgpu.adapter import API_ORDER, Adapter
 from scry._backends.wgpu.api import NULL, ffi, lib, new
 from scry._backends.wgpu.backend import WgpuBackend
 from scry._support import cache as disk
 from scry.errors import DeviceError, ScryError
 
-_ONE_SUBGROUP_SIZE = (0x10DE, APPLE, 0x10005)  # NVIDIA, Apple, and Mesa's software
+_ONE_SUBGROUP_SIZE = (NVIDIA, APPLE, 0x10005)  # The last is Mesa's software.
 _CACHE_KIND = "wgpu"
 # From wgpu.h. cffi can't evaluate their definitions there.
 _VULKAN, _OPENGL, _METAL, _DX12 = 1, 2, 4, 8

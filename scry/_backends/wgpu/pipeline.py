@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scry._backends.base import Program
+from scry._backends.faults import local_memory_risk
+from scry._backends.wgpu.adapter import Adapter
 from scry._backends.wgpu.api import ffi, lib, new, text
 from scry._backends.wgpu.fences import with_fences
 from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
 from scry._compiler.codegen.wgsl import ENTRY, PASSES, Binding, Options, Shader, generate
+from scry._compiler.ir.operations import Space
 from scry._compiler.spirv.kinds import UNIFORM
 from scry._support import locks
-from scry.errors import UnsupportedError
+from scry.errors import DeviceError, UnsupportedError
 
 if TYPE_CHECKING:
     from scry._compiler.codegen.wgsl.interface import TextureAccess
@@ -161,7 +165,11 @@ class Pipeline:
             storage_textures={use.binding: (use.format, use.access) for use in uses if use.format},
         )
         try:
-            return self._builder.build(self._name, generate(self._function, options), options, uses)
+            shader, regions = generate(self._function, options), self._function.regions
+            size = sum(region.size for region in regions if region.space is Space.LOCAL)
+            if risk := local_memory_risk(self._adapter.info, size):
+                _rehearse(self._adapter, risk, shader, options, uses)
+            return self._builder.build(self._name, shader, options, uses)
         except (RefusedError, UnsupportedError) as error:
             info = self._adapter.info
             raise UnsupportedError(
@@ -180,6 +188,18 @@ class Pipeline:
             whole_blocks=True,
             passes=PASSES,
         )
+
+
+def _rehearse(
+    adapter: Adapter, risk: str, shader: Shader, options: Options, uses: Sequence[Use]
+) -> None:
+    """If the driver fails to build a kernel, wgpu gives up the device. So try it on a spare one."""
+    with closing(Gpu(adapter)) as spare:
+        try:
+            Builder(spare).build("rehearsal", shader, options, uses)
+        except DeviceError:
+            if spare.lost:
+                raise UnsupportedError(risk) from None
 
 
 def sizes_size(slots: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -200,15 +201,17 @@ def too_many_parts(count: int) -> str:
     )
 
 
-def largest_local(module: Module) -> int:
-    """The bytes of the largest array or struct that each invocation has to itself."""
+def local_sizes(module: Module) -> list[int]:
+    """The bytes of each variable that an invocation has to itself."""
     own = (StorageClass.Function, StorageClass.Private)
-    pointers = {i.type for i in module.instructions if i.op == Op.Variable and i.args[0] in own}
-    reader, sizes = TypeReader(module), [0]
-    for pointer in pointers:
+    pointers = Counter(
+        i.type for i in module.instructions if i.op == Op.Variable and i.args[0] in own
+    )
+    reader, sizes = TypeReader(module), list[int]()
+    for pointer, count in pointers.items():
         with suppress(UnsupportedError):  # Such as a cooperative matrix, whose size is unknown.
-            sizes.append(extent(reader.read(module.defs[pointer].args[1])))
-    return max(sizes)
+            sizes += [extent(reader.read(module.defs[pointer].args[1]))] * count
+    return sizes
 
 
 class TypeReader:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from scry._compiler.spirv.analysis.inlining import MAX_OPERATIONS, inlined_size
 from scry._compiler.spirv.kinds import BUFFER_KINDS
-from scry._compiler.spirv.types import largest_local
+from scry._compiler.spirv.types import local_sizes
 from scry.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def check_limits(
             for axis, length, most in zip("xyz", size, limits.workgroup_size, strict=True)
         ),
         ("bytes of workgroup memory", interface.workgroup_memory, limits.workgroup_memory),
-        ("bytes in one local array", largest_local(interface.module), local_bytes),
+        ("bytes in one local array", max(local_sizes(interface.module), default=0), local_bytes),
         ("bytes of push constants", interface.push_size, limits.push_constant_size),
         *(
             (

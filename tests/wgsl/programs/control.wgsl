@@ -191,3 +191,15 @@ fn test() {
     let zeros = array<vec3i, 2>();
     r += zeros[n[0]].y * zeros[n[1]].z;                                    expect(r, 5);
 }
+
+// ## Flags in an array that is indexed, which are read after a loop
+fn test() {
+    var flags: array<bool, 3>;
+    let i = n[1];
+    flags[0] = select(0, i, i < n[9]) != 0;
+    flags[1] = i != 0;
+    var sum = 0;
+    for (var k = 0; k < i; k++) { sum += n[k + 4]; }
+    expect(select(flags[1] | flags[0], true, n[0] != 0), true);
+    expect(sum + i32(flags[n[2]]), 4);
+}

@@ -28,6 +28,7 @@ from scry._compiler.ir.passes.subgroups import activate_all_lanes, emulate_subgr
 from scry.errors import UnsupportedError
 
 ENTRY = "scry_main"
+LARGE = 1 << 31
 
 _ASKED = {LOCAL_IDS: "get_local_id", GROUP_IDS: "get_group_id", GROUP_COUNTS: "get_num_groups"}
 
@@ -35,6 +36,8 @@ _ASKED = {LOCAL_IDS: "get_local_id", GROUP_IDS: "get_group_id", GROUP_COUNTS: "g
 class Options(NamedTuple):
     aliased: bool = True
     """Whether memory that it writes may be bound at another slot too."""
+    large: bool = True
+    """Whether a view may have `LARGE` bytes or more."""
     lanes: int = 32
     gpu: bool = False
     nvidia: bool = False
@@ -83,7 +86,9 @@ class _Writer:
         self._code = Code(scalars.DIALECT)
         self._proofs = Proofs(function)
         self._lanes = options.shuffles and Lanes(self._code, options.shuffles, options.lanes)
-        self._memory = Memory(self._code, function, self._proofs.proven, nvidia=options.nvidia)
+        self._memory = Memory(
+            self._code, function, self._proofs.proven, gpu=options.gpu, nvidia=options.nvidia
+        )
 
     def text(self) -> str:
         code, function, program = self._code, self._function, self._program
@@ -115,6 +120,10 @@ class _Writer:
         return "\n".join([*scalars.prelude(body), *types, *tables, head, body, "}\n"])
 
     def _input(self, value: n.Input | n.Length) -> str:
+        if isinstance(value, n.Length) and not self._options.large and abs(value.offset) < LARGE:
+            own, by = f"(uint)views.size[{value.region.slot}]", abs(value.offset)
+            rest = f"sub_sat({own}, {by}u)" if value.offset > 0 else f"({own} + {by}u)"
+            return f"{rest} / {value.stride}u"
         if isinstance(value, n.Length):
             rest = f"(long)views.size[{value.region.slot}] - ({value.offset}L)"
             return f"(uint)min((ulong)max({rest}, 0L) / {value.stride}, 0xFFFFFFFFUL)"

@@ -41,8 +41,10 @@ class Memory:
         function: n.Function,
         proven: Collection[tuple[n.Access, n.Index]],
         *,
+        gpu: bool,
         nvidia: bool,
     ) -> None:
+        self._gpu = gpu
         self._code, self._function, self._proven, self._nvidia = code, function, proven, nvidia
         self._names = {region: f"region{at}" for at, region in enumerate(function.regions)}
 
@@ -74,6 +76,9 @@ class Memory:
 
     def load(self, s: n.Load) -> None:
         code, name, (place, inside) = self._code, NAMES[s.type], self._place(s)
+        if self._gpu and inside and s.type.size == 4 and not s.volatile:
+            self._load_unbranched(s, place, inside)
+            return
         if self._is_vector(s):
             whole = code.name()
             value = f"*{self._pointer(s, f'{name}{s.width}', place)}"
@@ -88,6 +93,22 @@ class Memory:
                 code.define(result, reinterpret(words, s.type))
             elif result:
                 code.define(result, _or_zero(f"{self._pointer(s, name, place)}[{at}]", inside, "0"))
+
+    def _load_unbranched(self, s: n.Load, place: str, inside: str) -> None:
+        """Branches would keep a GPU's loads from overlapping. The block's start is always there."""
+        code, mask, whole = self._code, self._code.name(), self._code.name()
+        code.add(f"const uint {mask} = {inside} ? ~0u : 0u;")
+        place = f"{inside} ? {place} : slot{s.address.region.slot}"
+        if self._is_vector(s):
+            code.add(f"const uint{s.width} {whole} = *{self._pointer(s, f'uint{s.width}', place)};")
+        for at, result in enumerate(s.results):
+            word = (
+                f"{whole}.s{at}"
+                if self._is_vector(s)
+                else f"{self._pointer(s, 'uint', place)}[{at}]"
+            )
+            if result:
+                code.define(result, reinterpret(f"{word} & {mask}", s.type))
 
     def store(self, s: n.Store) -> None:
         code, name, (place, inside) = self._code, NAMES[s.type], self._place(s)

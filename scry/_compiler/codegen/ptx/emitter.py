@@ -26,6 +26,7 @@ from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.cooperation import involves_subgroup
 from scry._compiler.ir.analysis.counted_loops import Counted
 from scry._compiler.ir.analysis.structure import final_blocks, holding
+from scry._compiler.ir.analysis.uniformity import in_subgroups
 from scry._compiler.ir.operations import (
     GROUP_IDS,
     LOCAL_IDS,
@@ -106,6 +107,8 @@ class _Emitter:
         self._conditions: dict[n.If, Operand] = {}  # In place of their own.
         self._around: list[_Target | _Meeting] = []
         self._cooperating = holding(function.body, _needs_mask)
+        # Each shuffle with a mask that isn't a constant costs a test and a branch.
+        self._lanes = in_subgroups(function, WARP_SIZE) if self._cooperating else None
         self._final = final_blocks(function.body)
         self._metadata = 1  # `Memory` has the first.
 
@@ -171,7 +174,8 @@ class _Emitter:
         for position, s in enumerate(body):
             if isinstance(s, n.If | n.Block):
                 mask, meeting = self._mask, None
-                if position < mask_needed_until and s not in self._loops.unanimous:
+                thins = self._lanes and s in self._lanes.thinning
+                if position < mask_needed_until and thins and s not in self._loops.unanimous:
                     meeting = _Meeting(self._b.label())
                     self._around.append(meeting)
                 goes_on = self._if(s) if isinstance(s, n.If) else self._block(s)
@@ -254,7 +258,7 @@ class _Emitter:
     def _if(self, s: n.If) -> bool:
         b, condition = self._b, self._conditions.get(s) or self._value(s.condition)
         masks = [self._mask] * 2
-        if s in self._cooperating:
+        if self._lanes and s in self._cooperating and not self._lanes[s.condition].uniform:
             taken = self._warp.ballot(condition)
             masks = [taken, b.binary("xor", self._mask, taken)]
         labels, end, reached = (b.label(), b.label()), b.label(), False

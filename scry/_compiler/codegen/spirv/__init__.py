@@ -14,9 +14,14 @@ __all__ = ["Binding", "Interface", "interface_of", "round_trip", "write"]
 
 
 def round_trip(
-    program: Source, *, robust: bool, ends: tuple[int, ...] = (), lanes: int = 0
+    program: Source,
+    *,
+    robust: bool,
+    ends: tuple[int, ...] = (),
+    lanes: int = 0,
+    triples: bool = False,
 ) -> Module:
-    """A program's module, lowered to the IR and written out again. See `Interface` for `ends`."""
+    """A program's module, lowered to the IR and written out again. See `Interface` for the rest."""
     function = lower(
         program.module,
         program.slots,
@@ -26,4 +31,5 @@ def round_trip(
         check_references=False,
         hardware=Hardware(lanes),
     )
-    return write(function, replace(interface_of(program, robust=robust), ends=ends))
+    interface = interface_of(program, robust=robust)
+    return write(function, replace(interface, ends=ends, triples=triples and not ends))

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import gcd
 from typing import NamedTuple
 
 from scry._compiler.codegen.spirv.code import Code, Operand
@@ -58,7 +59,7 @@ class Addresses:
         code, region = self._code, length.region
         if not self._regions.is_storage(region):
             return code.word(length.of(self._regions.uniform_size(region)))
-        view = self._regions.ruler(region, length.offset | length.stride)
+        view = self._regions.ruler(region, gcd(length.offset, length.stride))
         unit = view.unit
         count = code.scalar(spv.Op.ArrayLength, Type.I32, view.variable, 0)
         if end := code.interface.ends and code.interface.ends[region.slot]:

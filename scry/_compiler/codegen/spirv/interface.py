@@ -72,6 +72,8 @@ class Interface:
     """What the kinds and formats of its images need, unless those are emulated."""
     ends: tuple[int, ...] = ()
     """For each slot, its view's size modulo 16. The binding is that rounded up to whole words."""
+    triples: bool = False
+    """Whether an array of vectors of three may have no padding."""
 
 
 def interface_of(program: Source, *, robust: bool) -> Interface:

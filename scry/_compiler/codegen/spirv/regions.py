@@ -73,6 +73,7 @@ class Regions:
                 self._allow_storing(type)
                 array, lanes = Array(0, StorageClass.PhysicalStorageBuffer, type, 1), 1
             elif self.is_storage(region):
+                lanes = 3 if self._is_triple(access) else lanes
                 array = self._view(region, type, lanes)
                 self._accessed[region].add(array)
             else:
@@ -86,6 +87,12 @@ class Regions:
         used = (array for each in self._accesses[region] for array, _, _ in self.pieces(each))
         found = next((array for array in used if sizes % array.unit == 0), None)
         return found or self._view(region, INTEGERS[math.gcd(sizes, 4)], 1)
+
+    def _is_triple(self, access: n.Access) -> bool:
+        """NVIDIA's driver stores a whole one much faster than its three scalars."""
+        steps = access.address.offset, *(index.stride for index in access.address.indices)
+        fits = access.width == 3 and access.type.size == 4 and math.gcd(*steps) % 12 == 0
+        return self._code.interface.triples and fits and access.address.align < 16
 
     def _view(self, region: n.Region, cell: Type, lanes: int) -> Array:
         """A storage buffer as a runtime array."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, assert_never
 
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.ranges import Ranges
-from scry._compiler.ir.operations import AtomicOp, Op, Space, SubgroupOp, Type
+from scry._compiler.ir.operations import LOCAL_IDS, AtomicOp, Builtin, Op, Space, SubgroupOp, Type
 
 _BITS = 32
 _MOST_STEP = 1 << 20
@@ -43,11 +43,20 @@ UNIFORM = Pattern(0, True)
 
 
 class Uniformity:
-    """`given` has the patterns of the inputs that aren't uniform."""
+    """`given` has the patterns of the inputs that aren't uniform.
+
+    Unless a gang runs in `lockstep`, its lanes may each see another value of what is changing.
+    """
 
     def __init__(
-        self, body: n.Body, lanes: int, given: Mapping[n.Value, Pattern], ranges: Ranges
+        self,
+        body: n.Body,
+        lanes: int,
+        given: Mapping[n.Value, Pattern],
+        ranges: Ranges,
+        lockstep: bool = True,
     ) -> None:
+        self._lockstep = lockstep
         self.divergent: set[n.Label] = set()
         """Of the blocks that some lanes may leave before others."""
         self._lanes = lanes
@@ -144,6 +153,7 @@ class Uniformity:
             scans = s.op in (SubgroupOp.INCLUSIVE, SubgroupOp.EXCLUSIVE)
             return VARYING if scans or 0 < s.cluster < self._lanes else UNIFORM
         changes = isinstance(s, n.Atomic) and s.op is not AtomicOp.LOAD
+        changes |= not self._lockstep and (isinstance(s, n.Atomic) or s.volatile)
         indices = [self[index.value] for index in s.address.indices]
         if changes or any(pattern.step != 0 for pattern in indices):
             return VARYING
@@ -199,6 +209,19 @@ class Uniformity:
         if op is Op.UREM and multiple and by:
             return x._replace(zeros=min(x.zeros, _trailing_zeros(by)))
         return x if op is Op.AND and _trailing_zeros(~by) >= varying_bits else None
+
+
+def in_subgroups(function: n.Function, lanes: int) -> Uniformity:
+    """With a GPU's subgroups as the gangs."""
+    counting = Pattern(1, True, _trailing_zeros(lanes))
+    in_rows = function.workgroup_size[0] % lanes == 0
+    patterns = {Builtin.LOCAL_X: counting} if in_rows else dict.fromkeys(LOCAL_IDS, VARYING)
+    patterns[Builtin.LOCAL_INDEX] = counting
+    inputs = (value for value in function.inputs if isinstance(value, n.Input))
+    given: dict[n.Value, Pattern] = {
+        x: patterns[x.builtin] for x in inputs if x.builtin in patterns
+    }
+    return Uniformity(function.body, lanes, given, Ranges(function.body, {}), lockstep=False)
 
 
 def _guess(op: Op, x: Pattern, y: Pattern) -> Pattern | None:

@@ -51,9 +51,6 @@ class Builder:
     def from_bool(self, type: Type, value: n.Value) -> n.Value:
         return self.op(Op.SELECT, value, integer(type, 1), integer(type, 0))
 
-    def to_bool(self, value: n.Value) -> n.Value:
-        return self.op(Op.NE, value, integer(value.type, 0))
-
     def input(self, builtin: Builtin) -> n.Value:
         return self._inputs.setdefault(builtin, n.Input(Type.I32, builtin))
 

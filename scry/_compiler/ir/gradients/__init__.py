@@ -128,4 +128,4 @@ def _fits(w: Writer, forward: Forward) -> Expr:
     with w.when(forward.tape.overflowed):
         w.atomic(AtomicOp.OR, flag, Type.I32, w.number(1))
     w.barrier()
-    return w.atomic(AtomicOp.LOAD, flag, Type.I32).equals(0)
+    return w.load(flag, Type.I32)[0].equals(0)

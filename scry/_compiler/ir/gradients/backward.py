@@ -13,7 +13,7 @@ from scry._compiler.ir.building.writing import Writer
 from scry._compiler.ir.flat import Repeat, Step
 from scry._compiler.ir.gradients import rules
 from scry._compiler.ir.gradients.activity import sources
-from scry._compiler.ir.gradients.batches import batch_size, is_unordered
+from scry._compiler.ir.gradients.batches import batch_size, is_unordered, most_trips
 from scry._compiler.ir.gradients.forward import Forward, Needs
 from scry._compiler.ir.gradients.rules import gradient_type
 from scry._compiler.ir.gradients.sums import Sums, Term, is_zero, moved, nonzero
@@ -258,7 +258,9 @@ class Backward:
             with w.loop(changing, False) as done:
                 w.leave(done, w[repeat].equals(0))
                 start = w[repeat] = w[repeat] - size
-                undone = [undo(start + (team ^ at), always) for at in reversed(range(size))]
+                if trips := most_trips(repeat):  # This shows drivers which indices are in range.
+                    start &= (1 << (trips - 1).bit_length()) - size
+                undone = [undo((start | team) ^ at, always) for at in reversed(range(size))]
                 self._sums.add_over_iterations(undone[::-1], staggered=staggered)
         for param, (first, _) in params.items():
             self._add(first, w["carried", param])

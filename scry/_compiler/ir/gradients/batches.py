@@ -14,11 +14,16 @@ _LARGEST = 400  # Statements, of the original, in one batch.
 _FEW_TRIPS = 16
 
 
+def most_trips(repeat: Repeat) -> int | None:
+    counted = recognize(repeat.loop, ())
+    trips = trip_count(counted) if counted else None
+    return None if trips is None else trips + (not repeat.stays)
+
+
 def batch_size(repeat: Repeat, survey: Survey, lanes: int) -> int:
     """A power of two. With 1, there are no batches."""
     statements = list(flat.leaves(repeat.steps))
-    counted = recognize(repeat.loop, ())
-    trips = trip_count(counted) if counted else None
+    trips = most_trips(repeat)
     if (
         not any(cell.uniform for cell in survey.cells[repeat])
         or any(isinstance(step, Repeat) for step in repeat.steps)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.counted_loops import recognize, trip_count
 from scry._compiler.ir.building.copying import Copier
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.writing import Writer, word_count
 from scry._compiler.ir.flat import Repeat, Run, Step
+from scry._compiler.ir.gradients.batches import most_trips
 from scry._compiler.ir.gradients.survey import Survey
 from scry._compiler.ir.gradients.tape import Tape
 from scry._compiler.ir.operations import Space, Type
@@ -105,10 +105,9 @@ class Forward(Copier):
             if (inner := self._most_words(repeat.steps)) is None:
                 return None
             if words := inner + self._widths[repeat]:
-                counted = recognize(repeat.loop, ())
-                if not counted or (trips := trip_count(counted)) is None:
+                if (trips := most_trips(repeat)) is None:
                     return None
-                total += (trips + (not repeat.stays)) * words
+                total += trips * words
         return total
 
     def _straight(self, run: Run, statements: list[n.Leaf], again: bool = False) -> None:

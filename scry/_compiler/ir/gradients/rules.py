@@ -61,7 +61,10 @@ def of_compute(s: n.Compute, g: Expr, values: Sequence[Expr], *, used: bool) -> 
         return _MOVES[s.op](g, *wide)
     if s.op not in _PRODUCTS:
         raise refusal(s, _BITS)
-    parts = _PRODUCTS[s.op](g, *wide)
+    if s.op is Op.FMUL and s.args[0] is s.args[1]:
+        parts: Sequence[Expr] = (g + g) * wide[1], g.like(0)
+    else:
+        parts = _PRODUCTS[s.op](g, *wide)
     if used or any(isinstance(x, n.Const) and math.isfinite(x.number) for x in _factors(s)):
         return parts
     return [part if part is g else g.op(Op.FNE, 0).select(part, 0) for part in parts]

@@ -8,7 +8,7 @@ be run again with more.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from scry._compiler.ir import nodes as n
@@ -23,6 +23,9 @@ ABREAST = 32
 _LINKS = 2  # A chunk also has the number of the one below, and how full it is.
 _LEAST_WORDS = 126
 _MOST_WITHOUT_BUFFER = 2048
+_AT_ONCE = 6
+
+_Words = Callable[[Expr], n.Address]
 
 
 class Tape:
@@ -72,16 +75,23 @@ class Tape:
         with w.when(~self.overflowed):
             w.store(self._shared(chunk, w.number(0)), w[self._below])
             w.store(self._shared(chunk, w.number(1)), w[self._top])
-            with w.counting(w[self._top]) as at:
-                w.store(self._shared(chunk, at + _LINKS), *w.load(self._own(at), Type.I32))
+            self._copy(self._own, lambda at: self._shared(chunk, at + _LINKS))
         w[self._below], w[self._top] = chunk, w.number(0)
 
     def _refill(self) -> None:
         w, chunk = self._w, self._w[self._below]
         for at, name in enumerate((self._below, self._top)):
             (w[name],) = w.load(self._shared(chunk, w.number(at)), Type.I32)
-        with w.counting(w[self._top]) as word:
-            w.store(self._own(word), *w.load(self._shared(chunk, word + _LINKS), Type.I32))
+        self._copy(lambda at: self._shared(chunk, at + _LINKS), self._own)
+
+    def _copy(self, source: _Words, target: _Words) -> None:
+        """Several loads go before their stores, so that their waits overlap."""
+        w, count = self._w, self._w[self._top]
+        with w.counting((count + (_AT_ONCE - 1)).op(Op.UDIV, _AT_ONCE)) as turn:
+            places = [(turn * _AT_ONCE + at).op(Op.UMIN, count - 1) for at in range(_AT_ONCE)]
+            words = [w.load(source(at), Type.I32) for at in places]
+            for at, word in zip(places, words, strict=True):
+                w.store(target(at), *word)
 
     def _own(self, word: Expr) -> n.Address:
         return self._w.address(self._local, 0, (word, 4, self._words))

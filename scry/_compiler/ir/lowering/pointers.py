@@ -133,7 +133,10 @@ def load(b: FlowBuilder, pointer: MemoryPointer) -> Scalars:
         held = stored_type(type)
         place = address(b, pointer, offset, width * held.size)
         loaded = b.load(place, held, width, pointer.volatile)
-        values += map(b.to_bool, loaded) if type is Type.BOOL else loaded
+        # NVIDIA's Vulkan driver may miscompile `x != 0 | y != 0`, of flags in a local array.
+        values += (
+            (b.op(Op.EQ, x, integer(held, 1)) for x in loaded) if type is Type.BOOL else loaded
+        )
     return tuple(values)
 
 

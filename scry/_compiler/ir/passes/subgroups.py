@@ -14,15 +14,13 @@ from math import nan, prod
 from scry._compiler.ir import flat
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.analysis.cooperation import involves_subgroup, is_workgroup_barrier
-from scry._compiler.ir.analysis.ranges import Ranges
-from scry._compiler.ir.analysis.uniformity import VARYING, Uniformity
+from scry._compiler.ir.analysis.uniformity import Uniformity, in_subgroups
 from scry._compiler.ir.building.copying import Copier
 from scry._compiler.ir.building.expressions import Expr
 from scry._compiler.ir.building.finish import finish
 from scry._compiler.ir.building.writing import Writer, from_words, to_words, word_count
 from scry._compiler.ir.fold import identity
 from scry._compiler.ir.operations import (
-    LOCAL_IDS,
     AtomicOp,
     Builtin,
     Op,
@@ -35,19 +33,17 @@ from scry._compiler.ir.passes.dead_code import drop_dead_code
 
 
 def emulate_subgroups(function: n.Function, lanes: int) -> n.Function:
+    if not any(map(involves_subgroup, n.walk(function.body))):
+        return function
     return _flattened(function, _Emulator(prod(function.workgroup_size), lanes))
 
 
 def activate_all_lanes(function: n.Function, lanes: int, independent: bool) -> n.Function:
     """Subgroups must be full. Unless `independent`, they also go through each meeting together."""
-    if independent:
-        ids = (*LOCAL_IDS, Builtin.LOCAL_INDEX)
-        own = (x for x in function.inputs if isinstance(x, n.Input) and x.builtin in ids)
-        found = Uniformity(
-            function.body, lanes, dict.fromkeys(own, VARYING), Ranges(function.body, {})
-        )
-        if _stay_together(function.body, found):
-            return function
+    if not any(map(involves_subgroup, n.walk(function.body))) or (
+        independent and _stay_together(function.body, in_subgroups(function, lanes))
+    ):
+        return function
     return _flattened(function, _Masker(prod(function.workgroup_size), lanes, independent))
 
 
@@ -65,8 +61,6 @@ def _stay_together(body: n.Body, uniformity: Uniformity) -> bool:
 
 
 def _flattened(function: n.Function, emulator: _Emulator) -> n.Function:
-    if not any(map(involves_subgroup, n.walk(function.body))):
-        return function
     emulator.steps(flat.flatten(function.body))
     return drop_dead_code(finish(emulator.w.b.frame, function.name, function.workgroup_size))
 
