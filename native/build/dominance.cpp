@@ -3,6 +3,7 @@
 // Its own walk up the whole dominator tree, so that a chain of 1,000 `else if`s takes most of a
 // minute. validator.rs compiles those under other names, and these take their place.
 
+#include <array>
 #include <unordered_map>
 #include <vector>
 
@@ -20,10 +21,15 @@ struct Node {
     const Node* jump;
 };
 
-template <Parent parent_of>
+// A tree is whole before it is asked about. This is a plain pointer, because MinGW runs the
+// destructor of a `thread_local` after it has freed its memory.
+using Trees = std::array<std::unordered_map<const BasicBlock*, Node>, 3>;
+thread_local Trees* trees = nullptr;
+
+template <Parent parent_of, size_t tree>
 const Node* node_of(const BasicBlock* block) {
-    // Each module is validated on a new thread, and a tree is whole before it is asked about.
-    thread_local std::unordered_map<const BasicBlock*, Node> nodes;
+    if (!trees) trees = new Trees;
+    auto& nodes = (*trees)[tree];
     std::vector<const BasicBlock*> missing;
     const Node* above = nullptr;
     while (block) {
@@ -49,10 +55,10 @@ const Node* node_of(const BasicBlock* block) {
     return above;
 }
 
-template <Parent parent_of>
+template <Parent parent_of, size_t tree>
 bool is_ancestor(const BasicBlock* upper, const BasicBlock* lower) {
-    const Node* wanted = node_of<parent_of>(upper);
-    const Node* node = node_of<parent_of>(lower);
+    const Node* wanted = node_of<parent_of, tree>(upper);
+    const Node* node = node_of<parent_of, tree>(lower);
     while (node->depth > wanted->depth) {
         node = node->jump->depth >= wanted->depth ? node->jump : node->parent;
     }
@@ -61,16 +67,22 @@ bool is_ancestor(const BasicBlock* upper, const BasicBlock* lower) {
 
 }  // namespace
 
+// To be called after each module.
+extern "C" void scry_forget_dominators() {
+    delete trees;
+    trees = nullptr;
+}
+
 bool BasicBlock::dominates(const BasicBlock& other) const {
-    return is_ancestor<&BasicBlock::immediate_dominator>(this, &other);
+    return is_ancestor<&BasicBlock::immediate_dominator, 0>(this, &other);
 }
 
 bool BasicBlock::structurally_dominates(const BasicBlock& other) const {
-    return is_ancestor<&BasicBlock::immediate_structural_dominator>(this, &other);
+    return is_ancestor<&BasicBlock::immediate_structural_dominator, 1>(this, &other);
 }
 
 bool BasicBlock::structurally_postdominates(const BasicBlock& other) const {
-    return is_ancestor<&BasicBlock::immediate_structural_post_dominator>(this, &other);
+    return is_ancestor<&BasicBlock::immediate_structural_post_dominator, 2>(this, &other);
 }
 
 }  // namespace spvtools::val

@@ -10,6 +10,7 @@ use spirv_tools_sys::val::*;
 use crate::failure::Failure;
 
 extern "C" {
+    fn scry_forget_dominators();
     fn spvValidatorOptionsSetWorkgroupScalarBlockLayout(options: *mut ValidatorOptions, on: bool);
     fn spvValidatorOptionsSetAllowOffsetTextureOperand(options: *mut ValidatorOptions, on: bool);
     fn spvValidatorOptionsSetAllowVulkan32BitBitwise(options: *mut ValidatorOptions, on: bool);
@@ -37,6 +38,7 @@ pub fn check(data: &[u8]) -> Result<(), Failure> {
         diagnostic_destroy(diagnostic);
         validator_options_destroy(options);
         context_destroy(context);
+        scry_forget_dominators();
         match result {
             SpirvResult::Success => Ok(()),
             _ => Err(failure.unwrap_or_else(|| Failure::new(result.to_string(), None))),

@@ -13,6 +13,7 @@ from typing import Any
 from scry._backends.info import APPLE, NVIDIA, DeviceInfo, DeviceKind, Limits
 from scry.errors import DeviceError
 
+KHRONOS_SHUFFLES = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
 _ALWAYS = {"f16", "bf16", "i8", "i16", "i64", "storage8", "storage16"}
 _ALWAYS |= {"atomic_float", "subgroups", "robust_access", "timestamps"}
 _EXTENSIONS = {
@@ -23,9 +24,10 @@ _PROPERTIES = (
     "max_compute_units", "max_clock_frequency", "global_mem_cache_size", "address_bits",
     "global_mem_cacheline_size", "max_constant_buffer_size", "max_parameter_size",
     "preferred_vector_width_float", "compute_capability_major_nv", "compute_capability_minor_nv",
-    "warp_size_nv", "wavefront_width_amd",
+    "warp_size_nv", "wavefront_width_amd", "preferred_work_group_size_multiple",
 )  # fmt: skip
 _SUB_GROUP_SIZES_INTEL = 0x4108
+_SIZES = tuple(1 << power for power in range(8))  # Of subgroups. Those that it lacks are emulated.
 _PUSH_SIZE = 256
 _SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
 
@@ -91,7 +93,7 @@ def subgroup_sizes(device: Any) -> tuple[int, ...]:
         sizes = (ctypes.c_size_t * 16)()  # pyopencl doesn't know this question.
         room, own = ctypes.c_size_t(ctypes.sizeof(sizes)), ctypes.c_void_p(device.int_ptr)
         loader().clGetDeviceInfo(own, _SUB_GROUP_SIZES_INTEL, room, sizes, None)
-        return tuple(size for size in sizes if 0 < size <= 128)
+        return tuple(size for size in sizes if size in _SIZES)
     return ()
 
 
@@ -102,10 +104,13 @@ def describe(number: int, device: Any) -> DeviceInfo:
     for name in _PROPERTIES:
         with suppress(cl.Error, AttributeError):
             properties[name] = int(getattr(device, name))
-    sizes = subgroup_sizes(device)
+    sizes, is_cpu = subgroup_sizes(device), bool(device.type & cl.device_type.CPU)
     lanes = min(sizes, key=lambda size: abs(size - 32), default=0)
     # The built-in kernels count on subgroups only where they are sure to be quick.
-    properties["emulated_subgroups"] = int(not lanes or bool(device.type & cl.device_type.CPU))
+    properties["emulated_subgroups"] = int(not lanes or is_cpu)
+    if not lanes and not is_cpu and extensions >= KHRONOS_SHUFFLES:
+        hints = map(properties.get, ("wavefront_width_amd", "preferred_work_group_size_multiple"))
+        lanes = next((hint for hint in hints if hint and hint in _SIZES), 0)
     kind: DeviceKind = "integrated" if device.host_unified_memory else "discrete"
     most, slots = device.max_mem_alloc_size, (device.max_parameter_size - _PUSH_SIZE) // _SLOT_SIZE
     x, y, z = device.max_work_item_sizes[:3]
@@ -129,9 +134,9 @@ def describe(number: int, device: Any) -> DeviceInfo:
         f"opencl:{number}",
         device.name.strip(),
         "opencl",
-        "software" if device.type & cl.device_type.CPU else kind,
+        "software" if is_cpu else kind,
         device.global_mem_size,
-        lanes or properties.get("wavefront_width_amd", 32),
+        lanes or 32,
         limits,
         frozenset(features),
         # macOS gives numbers of its own, and a card is counted once by its vendor's.
@@ -140,5 +145,5 @@ def describe(number: int, device: Any) -> DeviceInfo:
         ),
         f"{device.platform.name} {device.driver_version}",
         properties,
-        tuple(1 << power for power in range(8)),  # Those that it lacks are emulated.
+        _SIZES,
     )

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from scry._backends.base import Call, Program, Span
+from scry._backends.opencl.discovery import KHRONOS_SHUFFLES
 from scry._backends.opencl.driver import Driver
 from scry._compiler.codegen import opencl
 from scry._compiler.codegen.opencl.subgroups import Shuffles
 from scry._support import cache
 from scry.errors import UnsupportedError
-
-_KHRONOS = {"cl_khr_subgroups", "cl_khr_subgroup_shuffle"}
 
 
 class Form(NamedTuple):
@@ -46,11 +45,13 @@ class Kernel:
 
 def _kernel(driver: Driver, program: Program, form: Form) -> Any:
     lanes = program.subgroup_size or driver.info.subgroup_size
+    # PoCL makes a subgroup of each row.
+    likely = driver.info.subgroup_size if driver.info.is_gpu else program.workgroup_size[0]
     plain = options = opencl.Options(*form, lanes, driver.info.is_gpu, driver.nvidia)
     if lanes in driver.subgroup_sizes:
         shuffles = Shuffles.NVIDIA if driver.nvidia else Shuffles.INTEL
         options = plain._replace(shuffles=shuffles, sized=not driver.nvidia)
-    elif driver.extensions >= _KHRONOS:
+    elif driver.extensions >= KHRONOS_SHUFFLES and lanes == likely:
         options = plain._replace(shuffles=Shuffles.KHRONOS)
     text = opencl.generate(program, options)
     if options.shuffles is Shuffles.KHRONOS and opencl.uses_subgroups(text):

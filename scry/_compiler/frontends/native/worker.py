@@ -37,14 +37,15 @@ def main() -> None:
         send("call", args)
         return requests.get()[1]
 
-    _thread.start_new_thread(listen, ())
     sys.path.append(os.path.normpath(os.path.join(__file__, "../../../..")))  # scry's folder
     try:
         native = __import__("_native")
     except ImportError as error:
-        requests.get()
+        marshal.load(sys.stdin.buffer)
         send("missing", str(error))
         return
+    # Only now: on Windows, loading a library can wait for a read of stdin that is under way.
+    _thread.start_new_thread(listen, ())
     while True:
         name, args = requests.get()
         try:
