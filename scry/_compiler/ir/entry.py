@@ -12,6 +12,7 @@ from scry._compiler.ir.passes.rewriting import Pass
 from scry._compiler.ir.verifier import verify
 from scry._compiler.spirv.images import Emulation
 from scry._compiler.spirv.module import Module
+from scry._support import collector
 
 if TYPE_CHECKING:
     from scry._compiler.ir.derivation import Derivation
@@ -29,6 +30,7 @@ class Slot(Protocol):
     def binding(self) -> int: ...
 
 
+@collector.paused()
 def lower(
     module: Module,
     slots: Sequence[Slot],
