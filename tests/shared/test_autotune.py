@@ -71,7 +71,10 @@ def test_it_leaves_another_librarys_tensor_alone(device):
     array = np.zeros(64, np.uint32)
 
     class Foreign:
-        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        __dlpack_device__ = array.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return array.__dlpack__(**options)
 
     scry.autotune(scry.Kernel(SOURCE), {0: [32]}, 64, Foreign(), n=64)
     assert not array.any()

@@ -71,7 +71,9 @@ def test_each_language(device, language):
 def test_broadcasting(device, first, second):
     pixels, exposure = random(*first, 3), np.asarray(random(*second))
     result = scry.Function(TONEMAP["glsl"], "tonemap")(pixels[..., ::-1], exposure)
-    assert_allclose(result, tonemapped(pixels[..., ::-1], exposure[..., None]), 1e-5, strict=True)
+    expected = tonemapped(pixels[..., ::-1], exposure[..., None])
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(result, expected, 1e-5)
 
 
 def test_structs_as_records_and_as_mappings(device):

@@ -98,7 +98,9 @@ def test_broadcast_axes_and_numbers_are_summed(checked):
         assert_allclose(gradients["a"], (g * b[:, None] * F32([2, 3])).sum(1, keepdims=True), 1e-4)
         assert_allclose(gradients["b"], (g * a * F32([2, 3])).sum((0, 2)), 1e-4)
         assert_allclose(gradients["c"], (g * a * b[:, None]).sum((0, 1)), 1e-4)
-        assert_allclose(np.asarray(gradients["d"]), 4 * g.sum(), 1e-4, strict=True)
+        number = np.asarray(gradients["d"])
+        assert (number.shape, number.dtype) == ((), F32)
+        assert_allclose(number, 4 * g.sum(), 1e-4)
 
 
 def test_structs_several_results_and_none(device):

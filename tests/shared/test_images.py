@@ -51,7 +51,7 @@ def test_buffers_of_three_channels_are_converted_on_the_device(device, dtype, fo
         back = image.to_buffer()
     graph.replay()
     one = 255 if image.dtype == np.uint8 else 1
-    np.testing.assert_allclose(back.download(), octets[1:] / 255 * one, rtol=1e-3, strict=False)
+    np.testing.assert_allclose(back.download(), octets[1:] / 255 * one, rtol=1e-3)
     np.testing.assert_array_equal(whole.download(), np.dstack([back, np.full((3, 5), one)]))
 
 
@@ -233,7 +233,7 @@ def test_a_size_past_the_limits_names_both(device):
         (lambda d: d.image(noise(2, 2), "rgba8"), "1 channel, but rgba8unorm has 4"),
         (lambda d: d.image(noise(2, 2, 5)), r"shape \(2, 2, 5\), but .* \(height, width\)"),
         (lambda d: d.image(noise(0, 2)), "each 1 or more"),
-        (lambda d: d.image([[1, 2]]), "No image format holds int"),
+        (lambda d: d.image(np.int64([[1, 2]])), "No image format holds int"),
         (lambda d: d.image([[1, 255]], "r8"), "from 1 to 255, but a shader reads 0 to 1"),
         (lambda d: d.image([[0.5]], "r8ui"), "doesn't fit uint8"),
         (lambda d: d.image([[[0, 0, 0, 4]]], "rgb10a2uint"), "doesn't fit rgb10a2uint"),

@@ -139,7 +139,7 @@ def test_graphs_streams_and_profiles_take_plans(device, unplanned):
     x.upload(-data)
     graph.replay(2)
     for (scaled, plain), a in ((recorded, -2), (streamed, 3), (profiled, 4)):
-        same(scaled, a * data.sum())
+        same(scaled, a * data.sum(), np.float32)
         same(plain, np.sign(a) * data.sum(), np.float32)
 
 
@@ -160,7 +160,7 @@ def test_threads_share_plans(device):
         data = summable(9_000, seed=seed)
         x = device.upload(data)
         for a, total in [(a, ops.sum(ops.scale(x, float(a)))) for a in range(10)]:
-            same(total, a * data.sum())
+            same(total, a * data.sum(), np.float32)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))

@@ -72,9 +72,15 @@ def test_workgroup_through_subgroups(device):
 
 def philox(counter, key):
     (a, b, c, d), (k, j) = np.broadcast_arrays(*map(np.uint64, counter)), key
+    half, low = np.uint64(32), np.uint64(0xFFFFFFFF)
     for _ in range(10):
         p, q = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-        a, b, c, d = (q >> 32) ^ b ^ k, q & 0xFFFFFFFF, (p >> 32) ^ d ^ j, p & 0xFFFFFFFF
+        a, b, c, d = (
+            (q >> half) ^ b ^ np.uint64(k),
+            q & low,
+            (p >> half) ^ d ^ np.uint64(j),
+            p & low,
+        )
         k, j = (k + 0x9E3779B9) % 2**32, (j + 0xBB67AE85) % 2**32
     return np.stack([a, b, c, d], -1)
 

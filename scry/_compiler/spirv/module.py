@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scry._compiler.spirv.grammar import OPERANDS
 from scry._compiler.spirv.names import Op
+from scry._support import collector
 from scry.errors import CompileError, UnsupportedError
 
 MAGIC = 0x07230203
@@ -223,6 +224,7 @@ _RESULT_WORDS = {op: kinds.count("IdResult") for op, kinds in OPERANDS.items()}
 _untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 
+@collector.paused()
 def _instructions(words: tuple[int, ...]) -> list[Instruction]:
     instructions: list[Instruction] = []
     make = tuple.__new__  # Skips the named tuple's slow constructor.
@@ -239,6 +241,6 @@ def _instructions(words: tuple[int, ...]) -> list[Instruction]:
         if (results and not result) or (results == 2 and not type_id):
             raise malformed(f"{name_of(Op, op)} at word {at} uses id 0")
         instructions.append(make(Instruction, (op, type_id, result, words[at + 1 + results : end])))
-        _untrack(instructions[-1])
         at = end
+    any(map(_untrack, instructions))
     return instructions

@@ -118,8 +118,9 @@ class _Job:
             rewriting = opengl.Rewriting(self._with_size(self._select_entry(text)))
             text = rewriting.text
             _check_structs(text)
-            spirv = self._mended(self._compile(text, minor), rewriting)
-            if not (fault := output_fault(spirv, self._includer.file, self._includer.sources)):
+            module, spirv = self._mended(self._compile(text, minor), rewriting)
+            fault = output_fault(module, spirv, self._includer.file, self._includer.sources)
+            if not fault:
                 return spirv
             self._faults = [fault]
         except workers.RefusedError as failure:
@@ -137,14 +138,14 @@ class _Job:
         spirv: bytes = workers.call("compile_glsl", text, minor, main, self._names())
         return spirv
 
-    def _mended(self, spirv: bytes, rewriting: opengl.Rewriting) -> bytes:
+    def _mended(self, spirv: bytes, rewriting: opengl.Rewriting) -> tuple[Module, bytes]:
         module = Module.parse(spirv)
         mended = note_layouts(
             rewriting.finish(mend_constants(_mend_push_constants(module))), rewriting.text
         )
         if self.source.version:
             mended = _with_entry_name(mended, self.source.version)
-        return spirv if mended is module else mended.to_bytes()
+        return mended, spirv if mended is module else mended.to_bytes()
 
     def _with_size(self, text: str) -> str:
         """State the workgroup's size for a shader that doesn't."""

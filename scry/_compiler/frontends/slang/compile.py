@@ -72,10 +72,9 @@ class _Job:
                     self._repairs.set_size(name, size)
             # Direct3D packs a member into the end of a matrix's last row, and Vulkan doesn't.
             for self._session.layout in (DIRECT3D_LAYOUT, SCALAR_LAYOUT):
-                spirv = (
-                    self._module(entry, alone=len(entries) == 1).with_entry_name(name).to_bytes()
-                )
-                if not (fault := output_fault(spirv, self._file, sources)):
+                module = self._module(entry, alone=len(entries) == 1).with_entry_name(name)
+                spirv = module.to_bytes()
+                if not (fault := output_fault(module, spirv, self._file, sources)):
                     shader = Shader(self._language, self._file, spirv, name, entries, sources)
                     return dataclasses.replace(shader, subgroup_size=self._wave_size)
             raise RefusedError([fault])

@@ -78,9 +78,10 @@ def find_fault(module: Module, spirv: bytes | None = None) -> Invalid | None:
     return None
 
 
-def output_fault(spirv: bytes, file: str, sources: Mapping[str, str]) -> diagnostics.Fault | None:
+def output_fault(
+    module: Module, spirv: bytes, file: str, sources: Mapping[str, str]
+) -> diagnostics.Fault | None:
     """What is wrong with a compiler's output, at the line of the source that it came from."""
-    module = Module.parse(spirv)
     try:
         if not find_fault(module, spirv):
             return None

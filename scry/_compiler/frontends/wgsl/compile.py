@@ -156,8 +156,9 @@ def _generate(
         typed = None if value is None else convert(value)
         overrides.append(Override(name.replace(SUFFIX, ""), number, dtype, typed, required))
     mended = mend_subgroup_barriers(apply_wgsl_rules(spill_once(Module.parse(spirv))))
-    spirv = (restore_names(mended) if SUFFIX in text else mended).to_bytes()
-    if fault := output_fault(spirv, shader.file, shader.sources):
+    mended = restore_names(mended) if SUFFIX in text else mended
+    spirv = mended.to_bytes()
+    if fault := output_fault(mended, spirv, shader.file, shader.sources):
         raise diagnostics.error([fault], shader.sources)
     return dataclasses.replace(shader, spirv=spirv, overrides=tuple(overrides))
 
