@@ -21,6 +21,14 @@ def test_generated_shader(device, language, seed):
     assert run_on(device, kernel, program) == expected
 
 
+@pytest.mark.parametrize(
+    "case", [("wgsl", 636), ("wgsl", 2648), ("glsl", 3890), ("glsl", 9010)], ids=str
+)
+def test_those_that_have_found_a_drivers_fault(device, case):
+    program, kernel, expected = prepared(*case)
+    assert run_on(device, kernel, program) == expected
+
+
 @pytest.mark.parametrize("seed", range(100, 106))
 def test_generated_shader_cut_into_functions_for_wgpu(open_device, monkeypatch, seed):
     monkeypatch.setattr(outlining, "LONG", 0)

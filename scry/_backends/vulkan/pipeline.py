@@ -28,6 +28,7 @@ from scry._compiler.spirv.kinds import (
 from scry._compiler.spirv.names import Capability, Op
 from scry._compiler.spirv.passes.array_lengths import fix_lengths, measure_elements
 from scry._compiler.spirv.passes.bounds import clamp_indices
+from scry._compiler.spirv.passes.early_uniforms import read_uniforms_early
 from scry._compiler.spirv.passes.find_msb import without_signed_msb
 from scry._compiler.spirv.passes.float_classes import classify_by_bits
 from scry._compiler.spirv.passes.idle_loads import mask_reference_loads
@@ -125,7 +126,7 @@ class PipelineBuilder:
             module = classify_by_bits(module)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
-            module = vote_by_components(module)
+            module = read_uniforms_early(vote_by_components(module))
         if software and program.has_references and "i64" in adapter.info.features:
             module = mask_reference_loads(module)
         missing = features.missing_for(module, adapter.flags)

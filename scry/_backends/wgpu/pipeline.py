@@ -17,6 +17,7 @@ from scry._backends.wgpu.gpu import Gpu, Handle, RefusedError
 from scry._compiler.codegen.wgsl import ENTRY, PASSES, Binding, Options, Shader, generate
 from scry._compiler.ir.operations import Space
 from scry._compiler.spirv.kinds import UNIFORM
+from scry._compiler.spirv.passes.early_uniforms import read_uniforms_early
 from scry._support import locks
 from scry.errors import DeviceError, UnsupportedError
 
@@ -180,8 +181,9 @@ class Pipeline:
     def _function(self) -> Function:
         from scry._compiler.ir import lower
 
+        is_lavapipe = self._adapter.info.name.startswith("llvmpipe")
         return lower(
-            self._module,
+            read_uniforms_early(self._module) if is_lavapipe else self._module,
             self._slots,
             emulation=self._emulation,
             derivation=self._derivation,

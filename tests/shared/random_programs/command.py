@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from multiprocessing import get_context
 
 import scry
@@ -68,42 +68,57 @@ def check(program, devices):
     return faults, seconds
 
 
-def check_case(case, options):
+def check_in_time(program, devices):
     faulthandler.dump_traceback_later(PATIENCE, exit=True)
-    outcome = check(generate(*case, options.without, options.statements), options.devices)
+    outcome = check(program, devices)
     faulthandler.cancel_dump_traceback_later()
     return outcome
+
+
+class Checker:
+    """Checks programs in a process, which is replaced if one ends it."""
+
+    def __init__(self, devices):
+        self.devices, self.process = devices, None
+
+    def check(self, program):
+        self.process = self.process or ProcessPoolExecutor(1, get_context("spawn"))
+        try:
+            return self.process.submit(check_in_time, program, self.devices).result()
+        except BrokenProcessPool:
+            self.process = None
+            return {"process": "crashed or hung"}, {}
+
+    def close(self):
+        if self.process:
+            self.process.shutdown()
 
 
 def show(program, options):
     def kinds():
         """The start of each message, which stays the same while lines and names change."""
-        faults, _ = check(program, options.devices)
+        faults, _ = checker.check(program)
         texts = (re.sub(r"\d|(?<=answer):.*", "", text)[:56] for text in faults.values())
         return list(zip(faults, texts, strict=True))
 
-    if options.shrink and (first := kinds()):
-        shrink(program, lambda: kinds() == first)
-        print(f"// {check(program, options.devices)[0]}")
+    with closing(Checker(options.devices)) as checker:
+        if options.shrink and (first := kinds()):
+            shrink(program, lambda: kinds() == first)
+            print(f"// {checker.check(program)[0]}")
     print(f"{source(program)}// Constants: {program.overrides}")
 
 
 def work(cases, options, deadline):
-    """Checks cases in a process, which is replaced if one ends it. All workers share `cases`."""
-    outcomes, process = [], None
-    for case in cases:
-        process = process or ProcessPoolExecutor(1, get_context("spawn"))
-        try:
-            faults, seconds = process.submit(check_case, case, options).result()
-        except BrokenProcessPool:
-            faults, seconds, process = {"process": "crashed or hung"}, {}, None
-        for stage, fault in faults.items():
-            print(f"{case[0]} {case[1]} {stage}: {fault}", flush=True)
-        outcomes.append((case[0], faults, seconds))
-        if time.monotonic() > deadline:
-            break
-    if process:
-        process.shutdown()
+    """All workers share `cases`."""
+    outcomes = []
+    with closing(Checker(options.devices)) as checker:
+        for case in cases:
+            faults, seconds = checker.check(generate(*case, options.without, options.statements))
+            for stage, fault in faults.items():
+                print(f"{case[0]} {case[1]} {stage}: {fault}", flush=True)
+            outcomes.append((case[0], faults, seconds))
+            if time.monotonic() > deadline:
+                break
     return outcomes
 
 

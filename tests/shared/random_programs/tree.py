@@ -64,6 +64,11 @@ class Variable:
     def root(self):
         return self.target or self
 
+    def __reduce_ex__(self, protocol):
+        """Those that every program has keep their identity in another process."""
+        name = self.name.upper()
+        return name if globals().get(name) is self else super().__reduce_ex__(protocol)
+
 
 @dataclass
 class Literal:
