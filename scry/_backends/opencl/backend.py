@@ -14,10 +14,10 @@ from scry._backends.info import DeviceInfo
 from scry._backends.opencl.driver import Driver
 from scry._backends.opencl.pipeline import Launch, Pipeline
 from scry._backends.opencl.queue import OpenClQueue
+from scry._compiler.codegen.opencl.memory import SLACK
 from scry.errors import DeviceError, OutOfMemoryError
 
 _MAX_STREAMS = 8
-_LEAST_BLOCK = 16  # A load that is out of bounds may read so much from the start.
 
 
 class OpenClBackend(Backend):
@@ -35,9 +35,7 @@ class OpenClBackend(Backend):
         if size + sum(block.size for block in list(self._blocks.values())) > self.info.memory:
             raise OutOfMemoryError(f"{self.info.id} has no room for {size:,} more bytes.")
         with self._driver.calling():
-            block = cl.Buffer(
-                self._driver.context, cl.mem_flags.READ_WRITE, max(size, _LEAST_BLOCK)
-            )
+            block = cl.Buffer(self._driver.context, cl.mem_flags.READ_WRITE, size + SLACK)
             # Drivers put an allocation off until its first use, and would fail only then.
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
             cl.enqueue_migrate_mem_objects(self._placing, [block], undefined).wait()

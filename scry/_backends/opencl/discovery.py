@@ -28,6 +28,7 @@ _PROPERTIES = (
 )  # fmt: skip
 _SUB_GROUP_SIZES_INTEL = 0x4108
 _SIZES = tuple(1 << power for power in range(8))  # Of subgroups. Those that it lacks are emulated.
+_SPARE = 4096  # A block is a little larger than was asked for.
 _PUSH_SIZE = 256
 _SLOT_SIZE = 24  # A pointer, an offset and a size, among the kernel's parameters.
 
@@ -112,7 +113,8 @@ def describe(number: int, device: Any) -> DeviceInfo:
         hints = map(properties.get, ("wavefront_width_amd", "preferred_work_group_size_multiple"))
         lanes = next((hint for hint in hints if hint and hint in _SIZES), 0)
     kind: DeviceKind = "integrated" if device.host_unified_memory else "discrete"
-    most, slots = device.max_mem_alloc_size, (device.max_parameter_size - _PUSH_SIZE) // _SLOT_SIZE
+    most = device.max_mem_alloc_size - _SPARE
+    slots = (device.max_parameter_size - _PUSH_SIZE) // _SLOT_SIZE
     x, y, z = device.max_work_item_sizes[:3]
     limits = Limits(
         workgroup_size=(x, y, z),

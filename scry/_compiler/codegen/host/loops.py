@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.counted_loops import indexes_locals, recognize, trip_count
+from scry._compiler.ir.analysis.counted_loops import (
+    indexes_locals,
+    may_end_early,
+    recognize,
+    trip_count,
+)
 from scry._compiler.ir.analysis.structure import plan_loops
 
 # Sizes are in statements. Vector code is slow to compile, so they are small.
@@ -27,7 +32,8 @@ class Loops:
             return size
         self.trips[loop] = trips
         most = _WANTED_UNROLLED_SIZE if loop.unroll or indexes_locals(counted) else _UNROLLED_SIZE
-        if loop.unroll is not False and trips * size <= min(most, self._room):
+        can = loop.unroll is not False and not may_end_early(counted)  # Otherwise LLVM may warn.
+        if can and trips * size <= min(most, self._room):
             self._room -= (trips - 1) * size
             self.unrolled.add(loop)
         return trips * size

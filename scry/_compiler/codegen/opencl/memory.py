@@ -11,6 +11,9 @@ from scry._compiler.codegen.text.code import Code
 from scry._compiler.ir import nodes as n
 from scry._compiler.ir.operations import INTEGERS, AtomicOp, Op, Scope, Space, Type
 
+SLACK = 16
+"""Bytes past the end of a view that code for a GPU may read, and ignore."""
+
 _SPACES = {
     Space.BUFFER: "global",
     Space.WORKGROUP: "local",
@@ -76,8 +79,9 @@ class Memory:
 
     def load(self, s: n.Load) -> None:
         code, name, (place, inside) = self._code, NAMES[s.type], self._place(s)
-        if self._gpu and inside and s.type.size == 4 and not s.volatile:
-            self._load_unbranched(s, place, inside)
+        near = s.address.offset + s.width * s.type.size <= s.address.region.size + SLACK
+        if self._gpu and inside and near and s.type.size == 4 and not s.volatile:
+            self._load_unbranched(s, inside)
             return
         if self._is_vector(s):
             whole = code.name()
@@ -94,11 +98,11 @@ class Memory:
             elif result:
                 code.define(result, _or_zero(f"{self._pointer(s, name, place)}[{at}]", inside, "0"))
 
-    def _load_unbranched(self, s: n.Load, place: str, inside: str) -> None:
-        """Branches would keep a GPU's loads from overlapping. The block's start is always there."""
+    def _load_unbranched(self, s: n.Load, inside: str) -> None:
+        """Branches would keep a GPU's loads from overlapping. Out of bounds, it reads index 0."""
         code, mask, whole = self._code, self._code.name(), self._code.name()
         code.add(f"const uint {mask} = {inside} ? ~0u : 0u;")
-        place = f"{inside} ? {place} : slot{s.address.region.slot}"
+        place, _ = self._place(s, mask)
         if self._is_vector(s):
             code.add(f"const uint{s.width} {whole} = *{self._pointer(s, f'uint{s.width}', place)};")
         for at, result in enumerate(s.results):
@@ -191,7 +195,7 @@ class Memory:
             f"(({'volatile ' * s.volatile}{_SPACES[s.address.region.space]} any_{type} *)({place}))"
         )
 
-    def _place(self, s: n.Access) -> tuple[str, str]:
+    def _place(self, s: n.Access, mask: str = "") -> tuple[str, str]:
         """The pointer, and what must hold to use it. Outside a buffer, indices are clamped."""
         address = s.address
         code, terms, tests = self._code, [self._names[address.region]], []
@@ -202,6 +206,7 @@ class Memory:
                 tests.append(f"{value} < {length}")
             elif (s, index) not in self._proven:
                 value = f"min({value}, {length} - 1u)"
+            value = f"({value} & {mask})" if mask else value
             terms += [f"{value} * {index.stride}{'UL' if in_buffer else 'u'}"] * bool(index.stride)
         terms += [f"{address.offset}"] * bool(address.offset)
         return " + ".join(terms), " && ".join(tests)

@@ -19,7 +19,7 @@ from scry._compiler.codegen.builder import NAMES, Builder, Operand, literal, num
 from scry._compiler.codegen.ptx import ahead, packed, textures
 from scry._compiler.codegen.ptx.abi import ALIGNMENT, ENTRY, WARP_SIZE, Extent, Layout
 from scry._compiler.codegen.ptx.instructions import EXACT, FAST, scale_group
-from scry._compiler.codegen.ptx.loops import FULLY, NEVER, Loops
+from scry._compiler.codegen.ptx.loops import NEVER, Loops
 from scry._compiler.codegen.ptx.memory import PARAMETER, Memory, place_shared
 from scry._compiler.codegen.ptx.warps import FULL, Warp
 from scry._compiler.ir import nodes as n
@@ -351,7 +351,7 @@ class _Emitter:
             b.begin(unchecked)
             self._repeat(s, unroll, course)
             b.begin(checked)
-            self._mask, unroll = mask, unroll if unroll == FULLY else NEVER
+            self._mask, unroll = mask, unroll if s in self._loops.unrolled else NEVER
         self._repeat(s, unroll, None)
 
     def _run(self, counted: Counted, params: Mapping[n.Value, Operand]) -> ahead.Lookup:

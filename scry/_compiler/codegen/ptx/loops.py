@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from scry._compiler.ir import nodes as n
-from scry._compiler.ir.analysis.counted_loops import Counted, recognize, trip_count
+from scry._compiler.ir.analysis.counted_loops import Counted, may_end_early, recognize, trip_count
 from scry._compiler.ir.analysis.structure import plan_loops
 from scry._compiler.ir.analysis.unrolling import LARGEST, Budget
 from scry._compiler.ir.operations import Space
 
-FULLY = '!"llvm.loop.unroll.full"'
+_FULLY = '!"llvm.loop.unroll.full"'
 NEVER = '!"llvm.loop.unroll.disable"'
 _PARTLY = '!"llvm.loop.unroll.count", i32'
 
@@ -27,6 +27,7 @@ class Loops:
 
     def __init__(self, body: n.Body, constant: Collection[n.Region]) -> None:
         self._unrolling: dict[n.Loop, str] = {}
+        self.unrolled: set[n.Loop] = set()
         self.checked_ahead: dict[n.Loop, Counted] = {}
         self.unanimous: set[n.If] = set()
         """Tests that all lanes in the loop pass or fail alike, as its trip count is a constant."""
@@ -60,7 +61,11 @@ class Loops:
         if alone and worthwhile and size <= _COPIED_SIZE:
             self.checked_ahead[loop] = counted
         if trips is not None and self._budget.grants(counted, trips, size):
-            self._unrolling[loop] = FULLY
+            self.unrolled.add(loop)
+            if not may_end_early(counted):
+                self._unrolling[loop] = _FULLY
+            elif alone:
+                self._unrolling[loop] = f"{_PARTLY} {trips + 1}"
             return trips * size
         copies = min(_PARTLY_UNROLLED_SIZE // size, _MOST_COPIES)
         if alone and copies > 1 and (trips is not None or loop in self.checked_ahead):

@@ -134,6 +134,14 @@ def _leaves(s: n.If, statements: list[n.Statement]) -> bool:
     )
 
 
+def may_end_early(counted: Counted) -> bool:
+    """Whether the loop has a way out besides its test."""
+    statements, test = list(n.walk(counted.loop.body)), counted.test.statement
+    own = _exit(test.then) or _exit(test.otherwise)
+    inner = {s.label for s in statements if isinstance(s, n.Block)}
+    return any(isinstance(s, n.Exit) and s is not own and s.label not in inner for s in statements)
+
+
 def trip_count(counted: Counted) -> int | None:
     """How often the test passes, if that is a constant."""
     test, params = counted.test, counted.params
