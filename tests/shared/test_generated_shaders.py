@@ -22,7 +22,9 @@ def test_generated_shader(device, language, seed):
 
 
 @pytest.mark.parametrize(
-    "case", [("wgsl", 636), ("wgsl", 2648), ("glsl", 3890), ("glsl", 9010)], ids=str
+    "case",
+    [("wgsl", 636), ("wgsl", 2648), ("wgsl", 4412), ("glsl", 3337), ("glsl", 3890), ("glsl", 9010)],
+    ids=str,
 )
 def test_those_that_have_found_a_drivers_fault(device, case):
     program, kernel, expected = prepared(*case)

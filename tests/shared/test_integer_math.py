@@ -7,6 +7,8 @@ import pytest
 from glsl_kernels import GLSL_TYPES, evaluate, random_integers
 
 import scry
+from scry._compiler.spirv.module import Module
+from scry._compiler.spirv.passes.negations import hide_negations
 
 COUNT = 512
 
@@ -165,3 +167,41 @@ def test_packed_dot_products(device):
         ),
     }
     check(device, np.uint32, cases, ["EXT_integer_dot_product"])
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_extremes_of_negated_values(device, hidden):
+    """Each is one instruction on a new NVIDIA card. `hidden` tries the cure for that everywhere."""
+    kernel = scry.Kernel("""#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer X { ivec4 x[]; };
+    layout(binding = 1) buffer Y { int y[][8]; };
+    int larger(int a, int b) { if (a > b) return a; return b; }
+    void main() {
+        uint i = gl_GlobalInvocationID.x;
+        ivec4 a = x[4 * i], b = x[4 * i + 1], c = x[4 * i + 2], d = x[4 * i + 3];
+        ivec2 pair = min(min(a.zw, ivec2(0, 3) - b.zw), c.zw);
+        y[i] = int[8](
+            max(max(a.x, -b.x), c.x), min(min(b.y * -1, a.y), c.y), pair.x, pair.y,
+            max(abs(d.x), abs(d.y)), larger(larger(-d.z, d.w), a.x), -(a.y / 2 + 56),
+            max(max(int(0u - uint(a.z)), b.x), c.y));
+    }""")
+    if hidden:
+        kernel = scry.Kernel(hide_negations(Module.parse(kernel.spirv)).to_bytes())
+    x, y = (
+        np.random.default_rng(0).integers(-99, 99, (64, 4, 4), np.int32),
+        np.zeros((64, 8), np.int32),
+    )
+    kernel.dispatch(64, x.reshape(-1, 4), y)
+    a, b, c, d = x.transpose(1, 2, 0)
+    expected = [
+        np.max([a[0], -b[0], c[0]], 0),
+        np.min([-b[1], a[1], c[1]], 0),
+        np.min([a[2], -b[2], c[2]], 0),
+        np.min([a[3], 3 - b[3], c[3]], 0),
+        np.max(abs(d[:2]), 0),
+        np.max([-d[2], d[3], a[0]], 0),
+        -(np.trunc(a[1] / 2) + 56),
+        np.max([-a[2], b[0], c[1]], 0),
+    ]
+    np.testing.assert_array_equal(y.T, expected)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from scry._backends.base import Program, Span
 from scry._backends.faults import local_memory_risk
+from scry._backends.info import NVIDIA
 from scry._backends.vulkan import features, matrices
 from scry._backends.vulkan.adapter import EXACT_RANGES, INFINITIES
 from scry._backends.vulkan.api import NULL, argument, failure, ffi, new, strings, vk
@@ -33,6 +34,7 @@ from scry._compiler.spirv.passes.find_msb import without_signed_msb
 from scry._compiler.spirv.passes.float_classes import classify_by_bits
 from scry._compiler.spirv.passes.idle_loads import mask_reference_loads
 from scry._compiler.spirv.passes.matrix_bounds import guard_matrices
+from scry._compiler.spirv.passes.negations import hide_negations
 from scry._compiler.spirv.passes.rebind import rebind
 from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
@@ -124,6 +126,8 @@ class PipelineBuilder:
         module = limit_unrolling(module, software=software)
         if INFINITIES not in adapter.flags:
             module = classify_by_bits(module)
+        if adapter.info.vendor_id == NVIDIA:
+            module = hide_negations(module)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
             module = read_uniforms_early(vote_by_components(module))

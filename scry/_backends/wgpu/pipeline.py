@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scry._backends.base import Program
 from scry._backends.faults import local_memory_risk
+from scry._backends.info import NVIDIA
 from scry._backends.wgpu.adapter import Adapter
 from scry._backends.wgpu.api import ffi, lib, new, text
 from scry._backends.wgpu.fences import with_fences
@@ -18,6 +19,7 @@ from scry._compiler.codegen.wgsl import ENTRY, PASSES, Binding, Options, Shader,
 from scry._compiler.ir.operations import Space
 from scry._compiler.spirv.kinds import UNIFORM
 from scry._compiler.spirv.passes.early_uniforms import read_uniforms_early
+from scry._compiler.spirv.passes.negations import hide_negations
 from scry._support import locks
 from scry.errors import DeviceError, UnsupportedError
 
@@ -181,9 +183,13 @@ class Pipeline:
     def _function(self) -> Function:
         from scry._compiler.ir import lower
 
-        is_lavapipe = self._adapter.info.name.startswith("llvmpipe")
+        module, info = self._module, self._adapter.info
+        if info.name.startswith("llvmpipe"):
+            module = read_uniforms_early(module)
+        elif info.vendor_id == NVIDIA:
+            module = hide_negations(module)
         return lower(
-            read_uniforms_early(self._module) if is_lavapipe else self._module,
+            module,
             self._slots,
             emulation=self._emulation,
             derivation=self._derivation,

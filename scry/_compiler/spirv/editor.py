@@ -103,6 +103,13 @@ class Editor:
         self._glsl = self._glsl or self.add(Op.ExtInstImport, 0, *string_words(GLSL_SET))
         return self._glsl
 
+    def unknown_zero(self, code: list[Instruction], x: int) -> int:
+        """Zero in the type of an integer, as no driver sees: x (x + 1) is even."""
+        type_id = self.defs[x].type
+        one = self.splat(type_id, 1)
+        even = self.emit(code, Op.IMul, type_id, x, self.emit(code, Op.IAdd, type_id, x, one))
+        return self.emit(code, Op.BitwiseAnd, type_id, even, one)
+
     def type_of(self, value: int) -> Instruction:
         return self.defs[self.defs[value].type]
 

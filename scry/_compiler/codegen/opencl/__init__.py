@@ -25,6 +25,7 @@ from scry._compiler.ir.analysis.proofs import Proofs
 from scry._compiler.ir.operations import GROUP_COUNTS, GROUP_IDS, LOCAL_IDS, Builtin
 from scry._compiler.ir.passes.read_ahead import read_ahead
 from scry._compiler.ir.passes.subgroups import activate_all_lanes, emulate_subgroups
+from scry._compiler.spirv.passes.negations import hide_negations
 from scry.errors import UnsupportedError
 
 ENTRY = "scry_main"
@@ -57,7 +58,7 @@ def generate(program: Source, options: Options) -> str:
     if program.has_references:
         raise UnsupportedError("OpenCL C 1.2 has no buffer references")
     function = lower(
-        program.module,
+        hide_negations(program.module) if options.nvidia else program.module,
         program.slots,
         emulation=program.emulation,
         derivation=program.derivation,

@@ -115,6 +115,10 @@ def _compile(source: Source, arch: int, aliased: bool) -> str:
     module = llvm.parse(text, machine)
     llvm.optimize(module, machine)
     text = str(machine.emit_assembly(module))
+    if "min.s32" in text or "max.s32" in text:  # `spirv/passes/negations.py` says why.
+        text = re.sub(
+            r"\tneg\.s32\s+(%\w+), (%\w+);", r"\tnot.b32 \1, \2;\n\tadd.s32 \1, \1, 1;", text
+        )
     if arch >= _FIRST_EARLY_ARCH:
         body = text.index("\n{\n", text.index(f".entry {abi.ENTRY}"))
         text = text[: body + 1] + _PROLOGUE + text[body + 3 :]

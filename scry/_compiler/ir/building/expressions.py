@@ -88,7 +88,10 @@ class Expr:
         return self.op(Op.FNEG) if self.type.is_float else 0 - self
 
     def __abs__(self) -> Expr:
-        return self.op(Op.FABS) if self.type.is_float else self.op(Op.SMAX, -self)
+        if self.type.is_float:
+            return self.op(Op.FABS)
+        sign = self.op(Op.ASHR, self.type.bits - 1)  # See `spirv/passes/negations.py`.
+        return (self ^ sign) - sign
 
     def __invert__(self) -> Expr:
         return self.op(Op.NOT)

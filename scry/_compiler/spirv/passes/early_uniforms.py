@@ -42,9 +42,10 @@ def read_uniforms_early(module: Module) -> Module:
         place = editor.emit(code, Op.AccessChain, pointer, variable, *steps)
         value = editor.emit(code, Op.Load, scalar, place)
         words.append(value if scalar == uint else emit(Op.Bitcast, value))
-    x, one = reduce(lambda x, y: emit(Op.IAdd, x, y), words), editor.integer(uint, 1)
-    zero = emit(Op.BitwiseAnd, emit(Op.IMul, x, emit(Op.IAdd, x, one)), one)  # x (x + 1) is even.
-    never = editor.emit(code, Op.IEqual, editor.declare(Op.TypeBool, 0), zero, one)
+    zero = editor.unknown_zero(code, reduce(lambda x, y: emit(Op.IAdd, x, y), words))
+    never = editor.emit(
+        code, Op.IEqual, editor.declare(Op.TypeBool, 0), zero, editor.splat(uint, 1)
+    )
     leave = editor.make(Op.Label, 0)
     code += (
         Instruction(Op.SelectionMerge, args=(label.id, 0)),

@@ -34,7 +34,7 @@ def _varying(editor: Editor, code: list[Instruction], pointer: int) -> int:
 
     address = emit(Op.ConvertPtrToU, pointer)
     x = emit(Op.Select, editor.emit(code, Op.GroupNonUniformElect, flag, scope), address, one)
-    zero = emit(Op.BitwiseAnd, emit(Op.IMul, x, emit(Op.IAdd, x, one)), one)  # x (x + 1) is even.
+    zero = editor.unknown_zero(code, x)
     return editor.emit(
         code, Op.ConvertUToPtr, editor.defs[pointer].type, emit(Op.IAdd, address, zero)
     )
