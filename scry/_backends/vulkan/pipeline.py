@@ -40,12 +40,14 @@ from scry._compiler.spirv.passes.remainders import define_remainders
 from scry._compiler.spirv.passes.strip import strip_debug
 from scry._compiler.spirv.passes.subgroup_barriers import mend_subgroup_barriers
 from scry._compiler.spirv.passes.unrolling import limit_unrolling
+from scry._compiler.spirv.passes.vectors import divide_by_components, store_whole_vectors
 from scry._compiler.spirv.passes.votes import vote_by_components
 from scry._compiler.spirv.types import local_sizes
 from scry._support import cache, locks
 from scry.errors import DeviceError, LimitError, UnsupportedError
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_FOR_NVIDIA = (hide_negations, store_whole_vectors, divide_by_components)
 _CACHE_KIND = "vulkan"
 HUGE = 1 << 31  # From this size of binding up, NVIDIA's driver gets an array's length wrong.
 DESCRIPTOR_TYPES = {
@@ -126,8 +128,6 @@ class PipelineBuilder:
         module = limit_unrolling(module, software=software)
         if INFINITIES not in adapter.flags:
             module = classify_by_bits(module)
-        if adapter.info.vendor_id == NVIDIA:
-            module = hide_negations(module)
         if software:
             module = without_signed_msb(features.without_reconvergence_request(module))
             module = read_uniforms_early(vote_by_components(module))
@@ -154,9 +154,10 @@ class PipelineBuilder:
         is_full = (whole or has_matrices) and "computeFullSubgroups" in adapter.flags
         flags = matrices.REQUIRE_FULL_SUBGROUPS * is_full
         layout = self._layout(program)
-        handle = self._create(
-            program, define_remainders(measure_elements(clamped)).to_bytes(), layout, flags
-        )
+        module = define_remainders(measure_elements(clamped))
+        for cure in _FOR_NVIDIA if adapter.info.vendor_id == NVIDIA else ():
+            module = cure(module)
+        handle = self._create(program, module.to_bytes(), layout, flags)
         pipeline = Pipeline(handle, argument(handle), layout, measures, whole_words)
         self._pipelines.add(pipeline)
         return pipeline
