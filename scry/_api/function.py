@@ -10,8 +10,8 @@ from scry._api.buffer import Buffer, ShapeLike, as_shape
 from scry._api.functions.bodies import Body
 from scry._api.functions.forms import Overload
 from scry._api.functions.leaves import Indices, flatten
-from scry._api.functions.libraries import framework_of
-from scry._api.functions.plans import OnBuffers
+from scry._api.functions.libraries import Buffers, framework_of
+from scry._api.functions.plans import Plan, Quick
 from scry._api.functions.whole import WholeKernel
 from scry._compiler.frontends import compile_file, compile_shader, options
 from scry._runtime.programs import pickled
@@ -42,7 +42,8 @@ class Function:
     """
 
     __slots__ = ("__weakref__", "_body", "_key", "_last", "_plans")
-    _last: tuple[object, Any]
+    _last: tuple[tuple[str, ...], Quick | None]
+    """The last call's keywords, and its fast path."""
 
     def __init__(
         self,
@@ -89,8 +90,16 @@ class Function:
             from scry._api.functions.pytorch import traced
 
             return traced(self._key, args, named, out)
-        values, buffer = (*args, *named.values()) if named else args, None
+        values, (keywords, quick) = (*args, *named.values()) if named else args, self._last
+        if (
+            quick
+            and out is None
+            and (*named,) == keywords
+            and (result := quick(values)) is not None
+        ):
+            return result
         key: list[object] = [*named]
+        buffer = None
         for value in values:
             if (kind := type(value)) is Buffer:
                 buffer = value
@@ -99,21 +108,20 @@ class Function:
                 key.append(kind)
             else:
                 return self._call(args, named, out)
-        if buffer is None or out is not None:
+        if buffer is None or out is not None or isinstance(self._body.code, WholeKernel):
             return self._call(args, named, out)
-        last, call = self._last
-        if key == last:  # Comparing is quicker than hashing.
-            return call(buffer, values)
-        call = self._plans.get(tuple(key))
-        if call is None:
-            if isinstance(self._body.code, WholeKernel):
-                return self._call(args, named, out)
+        found = self._plans.get(tuple(key))
+        if found is None:
             paths = [(each,) for each in (*range(len(args)), *named)]
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            call = self._plans[tuple(key)] = self._body.plan(paths, values, False).on_buffers()
-        self._last = key, call
-        return call(buffer, values)
+            plan = self._body.plan(paths, values, False)
+            found = self._plans[tuple(key)] = plan, plan.quick(values)
+        plan, quick = found
+        self._last = (*named,), quick
+        if quick and (result := quick(values)) is not None:
+            return result
+        return plan.arranged(plan.forward(Buffers(buffer.device), values))
 
     def vjp(self, /, *args: Any, **named: Any) -> tuple[Any, Callable[[Any], dict[str, Any]]]:
         """The result, and a function from its cotangent to each argument's gradient, by name."""
@@ -157,8 +165,8 @@ class Function:
     def _hold(self, code: Sequence[Overload] | WholeKernel) -> None:
         self._body = Body(code)
         self._key = self._body.key
-        self._plans: dict[tuple[object, ...], OnBuffers] = {}
-        self._last = None, None
+        self._plans: dict[tuple[object, ...], tuple[Plan, Quick | None]] = {}
+        self._last = (), None
 
     def _call(self, args: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         if (direct := self._body.direct) and out is None and (found := direct(args, named)):

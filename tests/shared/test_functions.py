@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scry
+from scry._api.functions.elementwise import Elementwise
 
 F32 = np.float32
 TONEMAP = {
@@ -238,3 +239,17 @@ def test_a_whole_kernel(device):
         f(x, y=y, a=1)
     with pytest.raises(scry.ArgumentError, match="unknown argument 'w'"):
         kernel.function({"w": "x"})
+
+
+def test_calls_on_buffers_take_a_fast_path(device, monkeypatch):
+    f = scry.Function("float f(float x, float y) { return x - y; }", "f")
+    x, short = scry.upload(np.float32([5, 7])), scry.upload(np.float32([9]))
+    monkeypatch.setattr(Elementwise, "forward", None)
+    for _ in range(2):
+        assert f(x, 1.0).download().tolist() == [4, 6]
+        assert f(y=x, x=1.0).download().tolist() == [-4, -6]
+        assert f(x=x, y=2.0).download().tolist() == [3, 5]
+        assert f(short, y=2).download().tolist() == [7]
+        assert f(x, short).download().tolist() == [-4, -2]
+    with pytest.raises(scry.ArgumentError, match="never cast"):
+        f(x.astype(np.int32), short)

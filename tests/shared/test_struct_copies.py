@@ -96,3 +96,19 @@ def test_an_array_that_a_constant_sizes_is_passed_whole(device, length):
     words = scry.upload(np.arange(length + 1, dtype=np.int32))
     scry.Kernel(source, constants={"N": length}).dispatch(1, words.untyped())
     assert words.download()[0] == sum(range(length + 1))
+
+
+@pytest.mark.parametrize("scope", ["", "vec2[2] "])
+def test_a_store_comes_after_a_load_from_a_table(device, scope):
+    kernel = scry.Kernel(f"""#version 450
+    layout(local_size_x = 2) in;
+    layout(binding = 0) buffer Y {{ float y[]; }};
+    vec2[2] table;
+    void main() {{
+        {scope}table = vec2[2](vec2(1, 2), vec2(3, 4));
+        float before = table[0].y;
+        table[0].y = 7;
+        y[gl_LocalInvocationID.x] = 10 * table[gl_LocalInvocationID.x].y + before;
+    }}""")
+    kernel.dispatch(2, y := np.zeros(2, np.float32))
+    assert y.tolist() == [72, 42]

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from math import prod
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scry._api.buffer import Buffer
-from scry._api.functions import plans
+from scry._api.functions import plans, quick
 from scry._api.functions.forms import Form, MismatchError, Overload
 from scry._api.functions.leaves import Kind, Path, Shape, Sort
-from scry._api.functions.libraries import Buffers, Library
-from scry._api.functions.plans import OnBuffers, Plan, Result, Reversed, Runner, Source, raw
+from scry._api.functions.libraries import Library
+from scry._api.functions.plans import Plan, Quick, Result, Reversed, Runner, Source, raw
 from scry._compiler.ir.derivation import Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import INDICES, PUSH, Elements, Operand, Place
@@ -24,7 +23,6 @@ from scry._compiler.spirv.reflect import Block, Interface, Resource, free_set, p
 from scry._compiler.spirv.types import Array, Member, Scalar, Struct, Type, round_up
 from scry._runtime.data.convert import fit
 from scry._runtime.data.layouts import DType
-from scry._runtime.views import allocate_as
 from scry.errors import ArgumentError, LimitError
 
 _MOST_PUSHED = 128  # What every device has.
@@ -109,36 +107,13 @@ class Elementwise(Plan):
         (self._runner or self._build())(self.groups, tuple(arrays), named)
         return results
 
-    def on_buffers(self) -> OnBuffers:
-        """Most of these calls have nothing to convert, and then only the dispatch remains."""
-        numbers, bound = (
-            [(name, at) for name, at, _ in self._numbers],
-            [at for at, _ in self._bound],
-        )
-        if (
-            self.keywords
-            or len(self.results) != 1
-            or any(each[-1] is not None for each in (*self._bound, *self._numbers))
-        ):
-            return super().on_buffers()
-        ((_, shape, dtype),), groups, lengths = self.results, self.groups, self._lengths
-        layout, nbytes = (0, dtype, shape, True), prod(shape) * dtype.itemsize
+    def quick(self, leaves: Sequence[Any]) -> Quick | None:
+        converts = any(each[-1] is not None for each in (*self._bound, *self._numbers))
+        if self.keywords or len(self.results) != 1 or converts:
+            return None
+        bound, numbers = [at for at, _ in self._bound], {name: at for name, at, _ in self._numbers}
         run = self._runner or self._build()
-        pick = itemgetter(*bound, -1) if bound else lambda values: values[-1:]
-
-        def call(first: Buffer[Any], leaves: tuple[Any, ...]) -> Any:
-            runtime, device = first.__scry__.runtime, first.device
-            if nbytes > runtime.info.limits.buffer_size:
-                return self.forward(Buffers(device), leaves)
-            result: Buffer[Any] = Buffer(device, allocate_as(runtime, layout, nbytes))
-            named, arrays = lengths.copy(), pick((*leaves, result))
-            for name, at in numbers:
-                named[name] = leaves[at]
-            if not run.shortcut(groups, arrays, named):
-                run(groups, arrays, named)
-            return result
-
-        return call
+        return quick.write(leaves, self.results[0], run, self.groups, bound, numbers, self._lengths)
 
     def reverse(self, seeds: Mapping[Path, Kind]) -> Reversed:
         interface, elements = self._kernel([(path, k.dtype) for path, k in seeds.items()], False)

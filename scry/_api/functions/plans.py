@@ -11,7 +11,7 @@ import numpy as np
 
 from scry._api.buffer import Buffer
 from scry._api.functions.leaves import Kind, Path, Shape, Sort, nest
-from scry._api.functions.libraries import Buffers, Library, Part
+from scry._api.functions.libraries import Library, Part
 from scry._compiler.ir.derivation import REFERENCES, Derivation
 from scry._compiler.ir.gradients import Seed
 from scry._compiler.ir.lowering.elements import PUSH, Place
@@ -28,8 +28,8 @@ from scry._runtime.programs.compiled import Compiled
 from scry._runtime.views import HasView
 from scry.errors import UnsupportedError
 
-OnBuffers = Callable[[Buffer[Any], tuple[Any, ...]], Any]
-"""A whole call whose leaves are buffers and Python's numbers. It takes one of the buffers first."""
+Quick = Callable[[tuple[Any, ...]], Buffer[Any] | None]
+"""A whole call, given its leaves. With None it has done nothing, as they aren't of its kinds."""
 
 
 class Result(NamedTuple):
@@ -100,8 +100,9 @@ class Plan(ABC):
         whole = nest(zip((each.path for each in self.results), results, strict=True))
         return whole[0] if self.count == 1 else tuple(whole.values()) or None
 
-    def on_buffers(self) -> OnBuffers:
-        return lambda first, leaves: self.arranged(self.forward(Buffers(first.device), leaves))
+    def quick(self, leaves: Sequence[Any]) -> Quick | None:
+        """For leaves that are buffers and numbers, if those need no more than a dispatch."""
+        return None
 
     @abstractmethod
     def reverse(self, seeds: Mapping[Path, Kind]) -> Reversed: ...

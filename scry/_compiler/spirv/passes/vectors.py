@@ -11,7 +11,7 @@ _OWN = (StorageClass.Function, StorageClass.Private)
 
 
 def store_whole_vectors(module: Module) -> Module:
-    """A store to a component, in a local array, may change what was loaded from there before it."""
+    """It takes a constant stored to one component of a constant array for the initial value."""
     editor, code, changed = Editor(module), list[Instruction](), False
     for inst in module.instructions[len(module.preamble) :]:
         if inst.op == Op.Store and (vector := _vector_around(module, inst.args[0])):
