@@ -152,7 +152,8 @@ def _query(handle: Any) -> Adapter | None:
         flags.add(UNIFIED_MEMORY)
 
     memory_types = _memory_types(handle)
-    memory = max(t.heap_size for t in memory_types if t.flags & _LOCAL or kind == "integrated")
+    own = (t.heap_size for t in memory_types if t.flags & _LOCAL or kind == "integrated")
+    memory = max(own, default=0)  # RADV has none when it stands in for a card.
     if more["Robustness2"].robustStorageBufferAccessSizeAlignment <= 1:
         flags.add(EXACT_RANGES)
     if not (over_metal := features.PORTABILITY in flags):
