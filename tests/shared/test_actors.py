@@ -148,6 +148,7 @@ def test_there_and_back(device, language):
 def test_a_receiver_makes_the_next_launch(device, monkeypatch):
     if not device.__scry__.backend.sees_the_host:
         pytest.skip("Nothing stays resident here.")
+    monkeypatch.setattr("scry._api.actors.post._SPIN", 0.2)  # Enough for any machine.
     renewals, event, renew = [], Machine.event, Machine.renew
     monkeypatch.setattr(Machine, "event", lambda self: (time.sleep(0.02), event(self))[1])
     monkeypatch.setattr(Machine, "renew", lambda *given: renewals.append(1) or renew(*given))
@@ -157,9 +158,10 @@ def test_a_receiver_makes_the_next_launch(device, monkeypatch):
         if (me == 0 || n == 0) send_twice(me + 1, n);
     }"""
     with scry.Actors(source, {"twice": 2}).start() as running:
-        for turn in range(1, 3000):
+        for turn in range(1, 200):
             running.send("twice", 0, turn)
             assert [running.receive(60).tolist() for _ in range(2)] == [(turn, 0), (turn, 1)]
+            time.sleep(0.002 * (turn % 5 == 0))  # The launch ends meanwhile.
         assert renewals
         running.send("twice", 1, 0)
         with pytest.raises(scry.DeviceError, match="sends to actor 2"):
