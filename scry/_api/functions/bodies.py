@@ -12,6 +12,7 @@ import numpy as np
 from scry._api.buffer import Buffer
 from scry._api.device import Device
 from scry._api.functions import elementwise, pullbacks
+from scry._api.functions.cotangents import every_seed, seeds_of
 from scry._api.functions.forms import Overload
 from scry._api.functions.leaves import Kind, Path, Sort, flatten, kind_of, nest
 from scry._api.functions.libraries import Library, library_of, runtime_of
@@ -83,7 +84,7 @@ class Body:
     def vjp(self, paths: Sequence[Path], leaves: list[Any]) -> tuple[Any, Callable[[Any], Any]]:
         library, device = library_of(leaves), Device(runtime_of(leaves))
         plan, wanted = self.plan(paths, leaves, not library.has_records), range(len(leaves))
-        pullbacks.pullback_of(plan, leaves, wanted, pullbacks.every_seed(plan), device.info)
+        pullbacks.pullback_of(plan, leaves, wanted, every_seed(plan), device.info)
         # The user may change the arguments before asking for their gradients.
         kept = [
             library_of([leaf]).adopt(leaf, kind.dtype) if kind.sort is Sort.ARRAY else leaf
@@ -91,7 +92,7 @@ class Body:
         ]
 
         def pullback(cotangent: Any) -> dict[str, Any]:
-            seeds = pullbacks.seeds_of(plan, library, cotangent)
+            seeds = seeds_of(plan, library, cotangent)
             kinds = {path: kind_of(seed) for path, seed in seeds.items()}
             with device:
                 found = pullbacks.pullback_of(plan, kept, wanted, kinds, device.info)

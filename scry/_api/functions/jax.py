@@ -15,6 +15,7 @@ from scry._api.buffer import Buffer
 from scry._api.device import Device
 from scry._api.functions import pullbacks
 from scry._api.functions.bodies import Body
+from scry._api.functions.cotangents import every_seed, seeds_of
 from scry._api.functions.elementwise import Elementwise
 from scry._api.functions.leaves import Path, is_foreign, kind_of, nest
 from scry._api.functions.libraries import NUMPY, Buffers, Library, runtime_of
@@ -68,7 +69,7 @@ def vjp(body: Body, paths: Sequence[Path], leaves: list[Any]) -> tuple[Any, Call
     bound.pullback(wanted)
 
     def pullback(cotangent: Any) -> dict[str, Any]:
-        seeds = pullbacks.seeds_of(bound.plan, _Arrays(), cotangent)
+        seeds = seeds_of(bound.plan, _Arrays(), cotangent)
         return nest(bound.backward(bound.arrays, seeds, wanted).items())
 
     return bound.plan.arranged(bound.forward(*bound.arrays)), pullback
@@ -96,7 +97,7 @@ class _Call:
             self._ranks = {at: len(plan.shape) - plan.rank_of(at) for at in self.holes}
 
     def pullback(self, wanted: list[int]) -> pullbacks.Pullback:
-        seeds = pullbacks.every_seed(self.plan)
+        seeds = every_seed(self.plan)
         return pullbacks.pullback_of(self.plan, self._leaves, wanted, seeds, self._device.info)
 
     def forward(self, *arrays: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scry._api.device import Device
-from scry._api.functions.leaves import Kind, Path, Sort, flatten, kind_of
+from scry._api.functions.leaves import Kind, Path
 from scry._api.functions.libraries import Buffers, Library, Part
 from scry._api.functions.patterns import Reads, Tally, key_of, reads_in
 from scry._api.functions.plans import Plan, Runner, Source, raw
@@ -20,11 +20,9 @@ from scry._compiler.ir.gradients import PUSHED, WINDOW, Adder, Wanted, tape
 from scry._compiler.ir.lowering.elements import PUSH, Place
 from scry._compiler.ir.operations import Space, Type
 from scry._compiler.spirv.reflect import free_set, plain_buffer
-from scry._runtime.data.convert import fit
-from scry._runtime.data.layouts import fields_of
 from scry._runtime.runtime import Runtime
 from scry._runtime.views import BYTE
-from scry.errors import ArgumentError, LimitError, UnsupportedError
+from scry.errors import LimitError, UnsupportedError
 
 _WORD = np.dtype(np.int32)
 _MOST_KEPT = 64
@@ -60,49 +58,6 @@ class _Target(NamedTuple):
         """Whether it is just one array, which then needs no copy."""
         (first, *others), size = self.parts, self.size
         return not others and self.scale == 1 and prod(first.shape) * first.dtype.itemsize == size
-
-
-def seeds_of(plan: Plan, library: Library, cotangent: Any) -> dict[Path, Any]:
-    """The user's cotangent, checked, as leaves."""
-    name, given = plan.compiled.name, cotangent
-    if plan.count == 1 or cotangent is None:
-        given = [cotangent] * plan.count
-    if not isinstance(given, tuple | list) or len(given) != plan.count:
-        raise ArgumentError(
-            f"{name} has {plan.count} results, so its cotangent is a tuple of as many."
-        )
-    seeds = {}
-    for path, leaf in flatten(enumerate(given)).items():
-        if leaf is None:
-            continue
-        found = [each for each in plan.results if each.path == path[: len(each.path)]]
-        own, shape, dtype = found[0] if found else ((), (), np.dtype(object))
-        for field in path[len(own) :]:
-            inner = fields_of(dtype).get(field, (np.dtype(object),))[0]
-            shape, dtype = shape + inner.shape, inner.base
-        kind, what = kind_of(leaf), f"{name}: the cotangent of result {'.'.join(map(str, path))}"
-        if dtype.kind == "O":
-            raise ArgumentError(f"{what} doesn't mirror the result.")
-        if dtype.kind != "f" and not dtype.names:
-            continue
-        if kind.sort is Sort.NUMBERS and kind.shape in ((), shape):
-            leaf = library.adopt(np.broadcast_to(fit(leaf, dtype, what), shape), dtype)
-        elif (
-            kind.sort is not Sort.ARRAY
-            or kind.shape != shape
-            or (kind.dtype.names != dtype.names)
-            or (kind.dtype != dtype and not dtype.names)
-        ):
-            raise ArgumentError(f"{what} must be {Kind(Sort.ARRAY, dtype, shape)}, not {kind}.")
-        seeds[path] = leaf if library.owns(leaf) else library.adopt(leaf, kind_of(leaf).dtype)
-    return seeds
-
-
-def every_seed(plan: Plan) -> dict[Path, Kind]:
-    kinds = {path: Kind(Sort.ARRAY, dtype, shape) for path, shape, dtype in plan.results}
-    return {
-        path: kind for path, kind in kinds.items() if kind.dtype.kind == "f" or kind.dtype.names
-    }
 
 
 def pullback_of(

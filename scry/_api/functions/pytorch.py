@@ -17,6 +17,7 @@ import torch
 from scry._api.buffer import Buffer
 from scry._api.functions import pullbacks
 from scry._api.functions.bodies import BODIES, Body
+from scry._api.functions.cotangents import every_seed
 from scry._api.functions.elementwise import Elementwise
 from scry._api.functions.leaves import Indices, Path, flatten, kind_of, nest
 from scry._api.functions.libraries import library_of, runtime_of
@@ -100,7 +101,7 @@ def call(body: Body, paths: Sequence[Path], leaves: list[Any], out: Any, pin: bo
     if tracked:
         wanted = [at for at in template.tensors if leaves[at].requires_grad]
         info = (runtime_of(leaves) if plain else default_runtime()).info
-        found = pullbacks.pullback_of(plan, filled, wanted, pullbacks.every_seed(plan), info)
+        found = pullbacks.pullback_of(plan, filled, wanted, every_seed(plan), info)
         for at in set(wanted).difference(found.leaves):
             raise UnsupportedError(
                 f"{body.name}: there is no gradient for {plan.paths[at][0]!r}, which is an image "
