@@ -97,8 +97,10 @@ def test_loops_that_read_ahead(generate_with, kind, test, goes_on):
 @pytest.mark.parametrize("shuffles", [None, Shuffles.INTEL])
 def test_the_devices_own_subgroups(generate_with, shuffles):
     """Two subgroups need the extension that fixes their size. One fits PoCL's own choice."""
-    if shuffles and "Portable" not in scry.device("opencl").info.driver:
-        pytest.skip("The spelling is forced, which only PoCL is known to take.")
+    driver = scry.device("opencl").__scry__.backend._driver
+    needed = "cl_intel_required_subgroup_size" if shuffles else "cl_khr_subgroup_shuffle"
+    if needed not in driver.extensions and (shuffles or not driver.nvidia):
+        pytest.skip(f"It lacks {needed}.")
     texts = generate_with(**{"shuffles": shuffles, "sized": True} if shuffles else {})
     size = 64 if shuffles else 32
     kernel = scry.Kernel(f"""#version 450
