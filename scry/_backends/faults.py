@@ -21,7 +21,7 @@ def local_memory_risk(info: DeviceInfo, size: int) -> str | None:
         return None
     return (
         f"each invocation has {size:,} bytes of local arrays. The limit of NVIDIA's Vulkan driver "
-        "is 4 GiB for all that the card can run at once, which on an H100 is 15.5 KiB each. Keep "
+        "is 4 GiB for all that the card can run at once, which on an H200 is 15.5 KiB each. Keep "
         "the data in a buffer, or use the device 'cuda'."
     )
 

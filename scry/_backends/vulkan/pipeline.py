@@ -115,6 +115,7 @@ class PipelineBuilder:
         elif self._through_ir or changed or features.lacks_bfloats(capabilities, own):
             program = self._rewritten(program)
         elif has_long_copies(program.module) or continues_across_switches(program.module):
+            # The IR makes loops of the first, and flags of the second.
             with suppress(UnsupportedError):  # The driver may have what the IR lacks.
                 program = self._rewritten(program)
         adapter = self._gpu.adapter
