@@ -85,16 +85,20 @@ def test_independent_dispatches_in_a_graph_have_no_barrier(vulkan, kernel, buffe
     assert all((output.download() == 1).all() for output in outputs)
 
 
-def test_the_layer_catches_a_removed_barrier(vulkan, kernel, buffers, validation_messages):
+def test_the_layer_catches_a_removed_barrier(
+    vulkan, kernel, buffers, submitter, validation_messages, monkeypatch
+):
     from scry._backends.vulkan.instance import instance
 
     if not instance().validating:
         pytest.skip("needs the validation layer, which tools/drivers installs")
     a, b, c, _ = buffers
-    vulkan.__scry__.backend._flusher.stop()
-    recorder_of(vulkan)._cmd_barrier = lambda *args: None
+    # Both must go in one batch: once the host has seen the first finish, there is no hazard.
+    monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED", 1e15)
+    submitter.recorder._cmd_barrier = lambda *args: None
     kernel.dispatch(64, a, b)
     kernel.dispatch(64, b, c)
+    assert submitter.count == 2
     vulkan.synchronize()
     assert any("READ_AFTER_WRITE" in message for message in validation_messages)
     validation_messages.clear()
