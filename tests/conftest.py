@@ -1,9 +1,9 @@
 """The `device` fixture runs a test on every backend that is present.
 
 SCRY_TEST_DEVICES, a comma-separated list, runs just those and makes a missing one a failure.
-SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it fails a test.
-So does any invalid module that scry's rewrites hand to a backend or to a Vulkan driver,
-and any invalid function that a pass over the IR makes.
+SCRY_TEST_VALIDATION=1 insists on Vulkan's validation layer. Any message from it fails a test,
+but for one that is known to be false. So does any invalid module that scry's rewrites hand to a
+backend or to a Vulkan driver, and any invalid function that a pass over the IR makes.
 SCRY_TEST_PROGRAMS names a folder in which to save each program that Vulkan builds.
 """
 
@@ -12,6 +12,7 @@ import functools
 import logging
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
@@ -53,6 +54,13 @@ from vulkan import vkEnumerateInstanceLayerProperties as layers
 raise SystemExit("VK_LAYER_KHRONOS_validation" not in [layer.layerName for layer in layers()])
 """
 
+# Where the layer (1.4.341) sees no access to a bound buffer, it reports a write that no barrier can
+# cover, and calls it a layout transition. This matches only if a barrier for shaders is there.
+FALSE_HAZARD = re.compile(
+    r"writes to VkBuffer .*\n.*\n"
+    r"The current synchronization .*COMPUTE_SHADER_BIT.*, but layout transition does"
+)
+
 
 class Messages(logging.Handler):
     def __init__(self):
@@ -60,7 +68,8 @@ class Messages(logging.Handler):
         self.seen = []
 
     def emit(self, record):
-        self.seen.append(record.getMessage())
+        if not FALSE_HAZARD.search(record.getMessage()):
+            self.seen.append(record.getMessage())
 
 
 MESSAGES = Messages()

@@ -326,7 +326,7 @@ void main() {
 }"""
 
 
-def test_calls_that_repeat_are_measured(checked, monkeypatch, validation_messages):
+def test_calls_that_repeat_are_measured(checked, monkeypatch):
     """Each word is read once, or some not at all, or some twice, or some that don't exist."""
     found = []
     monkeypatch.setattr(pullbacks, "_WORTH_MEASURING", 0)
@@ -345,8 +345,6 @@ def test_calls_that_repeat_are_measured(checked, monkeypatch, validation_message
             pullback = function.vjp(scry.upload(x), stride=stride, depth=depth)[1]
             assert_allclose(pullback(g)["x"].download(), expected, 1e-3)
     assert found[:4] == [Reads.ONCE, Reads.AT_MOST_ONCE, Reads.MORE, Reads.AT_MOST_ONCE]
-    # Measuring only takes the length of x, which the layer mistakes for a write.
-    validation_messages[:] = [each for each in validation_messages if "binding 2 " not in each]
 
 
 @pytest.mark.parametrize(

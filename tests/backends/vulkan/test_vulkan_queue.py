@@ -85,22 +85,30 @@ def test_independent_dispatches_in_a_graph_have_no_barrier(vulkan, kernel, buffe
     assert all((output.download() == 1).all() for output in outputs)
 
 
-def test_the_layer_catches_a_removed_barrier(
-    vulkan, kernel, buffers, submitter, validation_messages, monkeypatch
+@pytest.mark.parametrize("barriers", [True, False], ids=["kept", "removed"])
+@pytest.mark.parametrize(
+    ("operand", "hazard"),
+    [("x[gl_GlobalInvocationID.x]", "READ_AFTER_WRITE"), ("x.length()", "WRITE_AFTER_WRITE")],
+    ids=["element", "length"],  # The layer sees no access in a length, as in a cooperative matrix.
+)
+def test_the_layer_catches_only_a_removed_barrier(
+    vulkan, kernel, buffers, submitter, validation_messages, monkeypatch, barriers, operand, hazard
 ):
     from scry._backends.vulkan.instance import instance
 
     if not instance().validating:
         pytest.skip("needs the validation layer, which tools/drivers installs")
     a, b, c, _ = buffers
+    second = scry.Kernel(COPY.replace("x[gl_GlobalInvocationID.x]", operand))
     # Both must go in one batch: once the host has seen the first finish, there is no hazard.
     monkeypatch.setattr("scry._backends.vulkan.submitter._RESTED", 1e15)
-    submitter.recorder._cmd_barrier = lambda *args: None
+    if not barriers:
+        submitter.recorder._cmd_barrier = lambda *args: None
     kernel.dispatch(64, a, b)
-    kernel.dispatch(64, b, c)
+    second.dispatch(64, b, c)
     assert submitter.count == 2
     vulkan.synchronize()
-    assert any("READ_AFTER_WRITE" in message for message in validation_messages)
+    assert [hazard in message for message in validation_messages] == ([] if barriers else [True])
     validation_messages.clear()
 
 
