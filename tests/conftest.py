@@ -9,6 +9,7 @@ SCRY_TEST_PROGRAMS names a folder in which to save each program that Vulkan buil
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import pickle
@@ -87,6 +88,10 @@ def pytest_configure(config):
         wanted = "0" if found.returncode else "1"
     os.environ["SCRY_VULKAN_VALIDATION"] = wanted
     logging.getLogger("scry.vulkan.validation").addHandler(MESSAGES)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection of garbage goes through all the thousands of tests.
 
 
 def pytest_report_header():
