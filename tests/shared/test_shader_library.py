@@ -119,8 +119,9 @@ def test_random(device, language):
     np.testing.assert_array_equal(bits.download(), wanted)
     u, normal = (wanted >> 8) / 2**24, floats[:, 1]
     np.testing.assert_array_equal(floats[:, 0], u)
-    points = np.sqrt(-2 * np.log(1 - u[:, ::2])) * np.exp(2j * np.pi * (u[:, 1::2] - 0.5))
-    np.testing.assert_allclose(normal, np.hstack([points.real, points.imag]), atol=3e-3)
+    radius, angle = np.sqrt(-2 * np.log(1 - u[:, ::2])), 2 * np.pi * (u[:, 1::2] - 0.5)
+    points = np.hstack([radius * np.cos(angle), radius * np.sin(angle)])
+    np.testing.assert_allclose(normal, points, atol=3e-3)
     assert abs(normal.mean()) < 0.03 and abs(normal.std() - 1) < 0.03
 
 
